@@ -1,3 +1,4 @@
+import { getServers } from "node:dns";
 import { expect } from "vitest";
 import { succeeds } from "../support/run";
 import { toolPath } from "../toolchain/tools";
@@ -9,9 +10,13 @@ import { scenario } from "./scenario";
 const { bench, operator, project, step } = await scenario("first-up", { controlPlane: "inside" });
 const [controlPlane, worker] = [bench.machine(11), bench.machine(21)];
 
-/** How many connections a command tries to make, counted in a network where each fails for want of a route. */
+/**
+ * How many connections a command tries to make, counted in a network where each fails for want of a route. The name
+ * servers are made local, since the engine asks them about its own gRPC ports on localhost.
+ */
 async function connectionAttempts(...command: string[]): Promise<number> {
-  const script = 'ip link set lo up && "$@" >&2; status=$?; grep ^Ip: /proc/net/snmp; exit $status';
+  const routes = getServers().map((server) => `ip route replace local ${server} dev lo;`);
+  const script = `ip link set lo up; ${routes.join(" ")} "$@" >&2; status=$?; grep ^Ip: /proc/net/snmp; exit $status`;
   const { stdout } = await succeeds(project.run("unshare", ["--net", "sh", "-c", script, "sh", ...command]));
   const [names, values] = stdout.split("\n").map((line) => line.split(" "));
   return Number(values[names.indexOf("OutNoRoutes")]);
