@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { Document, isMap, isScalar } from "yaml";
-import type { z } from "zod";
+import type * as z from "zod";
 import * as field from "../runtime/spec/fields";
 import { SPEC_VERSION, specSchema } from "../runtime/spec/schema";
 import { AUTO_HOSTNAME } from "../runtime/talos/node";

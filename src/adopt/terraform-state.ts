@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { render } from "../project/templates";
 import { credentialsOf } from "../runtime/formats/compat/machine-secrets";
 import { InputError } from "../runtime/support/errors";

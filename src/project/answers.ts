@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { ProblemsError } from "../runtime/support/errors";
 import { shortStackName } from "../runtime/support/project";
 import { problemsOf } from "../runtime/support/zod-problems";

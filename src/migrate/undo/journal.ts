@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { readIfPresent } from "../../project/plan";
 import { InputError } from "../../runtime/support/errors";
 import { writeFileAtomic } from "../../runtime/support/files";

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { buffer, text as textOf } from "node:stream/consumers";
-import { z } from "zod";
+import * as z from "zod";
 import { InputError, TalosStackError } from "../support/errors";
 import { decodeText, writeFileAtomic } from "../support/files";
 import { isRecord, sha256, stableJson } from "../support/json";

@@ -1,6 +1,6 @@
 import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
-import type { z } from "zod";
+import type * as z from "zod";
 import { splitHostPort } from "../support/hosts";
 import { isRecord } from "../support/json";
 import { minorOf } from "../support/versions";

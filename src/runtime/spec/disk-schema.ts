@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { parseSize } from "../talos/disks";
 import * as field from "./fields";
 

@@ -1,7 +1,7 @@
 // The kinds of value in a cluster spec. Each takes the spellings that people type, and gives one form.
 import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
-import { z } from "zod";
+import * as z from "zod";
 import { canonicalHost, isDnsName, isHost, joinHostPort, splitHostPort } from "../support/hosts";
 import { parseVersion, withV } from "../support/versions";
 import { parseDuration } from "../support/wait";

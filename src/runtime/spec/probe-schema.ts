@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import * as field from "./fields";
 
 const workload = field.matching(/^[a-z0-9-]+\/[a-z0-9.-]+$/, "Use NAMESPACE/NAME, such as kube-system/coredns.");

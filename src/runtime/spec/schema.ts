@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { isDnsName } from "../support/hosts";
 import { airgapSchema } from "./airgap/schema";
 import { installDiskSchema } from "./disk-schema";

@@ -1,4 +1,5 @@
-import { z } from "zod";
+import * as z from "zod";
+import { toDotPath } from "zod/v4/core";
 import { isRecord } from "./json";
 import { likelyWord } from "./suggest";
 
@@ -25,7 +26,7 @@ const KINDS: Record<string, string> = {
 export function problemsOf(error: z.ZodError, schema: z.ZodType): Finding[] {
   return error.issues.flatMap(ofMeantOption).flatMap((issue): Finding[] => {
     const { path, input } = issue;
-    const name = path.length > 0 ? z.core.toDotPath(path) : "The content";
+    const name = path.length > 0 ? toDotPath(path) : "The content";
     if (issue.code === "unrecognized_keys") return issue.keys.map((key) => unknownKey(path, key, schema));
     if (input === undefined) {
       const description = jsonSchemaAt(schema, path)?.description;
@@ -63,7 +64,7 @@ function unknownKey(parent: KeyPath, key: string, schema: z.ZodType): Finding {
   const path = [...parent, key];
   return {
     path,
-    message: `Unknown key ${z.core.toDotPath(path)}.`,
+    message: `Unknown key ${toDotPath(path)}.`,
     fix: likely ? `Did you mean ${likely}?` : `Remove it. The keys here are: ${known.join(", ")}.`,
   };
 }

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { InputError, messageOf, ProblemsError } from "../support/errors";
 import { findUp, readTextFile } from "../support/files";
 import { isRecord } from "../support/json";

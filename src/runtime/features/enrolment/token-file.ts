@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { InputError } from "../../support/errors";
 import { readTextFile, writeFileAtomic } from "../../support/files";
 import { isRecord, tryParseJson } from "../../support/json";

@@ -1,6 +1,6 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { parseAllDocuments } from "yaml";
-import { z } from "zod";
+import * as z from "zod";
 import { InputError } from "../../support/errors";
 import { readTextOrStdin } from "../../support/files";
 import { isRecord } from "../../support/json";
