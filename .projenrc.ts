@@ -9,7 +9,7 @@ const project = new typescript.TypeScriptProject({
   defaultReleaseBranch: "main",
   packageManager: javascript.NodePackageManager.NPM,
   minNodeVersion: "20.19.0",
-  bin: { "create-talos-stack": "lib/cli/main.js" },
+  bin: { "create-talos-stack": "lib/cli/bundled.js" },
 
   projenrcTs: true,
   projenrcTsOptions: { runner: typescript.TypeScriptRunner.tsx() },
@@ -100,19 +100,20 @@ project.package.addVersion("0.2.0");
 project.package.addField("files", ["lib", "!lib/.tsbuildinfo", "templates", "docs"]);
 
 // Plain commands, so that they take arguments and work in a clone that npm prepares from a git URL.
+const compile = "tsc && tsx scripts/bundle-generator.ts";
 const scripts = {
-  build: "tsc && node lib/project/record-build.js",
+  build: `${compile} && node lib/project/record-build.js`,
   // Runs before prepare, so that a tarball never holds the output of a source that has moved.
   prepack: "rm -rf lib",
-  prepare: "tsc && node lib/project/record-build.js",
-  test: "tsc && vitest run --project unit",
-  "test:e2e": "tsc && vitest run --project e2e",
-  "test:real": "tsc && vitest run --project real --reporter verbose",
+  prepare: `${compile} && node lib/project/record-build.js`,
+  test: `${compile} && vitest run --project unit`,
+  "test:e2e": `${compile} && vitest run --project e2e`,
+  "test:real": `${compile} && vitest run --project real --reporter verbose`,
   lint: "eslint . && prettier --check .",
   format: "prettier --write .",
-  docs: "tsc && vitest run --project unit test/docs/reference.test.ts --update",
-  demo: "tsc && tsx test/demo/main.ts",
-  bench: "tsc && tsx test/bench/main.ts",
+  docs: `${compile} && vitest run --project unit test/docs/reference.test.ts --update`,
+  demo: `${compile} && tsx test/demo/main.ts`,
+  bench: `${compile} && tsx test/bench/main.ts`,
 };
 for (const [name, command] of Object.entries(scripts)) project.package.setScript(name, command);
 

@@ -1,10 +1,7 @@
-import Handlebars from "handlebars";
 import { parse } from "yaml";
+import { engine, templates } from "./compiled-templates";
 import { MANAGED_MARKER } from "./manifest";
 import { shellWord } from "../runtime/support/shell";
-import { ownFiles, readOwnFile } from "./own-package";
-
-const engine = Handlebars.create();
 
 engine.registerHelper({
   marker: () => MANAGED_MARKER,
@@ -16,8 +13,8 @@ engine.registerHelper({
   is: (a: unknown, b: unknown) => a === b,
 });
 
-for (const path of ownFiles("templates").filter((file) => file.endsWith(".partial.hbs"))) {
-  engine.registerPartial(path.replace(/\.partial\.hbs$/, ""), readOwnFile(`templates/${path}`));
+for (const [path, template] of Object.entries(templates)) {
+  if (path.endsWith(".partial.hbs")) engine.registerPartial(path.replace(/\.partial\.hbs$/, ""), template);
 }
 
 /** Bare only where both YAML versions read it as this text: Pulumi and GitLab take `no` and `on` for booleans. */
@@ -28,5 +25,5 @@ function yamlText(text: string): string {
 
 /** Renders a file of templates/. Values are inserted once and as they are; helpers quote them for their format. */
 export function render(template: string, values: object = {}): string {
-  return engine.compile(readOwnFile(`templates/${template}.hbs`), { noEscape: true, strict: true })(values);
+  return templates[`${template}.hbs`]!(values);
 }

@@ -3,7 +3,7 @@ import path from "node:path";
 
 export const CHECKOUT = path.resolve(__dirname, "..", "..");
 /** The compiled generator. `npm test` and `npm run test:e2e` compile first. */
-export const GENERATOR = path.join(CHECKOUT, "lib", "cli", "main.js");
+export const GENERATOR = path.join(CHECKOUT, "lib", "cli", "bundled.js");
 
 export function writeFiles(directory: string, files: Record<string, string | Buffer>): void {
   for (const [name, content] of Object.entries(files)) {

@@ -1,0 +1,50 @@
+// Joins the generator, its templates and the libraries that scaffolding needs into one file, which starts much faster.
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import path from "node:path";
+import { build, type Plugin } from "esbuild";
+import Handlebars from "handlebars";
+import { bin, dependencies } from "../package.json";
+import { COMPILE_OPTIONS, templates } from "../src/project/compiled-templates";
+
+const JOINED = ["commander", "handlebars", "ipaddr.js", "jsonc-parser", "yaml", "zod"];
+const outfile = bin["create-talos-stack"];
+
+function precompiledTemplates(): string {
+  const entries = Object.keys(templates).map((name) => {
+    const code = Handlebars.precompile(readFileSync(path.join("templates", name), "utf8"), COMPILE_OPTIONS);
+    return `${JSON.stringify(name)}: engine.template(${code})`;
+  });
+  return `import Handlebars from "handlebars/dist/cjs/handlebars.runtime";
+    export const engine = Handlebars.create();
+    export const templates = { ${entries.join(",\n")} };`;
+}
+
+const precompile: Plugin = {
+  name: "precompile",
+  setup: ({ onLoad }) => onLoad({ filter: /compiled-templates\.ts$/ }, () => ({ contents: precompiledTemplates() })),
+};
+
+function licencesOf(inputs: string[]): string {
+  const folders = new Set(inputs.flatMap((file) => /^.*node_modules\/[^/]+/.exec(file) ?? []));
+  const texts = [...folders].map((folder) => {
+    const file = readdirSync(folder).find((name) => /^licen[sc]e/i.test(name))!;
+    return `${path.basename(folder)}\n\n${readFileSync(path.join(folder, file), "utf8")}`;
+  });
+  return texts.join("\n\n");
+}
+
+void build({
+  entryPoints: ["src/cli/main.ts"],
+  outfile,
+  bundle: true,
+  platform: "node",
+  target: "node20",
+  // jsonc-parser's `main` hides its imports from a bundler.
+  mainFields: ["module", "main"],
+  external: Object.keys(dependencies).filter((name) => !JOINED.includes(name)),
+  plugins: [precompile],
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 200,
+  metafile: true,
+}).then(({ metafile }) => writeFileSync(`${outfile}.LICENSES.txt`, licencesOf(Object.keys(metafile.inputs))));
