@@ -14,7 +14,8 @@ export function commentedConfigsIn(resources: readonly StateResource[]): string[
 
 function configsIn(value: unknown): string[] {
   if (Array.isArray(value) || isRecord(value)) return Object.values(value).flatMap(configsIn);
-  if (typeof value !== "string") return [];
+  // JSON escapes neither of these, so most of a state needs no parsing.
+  if (typeof value !== "string" || !(value.includes("# ") || value.includes(IN_BASE64))) return [];
   // Also a secret's plaintext. A damaged one is left to the conversions, which refuse it without quoting it.
   if (/^[[{"]/.test(value)) return configsIn(tryParseJson(value));
   const text = value.startsWith(IN_BASE64) ? Buffer.from(value, "base64").toString() : value;
