@@ -89,3 +89,8 @@ export function isSameMachine(
 export function bootstrapRecord(clusterId: string): string {
   return JSON.stringify({ version: 1, kind: "bootstrap", cluster: clusterKey(clusterId) } satisfies BootstrapRecord);
 }
+
+/** Whether the last step that ran for a node ran on this address and machine. */
+export function isRecordOf(record: NodeRecord | undefined, node: Partial<Pick<NodeRecord, "address" | "machine">>) {
+  return record !== undefined && record.address === node.address && record.machine === node.machine;
+}

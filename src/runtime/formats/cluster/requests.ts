@@ -36,7 +36,7 @@ export interface ClusterFacts {
   readonly nodes: readonly NodePlan[];
   readonly bundle: SecretsBundle;
   /** Of the nodes that the stack has already, by name. */
-  readonly records?: ReadonlyMap<string, NodeRecord>;
+  readonly live?: ReadonlyMap<string, { readonly record: NodeRecord }>;
   /** Of those that move to new addresses, by name. */
   readonly moves?: ReadonlyMap<string, NodeRecord>;
   /** What each skipped node was last sent, by name. */
@@ -128,7 +128,7 @@ export function upgradeRequest(facts: ClusterFacts): UpgradeRequest {
 
 /** Only for a node whose config this up changes: in any other up, the request is what it has always been. */
 function newServicesOf(facts: ClusterFacts, node: NodePlan): NodeRequest["patches"] | undefined {
-  const record = facts.records?.get(node.name);
+  const record = facts.live?.get(node.name)?.record;
   if (!record) return undefined;
   const services = node.patches.flatMap(({ text, secret }) =>
     extensionServicesIn(text).map((service) => ({ text: service.text, secret })),

@@ -1,4 +1,5 @@
 import * as pulumi from "@pulumi/pulumi";
+import { isRecordOf } from "../../formats/cluster/records";
 import type { NodeRecord } from "../../formats/cluster/records";
 import type { NodeRequest } from "../../formats/cluster/request-types";
 import { nodeDigest } from "../../formats/cluster/requests";
@@ -10,7 +11,7 @@ import { unlockPatches } from "../../spec/unlock";
 import { requireVariables } from "../../spec/user-patches";
 import { planAsApplied } from "../../stack/as-applied";
 import { findCluster } from "../../stack/cluster-entries";
-import type { ClusterEntries } from "../../stack/cluster-entries";
+import type { ClusterEntries, Entry } from "../../stack/cluster-entries";
 import { hasMoreThanApplies } from "../../stack/plan/due";
 import { requestOf } from "../../stack/plan/input";
 import { departuresOf, movesOf, ownResetsOf } from "../../stack/plan/machines";
@@ -18,7 +19,7 @@ import { notePendingNodes } from "../../steps/cluster/stopped-rollout";
 import type { SecretsBundle } from "../../talos/pki/secrets-bundle";
 import { openState } from "../open-state";
 import { guardedState, orStopProgram, qualifiedStack } from "../program";
-import { isMocked, settle } from "../sdk-internals";
+import { beforeDeletes, isMocked, settle } from "../sdk-internals";
 import { announcePlan } from "./announce";
 import type { PlanFacts } from "./announce";
 import type { ExtrasPlan } from "./extras-plan";
@@ -31,7 +32,7 @@ export interface ClusterPlan {
   readonly spec: Spec;
   readonly nodes: readonly NodePlan[];
   readonly entries: ClusterEntries;
-  readonly records: ReadonlyMap<string, NodeRecord>;
+  readonly live: ReadonlyMap<string, Entry<NodeRecord>>;
   readonly moves: ReadonlyMap<string, NodeRecord>;
   readonly lastSent: ReadonlyMap<string, NodeRequest>;
   readonly extras?: ExtrasPlan;
@@ -56,26 +57,29 @@ export async function planCluster(
   for (const warning of warnings) void pulumi.log.warn(warning);
   // The secrets are unknown only while their Stash is new, and then so is the cluster.
   const entries: ClusterEntries = bundle ? findCluster(resources, bundle.cluster.id) : { nodes: [] };
-  const records = new Map(
-    entries.nodes.filter(({ resource }) => !resource.delete).map(({ record }) => [record.name, record]),
-  );
+  const live = new Map(entries.nodes.flatMap((entry) => (entry.resource.delete ? [] : [[entry.record.name, entry]])));
   const extras = hasReleasesOrAirgap(spec)
     ? await (await import("./extras-plan.js")).planExtras(spec).catch(failPreflight)
     : undefined;
   const ownResets = ownResetsOf(spec, departuresOf(entries, nodes));
   const [moves, lastSent] = [movesOf(entries, nodes), await lastSentToSkipped(entries, spec)];
-  const plan = { stack: qualifiedStack(), spec, nodes, entries, records, extras, ownResets, moves, lastSent };
+  const plan = { stack: qualifiedStack(), spec, nodes, entries, live, extras, ownResets, moves, lastSent };
   if (isMocked()) return plan;
 
   const pending = nodes
     .filter(({ skip }) => !skip)
     .map((node) => ({ node, digest: bundle ? nodeDigest({ spec, bundle }, node) : "" }))
-    .filter(({ node, digest }) => records.get(node.name)?.digest !== digest);
+    .filter(({ node, digest }) => live.get(node.name)?.record.digest !== digest);
   const { stack } = plan;
   const { file, unknown } = inputs;
   const facts = { stack, file, spec, nodes, releases: extras?.releases ?? [], unknown, bundle, resources, entries };
-  const isQuiet = pending.length === 0 && !hasMoreThanApplies(resources, entries, spec, nodes);
-  if (isQuiet && pulumi.runtime.isDryRun()) return { ...plan, unannounced: facts };
+  if (pulumi.runtime.isDryRun() && !hasMoreThanApplies(resources, entries, spec, nodes)) {
+    if (pending.length === 0) return { ...plan, unannounced: facts };
+    // A preview sends nothing, so the engine compares the nodes while their configs are rendered and checked.
+    const announced = orStopProgram(announcePlan(facts, component));
+    beforeDeletes(() => announced);
+    return plan;
+  }
   await announcePlan(facts, component);
   if (bundle && !pulumi.runtime.isDryRun()) {
     rememberSchematics(spec);
@@ -99,8 +103,8 @@ async function lastSentToSkipped({ nodes }: ClusterEntries, spec: Spec): Promise
  * Until the cluster is bootstrapped, each up goes over every node again, since one that took its config may have
  * failed to install. From then on the number stays, and shows no diff.
  */
-export function attemptOf({ entries, records }: ClusterPlan, name: string): number {
-  const last = records.get(name)?.attempt;
+export function attemptOf({ entries, live }: ClusterPlan, name: string): number {
+  const last = live.get(name)?.record.attempt;
   return last === undefined ? 0 : entries.bootstrap ? last : last + 1;
 }
 
@@ -108,18 +112,18 @@ export function attemptOf({ entries, records }: ClusterPlan, name: string): numb
  * Changes with a node's address or machine. `destroy --run-program` stores a new trigger and replaces nothing, so one
  * that is ahead of its record gets a mark, which it then keeps.
  */
-export function replacementTriggerOf({ entries }: ClusterPlan, { name, address, machine }: NodePlan): string {
+export function replacementTriggerOf({ live }: ClusterPlan, { name, address, machine }: NodePlan): string {
   const wanted = `${address} ${machine ?? ""}`.trim();
-  const entry = entries.nodes.find(({ resource, record }) => !resource.delete && record.name === name);
+  const entry = live.get(name);
   const stored = entry?.resource.replacementTrigger;
   if (!entry || typeof stored !== "string" || stored.replace(/\t+$/, "") !== wanted) return wanted;
-  return entry.record.address === address && entry.record.machine === machine ? stored : `${stored}\t`;
+  return isRecordOf(entry.record, { address, machine }) ? stored : `${stored}\t`;
 }
 
 /** Only a large request costs a look at what the stack has stored. */
-export async function nodeStdin({ stack, entries }: ClusterPlan, name: string, encoded: string): Promise<string> {
+export async function nodeStdin({ stack, live }: ClusterPlan, name: string, encoded: string): Promise<string> {
   if (!isLargeRequest(encoded)) return encoded;
-  const entry = entries.nodes.find(({ resource, record }) => !resource.delete && record.name === name);
+  const entry = live.get(name);
   const stored = entry && (await orStopProgram(openState())).get(entry.resource.urn)?.stdin;
   return packRequest(encoded, stack, stored);
 }

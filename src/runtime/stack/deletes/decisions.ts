@@ -1,5 +1,5 @@
 // Why a stored delete is running. In each function the first rule that fits applies; docs/architecture.md lists them.
-import { clusterKey, isReservation } from "../../formats/cluster/records";
+import { clusterKey, isRecordOf, isReservation } from "../../formats/cluster/records";
 import type { NodeRecord } from "../../formats/cluster/records";
 import { entryName } from "../../formats/compat/entries";
 import { recordedRoute } from "../../formats/compat/records";
@@ -96,8 +96,7 @@ function ownerAnywhere({ clusters, applies }: Roster, hardware: Hardware): { rea
 /** What the program declares that might yet turn out to be this node's machine, its successor or its cluster. */
 function unresolvedIn({ clusters }: Roster, own: DeclaredCluster | undefined): string | undefined {
   if (clusters.some(({ key }) => key === undefined)) return "the creation of a cluster's secrets";
-  const isBehind = ({ record, address, machine }: DeclaredNode) =>
-    !record || record.address !== address || record.machine !== machine;
+  const isBehind = (node: DeclaredNode) => !isRecordOf(node.record, node);
   const node =
     own?.nodes.find(isBehind) ?? clusters.flatMap(({ nodes }) => nodes).find(({ address }) => address === undefined);
   if (node) return `${node.name}, which may be its successor,`;

@@ -64,10 +64,16 @@ export async function checkPulumiVersion(): Promise<string> {
 
 const isOlder = (version: string, than: string) => compareVersions(version.replace(/[-+].*/, ""), than) < 0;
 
+/** The name of `stack`, or of the selected one, with its organization and project where the backend has them. */
+export async function fullStackName(cwd: string, stack?: string): Promise<string> {
+  const named = stack === undefined ? [] : [`--stack=${stack}`];
+  return (await runPulumi(["stack", "--show-name", "--fully-qualify-stack-names", ...named], { cwd })).trim();
+}
+
 /** With its organization, if it has one: the bare name would mean the default organization's stack. */
 export async function selectedStack(cwd: string): Promise<string> {
   try {
-    return withoutProject((await runPulumi(["stack", "--show-name", "--fully-qualify-stack-names"], { cwd })).trim());
+    return withoutProject(await fullStackName(cwd));
   } catch (error) {
     if (error instanceof InputError) throw error;
     throw new InputError(`${(error as Error).message}\nName a stack with --stack, or run pulumi stack select.`, {

@@ -5,7 +5,7 @@ import { InputError } from "../../support/errors";
 import { readTextFile } from "../../support/files";
 import { isRecord, tryParseJson } from "../../support/json";
 import { shortStackName, withoutProject } from "../../support/project";
-import { runPulumi } from "./cli";
+import { fullStackName, runPulumi } from "./cli";
 
 export interface PulumiProject {
   readonly directory: string;
@@ -62,8 +62,7 @@ export function listedName(stack: string, listed: readonly StackSummary[]): stri
 
 /** `organization/project/stack`, as the stack's program is told it. */
 export async function qualifiedName({ directory, stack }: StackPlace): Promise<string> {
-  const args = ["stack", "--show-name", "--fully-qualify-stack-names", `--stack=${stack}`];
-  const name = (await runPulumi(args, { cwd: directory })).trim();
+  const name = await fullStackName(directory, stack);
   // A self-managed backend from before projects has only the last part.
   return name.includes("/") ? name : `organization/${requirePulumiProject(directory).name}/${name}`;
 }
