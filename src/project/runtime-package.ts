@@ -18,16 +18,19 @@ export const PROJECT_DEPENDENCIES = {
 const PEERS: Record<string, string> = { "@pulumi/command": "^1.2.1", "@pulumi/pulumi": `>=${OLDEST_PULUMI}` };
 const BIN = "cli/main.js";
 
+const readRuntimeFile = (path: string) => readOwnFile(`lib/runtime/${path}`);
+
 export function isRuntimeFile({ path }: { readonly path: string }): boolean {
   return path.startsWith(`${RUNTIME_DIRECTORY}/`);
 }
 
 /** The talos-stack package, as a project holds it. */
 export function runtimeFiles(): ProjectFile[] {
-  const sources = new Map(ownFiles("lib/runtime").map((path) => [path, readOwnFile(`lib/runtime/${path}`)]));
-  const declarations = publicDeclarations(sources);
-  const shipped = [...sources].filter(([path]) => !path.endsWith(".d.ts") || declarations.has(path));
-  const files = shipped.map(([path, text]) => ({
+  const paths = ownFiles("lib/runtime");
+  const declarations = publicDeclarations(new Set(paths));
+  const shipped = paths.filter((path) => !path.endsWith(".d.ts") || declarations.has(path));
+  const sources = new Map(shipped.map((path) => [path, readRuntimeFile(path)]));
+  const files = [...sources].map(([path, text]) => ({
     path,
     content: /\.[jt]s$/.test(path) ? text.replace(/^(#!.*\n)?/, `$1// ${MANAGED_MARKER}\n`) : text,
     executable: path === BIN,
@@ -49,13 +52,13 @@ export function runtimeFiles(): ProjectFile[] {
  * Only what the public modules reach. A tsconfig.json without `include` compiles every declaration in the project,
  * and the internal ones need a newer compiler and stricter settings than many projects have.
  */
-function publicDeclarations(sources: ReadonlyMap<string, string>): Set<string> {
+function publicDeclarations(paths: ReadonlySet<string>): Set<string> {
   const isPublic = /^(index|provider|(machine|cluster|client|imagefactory|types|config)\/\w+)\.d\.ts$/;
-  const reached = new Set([...sources.keys()].filter((path) => isPublic.test(path)));
+  const reached = new Set([...paths].filter((path) => isPublic.test(path)));
   for (const path of reached) {
-    for (const [, specifier] of sources.get(path)!.matchAll(/"(\.\.?(?:\/[\w./-]*?)?)(?:\.js)?"/g)) {
+    for (const [, specifier] of readRuntimeFile(path).matchAll(/"(\.\.?(?:\/[\w./-]*?)?)(?:\.js)?"/g)) {
       const target = posix.join(posix.dirname(path), specifier!);
-      const found = [`${target}.d.ts`, posix.join(target, "index.d.ts")].find((file) => sources.has(file));
+      const found = [`${target}.d.ts`, posix.join(target, "index.d.ts")].find((file) => paths.has(file));
       if (found) reached.add(found);
     }
   }
@@ -72,12 +75,12 @@ function packageJson(sources: ReadonlyMap<string, string>) {
     license: OWN_MANIFEST.license,
     private: true,
     type: "commonjs",
-    main: "index.js",
+    main: "entry.js",
     types: "index.d.ts",
     bin: { [RUNTIME_NAME]: BIN },
     // ES modules add no extension and open no folder by themselves. Older resolvers find the same files without this.
     exports: {
-      ".": "./index.js",
+      ".": { types: "./index.d.ts", default: "./entry.js" },
       ...Object.fromEntries(folders.map((folder) => [`./${folder}`, `./${folder}/index.js`])),
       "./package.json": "./package.json",
       "./*.js": "./*.js",

@@ -1,5 +1,3 @@
-import "./program/stack-export";
-
 export type {
   AirgapSpec,
   ClusterSpec,

@@ -1,4 +1,5 @@
 // What every Command starts: `node -e "require('talos-stack/run')" VERB`, with a request on stdin.
+import "./support/compile-cache";
 import { text } from "node:stream/consumers";
 import { dispatch } from "./steps/dispatch";
 import { reportError } from "./support/errors";

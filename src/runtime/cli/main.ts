@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import "../support/compile-cache";
 import { addBackupCommand } from "./backup";
 import { addBundleCommand } from "./bundle";
 import { addCheckCommand } from "./check";

@@ -1,5 +1,4 @@
 import type * as pulumi from "@pulumi/pulumi";
-import { requireHealth, requireTalosHealth } from "../operations/cluster-health";
 import { defineFunction } from "../program/compat/functions";
 import { openReading } from "../program/compat/reading";
 import { InputError } from "../support/errors";
@@ -36,6 +35,7 @@ const definition = defineFunction<GetHealthArgs, GetHealthResult>({
     for (const key of ["controlPlaneNodes", "endpoints"] as const) {
       if (!args[key]?.length) throw new InputError(`${key} is missing or empty.`);
     }
+    const { requireHealth, requireTalosHealth } = await import("../operations/cluster-health.js");
     const reading = await openReading(args, call);
     const endpoint = args.endpoints.join(",");
     const clients = (addresses: string[] = []) =>

@@ -2,7 +2,6 @@ import type * as pulumi from "@pulumi/pulumi";
 import { readKubeconfig } from "../formats/compat/kubeconfig-text";
 import { defineFunction } from "../program/compat/functions";
 import { openReading, routeOfArgs } from "../program/compat/reading";
-import { fetchKubeconfig } from "../steps/compat/kubeconfig";
 import type * as inputs from "../types/input";
 import type * as outputs from "../types/output";
 
@@ -36,6 +35,7 @@ const definition = defineFunction<GetKubeconfigArgs, GetKubeconfigResult>({
   name: "cluster.getKubeconfig",
   keys: ["clientConfiguration", "endpoint", "node", "timeouts", "wait"],
   async run(args, call) {
+    const { fetchKubeconfig } = await import("../steps/compat/kubeconfig.js");
     const reading = await openReading(args, call);
     const node = reading.client(routeOfArgs(args));
     const kubeconfigRaw = await reading.wait(`a kubeconfig from ${node.label}`, () => fetchKubeconfig(node));
