@@ -1,3 +1,4 @@
+import { readdirSync } from "node:fs";
 import path from "node:path";
 import semver from "semver";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
@@ -48,7 +49,10 @@ describe.runIf(hasTools("pulumi", "node24"))("the newest Pulumi SDK under Node 2
 
   async function upAndPreview(program: string, simulator: Simulator) {
     project.write({ "index.ts": `${program}\nexport const nodeVersion = process.version;\n` });
-    await project.up();
+    const { output } = await project.up("--debug");
+    expect(output).toContain("debug: ");
+    expect(findLeaks(secretsOf(simulator), { "the output with --debug": output })).toEqual([]);
+    expect(readdirSync(project.path("node_modules/.cache/talos-stack"))[0]).toMatch(/^v24\./);
     const journal = simulator.journal.fromNow();
     expect(await project.preview()).toEqual([]);
     expect(journal.changes()).toEqual([]);

@@ -14,10 +14,13 @@ import type { StateResource } from "../tools/pulumi/state";
 import { Talosctl } from "../tools/talosctl/talosctl";
 import { openEnding } from "./ending";
 import { RosterWriter } from "./roster";
-import { abortUpdate, isInlineProgram, isMocked, perRun, skipPromiseStackTraces } from "./sdk-internals";
-import { qualifiedStack, stateBeforeRun } from "./stack-export";
+import { abortUpdate, dropRpcTraces, isInlineProgram, isMocked, perRun, skipPromiseStackTraces } from "./sdk-internals";
+import { stateBeforeRun } from "./stack-export";
 
-export { qualifiedStack };
+export function qualifiedStack(): string {
+  // Few tests give `setMocks` an organization, and without one the SDK throws.
+  return `${isMocked() ? "organization" : pulumi.getOrganization()}/${pulumi.getProject()}/${pulumi.getStack()}`;
+}
 
 /** Pulumi prints a `RunError` without a stack trace. It gets no cause, which the SDK would print unmasked. */
 export function asRunError(error: unknown): unknown {
@@ -65,6 +68,7 @@ export const guardedState = perRun(() => orStopProgram(readGuardedState()));
 async function readGuardedState(): Promise<StateResource[]> {
   // Under `pulumi.runtime.setMocks` there is no engine, no stack and nothing to delete.
   if (isMocked()) return [];
+  dropRpcTraces();
   skipPromiseStackTraces();
   const [resources] = await Promise.all([readState(), requireStash()]);
   const leftovers = leftoverResources(resources);
@@ -78,7 +82,7 @@ async function readGuardedState(): Promise<StateResource[]> {
 async function readState(): Promise<StateResource[]> {
   if (isInlineProgram()) return (await inlineWorkspace()).resources;
   try {
-    return resourcesOf(await stateBeforeRun());
+    return resourcesOf(await stateBeforeRun(qualifiedStack()));
   } catch (error) {
     throw new TalosStackError(`The stack's state could not be checked, so nothing was done. ${messageOf(error)}`, {
       cause: error,

@@ -3,19 +3,47 @@ import { AsyncResource } from "node:async_hooks";
 import { createRequire } from "node:module";
 import { promisify } from "node:util";
 import * as pulumi from "@pulumi/pulumi";
+import { type LogRequest, LogSeverity } from "@pulumi/pulumi/proto/engine_pb";
 import { RegisterResourceRequest, ResourceInvokeRequest } from "@pulumi/pulumi/proto/resource_pb";
 import * as dependsOn from "@pulumi/pulumi/runtime/dependsOn";
 import * as state from "@pulumi/pulumi/runtime/state";
+
+const sdkRequire = createRequire(require.resolve("@pulumi/pulumi"));
+const debuggable = sdkRequire("./runtime/debuggable") as { debuggablePromise: (...args: unknown[]) => unknown };
+const tracedPromise = debuggable.debuggablePromise;
 
 /**
  * The SDK takes a stack trace for each of its promises, and ts-node maps every one to its source, which is a large
  * part of a preview. Only PULUMI_DEBUG_PROMISE_LEAKS ever shows those traces. All others stay as they are.
  */
 export function skipPromiseStackTraces(): void {
-  const prepare = Reflect.get(Error, "prepareStackTrace") as typeof Error.prepareStackTrace | undefined;
-  if (!prepare || process.env.PULUMI_DEBUG_PROMISE_LEAKS) return;
-  Error.prepareStackTrace = (error, frames): unknown =>
-    error.message === "" && frames[0]?.getFileName()?.endsWith("/runtime/debuggable.js") ? "" : prepare(error, frames);
+  if (process.env.PULUMI_DEBUG_PROMISE_LEAKS || debuggable.debuggablePromise !== tracedPromise) return;
+  Reflect.set(debuggable, "debuggablePromise", (...args: unknown[]) => {
+    const limit = Error.stackTraceLimit;
+    Error.stackTraceLimit = 0;
+    try {
+      return tracedPromise(...args);
+    } finally {
+      Error.stackTraceLimit = limit;
+    }
+  });
+}
+
+const RPC_TRACE = /^(\w+ )?\w+ RPC finished|^(Registering resource|RegisterResource RPC prepared): t=command:local:/;
+
+/**
+ * The SDK's debug messages quote each answer of the engine with its secrets, so `--debug` would print the cluster's
+ * keys. Each is also a call of its own, with or without that flag, so those that only announce a Command go too.
+ */
+export function dropRpcTraces(): void {
+  const engine = pulumi.runtime.getEngine() as unknown as { log: Rpc<unknown> } | undefined;
+  if (!engine) return;
+  const log = engine.log.bind(engine);
+  engine.log = (request, callback) => {
+    const entry = request as LogRequest;
+    const isTrace = entry.getSeverity() === LogSeverity.DEBUG && RPC_TRACE.test(entry.getMessage());
+    return isTrace ? callback(null) : log(request, callback);
+  };
 }
 
 export function isMocked(): boolean {
@@ -90,11 +118,6 @@ export function perRun<T>(make: () => T): () => T {
 /** Whether this is an inline program of the Automation API, which shares its host's process. */
 export function isInlineProgram(): boolean {
   return stores.getLocalStore() !== undefined && !isMocked();
-}
-
-/** Whether the language host started this process for a program, as opposed to a test, a script or an inline host. */
-export function isStartedByEngine(): boolean {
-  return Boolean(process.env.PULUMI_NODEJS_MONITOR) && !isMocked() && !isInlineProgram();
 }
 
 type Rpc<Response> = (request: unknown, callback: (error: Error | null, response?: Response) => void) => unknown;
@@ -197,7 +220,7 @@ export function beforeDeletes(work: () => Promise<void>): void {
  */
 export async function readStackOutputs(stackName: string): Promise<Map<string, Record<string, unknown>>> {
   const request = new ResourceInvokeRequest().setTok("pulumi:pulumi:readStackResourceOutputs");
-  const { Struct } = createRequire(require.resolve("@pulumi/pulumi"))("google-protobuf/google/protobuf/struct_pb") as {
+  const { Struct } = sdkRequire("google-protobuf/google/protobuf/struct_pb") as {
     Struct: { fromJavaScript(value: object): never };
   };
   request.setArgs(Struct.fromJavaScript({ stackName }));
