@@ -9,7 +9,25 @@ import { VIP } from "./host/site";
 import { scenario } from "./scenario";
 
 /** Longer than the election of a leader, and shorter than any reboot under emulation. */
-const ELECTION_SECONDS = 15;
+const ELECTION_SECONDS = 20;
+
+const document = (kind: string, more: object) => ({ apiVersion: "v1alpha1", kind, ...more });
+
+/** What lets three emulated control planes share two cores: fewer timers, fewer logs and no scheduler. */
+const LIGHTER = [
+  {
+    cluster: {
+      etcd: { extraArgs: { "heartbeat-interval": "500", "election-timeout": "5000", "log-level": "error" } },
+    },
+  },
+  document("KubeSchedulerConfig", { enabled: false }),
+  document("KubePrismConfig", { $patch: "delete" }),
+  document("DiscoveryServiceConfig", { name: "default", $patch: "delete" }),
+  document("KubeletConfig", {
+    extraArgs: { "housekeeping-interval": "1m" },
+    config: { localStorageCapacityIsolation: false, cpuManagerReconcilePeriod: "10m" },
+  }),
+];
 
 const { bench, operator, project, step } = await scenario("control-planes");
 const machines = [11, 12, 13].map((number) => bench.machine(number));
@@ -39,6 +57,8 @@ step("brings up three control planes in one up, as one etcd", async () => {
     ...[`--vip=${VIP}`, `--kubernetes-version=${kubernetesVersions.newer}`],
   ]);
   project.editSpec((spec) => (spec.onRemove = "reset"));
+  project.write({ "patches/all/lighter.yaml": LIGHTER.map((each) => YAML.stringify(each)).join("---\n") });
+  await succeeds(project.talosStack(["validate"]));
   await operator.boot(...machines);
   await operator.up();
   await operator.useCredentials();

@@ -16,6 +16,16 @@ const KUBEPRISM_PORT = 7445;
 /** Each renewal of a lease is a write to emulated etcd. */
 const SLOWER_LEASES = ["lease-duration=30s", "renew-deadline=25s", "retry-period=6s"].map((s) => `--leader-elect-${s}`);
 
+/** Each of these would read every kind of resource from emulated etcd, at the start or every minute. */
+const LESS_ETCD = [
+  ...["--watch-cache=false", "--enable-priority-and-fairness=false", "--etcd-count-metric-poll-period=0"],
+  ...["--etcd-db-metric-poll-interval=0", "--etcd-healthcheck-timeout=15s", "--etcd-readycheck-timeout=15s"],
+];
+
+/** Enough for Nodes and Deployments. Each further controller has an account to create and resources to watch. */
+const CONTROLLERS =
+  "--controllers=csrapproving,csrsigning,nodelifecycle,nodeipam,serviceaccount,root-ca-cert-publisher,deployment,replicaset,podgc";
+
 /** Otherwise they exit until the API answers, and each restart of a pod keeps the machine busy. */
 const START_WITHOUT_API = "--authentication-skip-lookup";
 
@@ -64,9 +74,9 @@ export function startOutsideControlPlanes(directory: string, programs: Record<st
         .split("\0")
         .filter((arg) => arg && !arg.startsWith("--audit-")),
       ...["--bind-address=0.0.0.0", `--secure-port=${hostPort(machine, component)}`],
-      ...(component === "kube-apiserver" ? [] : [...SLOWER_LEASES, START_WITHOUT_API]),
+      ...(component === "kube-apiserver" ? LESS_ETCD : [...SLOWER_LEASES, START_WITHOUT_API]),
       // It would create its default folder on the host.
-      ...(component === "kube-controller-manager" ? [`--flex-volume-plugin-dir=${files}/plugins`] : []),
+      ...(component === "kube-controller-manager" ? [`--flex-volume-plugin-dir=${files}/plugins`, CONTROLLERS] : []),
     ];
     await stop(machine, component);
     if (socket.destroyed) return;
