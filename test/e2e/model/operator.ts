@@ -1,4 +1,5 @@
 import { expect } from "vitest";
+import { ALLOW_QUORUM_LOSS } from "../../../src/runtime/formats/compat/overrides";
 import { type SimulatedNode, type Simulator, startSimulator } from "../../simulator";
 import { StateServer } from "../../state-server";
 import { clusterProject, type Project, Workspace } from "../../support";
@@ -131,10 +132,13 @@ export class CarelessOperator {
       spec.nodes = nodes;
       spec.talosVersion = `v1.${anyTalosctl().minor}.${this.patchLevel}`;
       spec.patches = { all: this.greeting ? [{ machine: { env: { GREETING: this.greeting } } }] : [] };
-      // Two members cannot spare one, and the operator has to say that this is meant.
-      const allowQuorumLoss = Object.values(nodes).filter(({ role }) => role === "controlplane").length === 2;
-      spec.rollout = { allowQuorumLoss };
+      spec.rollout = { allowQuorumLoss: this.allowsQuorumLoss };
     });
+  }
+
+  /** Two members cannot spare one, and the operator has to say that this is meant. */
+  private get allowsQuorumLoss(): boolean {
+    return Object.values(this.nodes).filter(({ role }) => role === "controlplane").length === 2;
   }
 
   private edit(change: (spec) => void): void {
@@ -161,6 +165,7 @@ export class CarelessOperator {
   private async run(args: string[], { fault = "none", skipCalls = 0, staleExports = true }: Partial<Move> = {}) {
     const { sim, project } = this;
     const journal = sim.journal.fromNow();
+    if (this.api === "compatible API") project.workspace.env[ALLOW_QUORUM_LOSS] = this.allowsQuorumLoss ? "1" : "0";
     this.server.staleExports = staleExports;
     const running = project.startPulumi(args);
     let [seen, wasStopped] = [0, false];

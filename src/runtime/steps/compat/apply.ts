@@ -84,7 +84,7 @@ async function applyGated(access: MachineAccess, options: ApplyOptions, config: 
     async beforeReboot() {
       serving = await servingCluster(access, role);
       if (serving) await prepareForDowntime(serving, node, role);
-      else access.session.log.warn(`${node.label} is not drained: no control plane of this stack runs etcd.`);
+      else access.session.log.warn(`${node.label} is not drained: the stack records no control plane that runs etcd.`);
     },
   });
   if (serving) await verifyNode(serving, node, role);
