@@ -16,7 +16,7 @@ import { likelyWord } from "../support/suggest";
 import { minorOf } from "../support/versions";
 import { NEWEST_TALOS, OLDEST_CONTRACT, releaseOf } from "../talos/support-matrix";
 import { requireContract } from "../tools/talosctl/binary";
-import { generateConfig, generateSecrets, patchConfig } from "../tools/talosctl/configs";
+import { generateConfig, throwawaySecrets, patchConfig } from "../tools/talosctl/configs";
 import { Talosctl } from "../tools/talosctl/talosctl";
 
 export interface Validation {
@@ -90,7 +90,7 @@ export async function renderMasked(
     );
   }
   const talosctl = await Talosctl.open(location.directory);
-  const bundle = await generateSecrets(talosctl, spec.contract);
+  const bundle = await throwawaySecrets(talosctl, spec.contract);
   const { problems, warnings } = await checkPatches(talosctl, spec, [node], bundle);
   if (problems.length > 0) throw new ProblemsError(problems);
   const base = await generateConfig(talosctl, bundle, node.role, configSettingsOf(spec));

@@ -3,7 +3,7 @@ import type { Problem } from "../support/errors";
 import { minorOf } from "../support/versions";
 import type { MachineConfig } from "../talos/machine-config";
 import type { SecretsBundle } from "../talos/pki/secrets-bundle";
-import { generateSecrets } from "../tools/talosctl/configs";
+import { throwawaySecrets } from "../tools/talosctl/configs";
 import type { Talosctl } from "../tools/talosctl/talosctl";
 import { isConfirmed, unlessConfirmed } from "./confirm";
 import type { RefusableAct } from "./confirm";
@@ -42,7 +42,7 @@ export async function checkPatches(
   bundle?: SecretsBundle,
 ): Promise<PatchCheck> {
   if (nodes.length === 0) return { problems: [], warnings: [], rendered: new Map() };
-  const secrets = bundle ?? (await generateSecrets(talosctl, spec.contract));
+  const secrets = bundle ?? (await throwawaySecrets(talosctl, spec.contract));
   const checked = [...nodes, ...namesakes(nodes, otherNodes(spec, nodes))];
   const attempt = async (under: Spec) => {
     const bases = await renderBaseConfigs(talosctl, secrets, configSettingsOf(under));

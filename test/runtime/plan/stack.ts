@@ -12,7 +12,7 @@ import { planChanges } from "../../../src/runtime/stack/plan/cluster";
 import { ownResetsOf } from "../../../src/runtime/stack/plan/machines";
 import { formatPlan } from "../../../src/runtime/stack/plan/text";
 import { COMMAND_TYPE, STASH_TYPE } from "../../../src/runtime/tools/pulumi/state";
-import { generateSecrets } from "../../../src/runtime/tools/talosctl/configs";
+import { throwawaySecrets } from "../../../src/runtime/tools/talosctl/configs";
 import { Talosctl } from "../../../src/runtime/tools/talosctl/talosctl";
 import { useTalosctl } from "../../toolchain";
 import { SAMPLE } from "../spec/sample";
@@ -25,7 +25,7 @@ let opened: Talosctl;
 let bundle;
 beforeAll(async () => {
   opened = await Talosctl.open();
-  bundle = await generateSecrets(opened, "v1.12");
+  bundle = await throwawaySecrets(opened, "v1.12");
 });
 /** Rendering has no effects, so the tests share what talosctl has answered. */
 const answers = new Map<string, ReturnType<Talosctl["call"]>>();

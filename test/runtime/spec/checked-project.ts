@@ -2,7 +2,7 @@ import { beforeAll, expect } from "vitest";
 import { checkPatches } from "../../../src/runtime/spec/check-patches";
 import { readSpec } from "../../../src/runtime/spec/load";
 import { planNodes } from "../../../src/runtime/spec/node-plan";
-import { generateSecrets } from "../../../src/runtime/tools/talosctl/configs";
+import { throwawaySecrets } from "../../../src/runtime/tools/talosctl/configs";
 import { Talosctl } from "../../../src/runtime/tools/talosctl/talosctl";
 import { useTalosctl } from "../../toolchain";
 import { scratch } from "../scratch";
@@ -12,7 +12,7 @@ export let talosctl: Talosctl;
 let bundle;
 beforeAll(async () => {
   talosctl = await Talosctl.open();
-  bundle = await generateSecrets(talosctl, "v1.12");
+  bundle = await throwawaySecrets(talosctl, "v1.12");
 });
 
 export const CP = "cp-1: { role: controlplane, address: 192.0.2.11 }";

@@ -8,7 +8,7 @@ import { selectsBy } from "../../talos/disk-traits";
 import { diskLabel } from "../../talos/disks";
 import type { MachineConfig } from "../../talos/machine-config";
 import { COMMAND_TYPE, nameOfUrn } from "../../tools/pulumi/state";
-import { generateSecrets } from "../../tools/talosctl/configs";
+import { throwawaySecrets } from "../../tools/talosctl/configs";
 import { stashOf } from "../cluster-entries";
 import { EditShapes } from "./alike";
 import { compareConfigs, installDiskOf, renderConfig } from "./config-edit";
@@ -67,7 +67,7 @@ export class Renderings {
     );
     if (command && stableJson(requestOf<RenderRequest>(state, command).settings) === stableJson(settings))
       return JSON.parse(state.get(command.urn)!.stdout as string) as StoredConfigs;
-    return renderBaseConfigs(talosctl, bundle ?? (await generateSecrets(talosctl, spec.contract)), settings);
+    return renderBaseConfigs(talosctl, bundle ?? (await throwawaySecrets(talosctl, spec.contract)), settings);
   }
 }
 

@@ -21,6 +21,12 @@ export async function generateSecrets(talosctl: Talosctl, contract: string): Pro
   return readBundle(talosctl, await talosctl.run(["gen", "secrets", "--talos-version", withV(contract), "-o", "-"]));
 }
 
+/** For configs that are only checked. Contracts after v1.6 differ by an RSA key, which takes a second to make. */
+export async function throwawaySecrets(talosctl: Talosctl, contract: string): Promise<SecretsBundle> {
+  requireContract(talosctl.binary, contract);
+  return generateSecrets(talosctl, "v1.6");
+}
+
 export async function secretsOfConfig(talosctl: Talosctl, controlPlaneConfig: string): Promise<SecretsBundle> {
   talosctl.masker.addYaml(controlPlaneConfig);
   const source = ["--from-controlplane-config", { content: controlPlaneConfig }];
