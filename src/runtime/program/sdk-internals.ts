@@ -3,7 +3,6 @@ import { AsyncResource } from "node:async_hooks";
 import { createRequire } from "node:module";
 import { promisify } from "node:util";
 import * as pulumi from "@pulumi/pulumi";
-import { type LogRequest, LogSeverity } from "@pulumi/pulumi/proto/engine_pb";
 import { RegisterResourceRequest, ResourceInvokeRequest } from "@pulumi/pulumi/proto/resource_pb";
 import * as dependsOn from "@pulumi/pulumi/runtime/dependsOn";
 import * as state from "@pulumi/pulumi/runtime/state";
@@ -29,6 +28,8 @@ export function skipPromiseStackTraces(): void {
   });
 }
 
+const sdkLog = sdkRequire("./log") as { debug: typeof pulumi.log.debug };
+const sdkDebug = sdkLog.debug;
 const RPC_TRACE = /^(\w+ )?\w+ RPC finished|^(Registering resource|RegisterResource RPC prepared): t=command:local:/;
 
 /**
@@ -36,14 +37,18 @@ const RPC_TRACE = /^(\w+ )?\w+ RPC finished|^(Registering resource|RegisterResou
  * keys. Each is also a call of its own, with or without that flag, so those that only announce a Command go too.
  */
 export function dropRpcTraces(): void {
-  const engine = pulumi.runtime.getEngine() as unknown as { log: Rpc<unknown> } | undefined;
-  if (!engine) return;
-  const log = engine.log.bind(engine);
-  engine.log = (request, callback) => {
-    const entry = request as LogRequest;
-    const isTrace = entry.getSeverity() === LogSeverity.DEBUG && RPC_TRACE.test(entry.getMessage());
-    return isTrace ? callback(null) : log(request, callback);
-  };
+  sdkLog.debug = (message, ...rest) => (RPC_TRACE.test(message) ? Promise.resolve() : sdkDebug(message, ...rest));
+}
+
+/** The SDK stores a stack trace with each resource. That of a component's child would only show the runtime's own code. */
+export function withoutSourcePositions<T>(declare: () => T): T {
+  const callsites: unknown = Reflect.get(pulumi.Resource, "callsites");
+  Reflect.set(pulumi.Resource, "callsites", () => []);
+  try {
+    return declare();
+  } finally {
+    Reflect.set(pulumi.Resource, "callsites", callsites);
+  }
 }
 
 export function isMocked(): boolean {

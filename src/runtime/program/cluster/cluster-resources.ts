@@ -26,7 +26,7 @@ import type { StoredCredentials } from "../../talos/pki/stored-credentials";
 import { requireContract } from "../../tools/talosctl/binary";
 import { watchForOwedUpgrade, watchForStagedConfig } from "../ending";
 import { orStopProgram, programTalosctl, qualifiedStack, storedValue } from "../program";
-import { isMocked } from "../sdk-internals";
+import { isMocked, withoutSourcePositions } from "../sdk-internals";
 import { attemptOf, nodeStdin, planCluster, replacementTriggerOf } from "./cluster-plan";
 import type { ClusterPlan } from "./cluster-plan";
 import type { SpecInputs } from "./spec-inputs";
@@ -153,7 +153,7 @@ export class ClusterResources {
     let lastWorkers: Command[] = [];
     for (const batch of this.batches) {
       const dependsOn = [upgrade, ...controlPlanes, ...lastWorkers];
-      const commands = batch.map((node) => this.addNode(node, configs, dependsOn));
+      const commands = withoutSourcePositions(() => batch.map((node) => this.addNode(node, configs, dependsOn)));
       batch.forEach((node, index) => nodes.set(node, commands[index]!));
       if (this.inputs.shape.nodes[batch[0]!]!.role === "worker") lastWorkers = commands;
       else controlPlanes.push(...commands);

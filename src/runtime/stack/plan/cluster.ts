@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { nodeDigest } from "../../formats/cluster/requests";
 import { checkPatches } from "../../spec/check-patches";
 import { mapLimited } from "../../support/concurrency";
@@ -41,7 +42,11 @@ export async function planChanges(input: PlanInput): Promise<PlanResult> {
   }
 
   const renderings = new Renderings(input);
-  const planned = await mapLimited(nodes, AT_ONCE, (node) => planNode(input, renderings, node));
+  const planned = await mapLimited(nodes, AT_ONCE, async (node) => {
+    // In a preview the engine works meanwhile, and it stands still while the program does not answer.
+    await setImmediate();
+    return planNode(input, renderings, node);
+  });
   const { releases, settings } = planReleases(input);
   const plan: Plan = {
     stack,
