@@ -6,7 +6,7 @@ const notTests = ["**/fixtures/**", "**/expected/**"];
 
 /** These take minutes. Started late, one would run on alone while the other workers idle. */
 const slowFiles =
-  /\/(upgrade-cluster|apply-config|package|model|scaling|upgrading|drift-and-recovery|create|create-interrupted|adoption)\.test/;
+  /\/(upgrade-cluster|every-read|apply-config|package|model|scaling|upgrading|drift-and-recovery|create|create-interrupted|adoption)\.test/;
 
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]) {

@@ -11,7 +11,7 @@ import { MachineConfig } from "../../src/runtime/talos/machine-config";
 import { generateConfig } from "../../src/runtime/tools/talosctl/configs";
 import { Talosctl } from "../../src/runtime/tools/talosctl/talosctl";
 import { scratch } from "../runtime/scratch";
-import { newSecrets } from "../simulator";
+import { sharedSecrets } from "../simulator";
 import { useTalosctl } from "../toolchain";
 
 /** An image whose schematic lists the extensions in this order, on a node that reports them sorted. */
@@ -73,7 +73,7 @@ describe("an adopted fleet", () => {
   useTalosctl();
 
   it("gets a pool for the workers that are alike, whose patches a new node would share", async () => {
-    const [talosctl, bundle] = [await Talosctl.open(), YAML.parse(await newSecrets())];
+    const [talosctl, bundle] = [await Talosctl.open(), YAML.parse(await sharedSecrets())];
     const live = async (name: string, index: number) => {
       const [role, isGpu] = [index === 0 ? "controlplane" : "worker", name.startsWith("gpu")] as const;
       const image = built(isGpu ? ["zfs", "nvidia"] : ["zfs"]);

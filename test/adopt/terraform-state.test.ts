@@ -3,7 +3,7 @@ import YAML from "yaml";
 import { readTerraformSource } from "../../src/adopt/terraform-state";
 import { machineSecretsOf } from "../../src/runtime/formats/compat/machine-secrets";
 import { cli, scratchFolder } from "../project/projects";
-import { newSecrets, provision, simulate } from "../simulator";
+import { sharedSecrets, provision, simulate } from "../simulator";
 import { findLeaks, secretsIn } from "../support";
 import { useTalosctl } from "../toolchain";
 import { anyTalosctl } from "../toolchain/talosctl-versions";
@@ -17,7 +17,7 @@ const clientOf = (ca: string) => ({ ca_certificate: ca, client_certificate: "crt
 describe("Terraform's state", () => {
   useTalosctl();
   let secrets: string;
-  beforeAll(async () => void (secrets = await newSecrets()));
+  beforeAll(async () => void (secrets = await sharedSecrets()));
 
   /** The same resources as `terraform state pull` and as `terraform show -json` print them. */
   function formats(node = "10.0.0.11", more: { type: string; name: string; values: object; key?: unknown }[] = []) {

@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import path from "node:path";
 import { type Argument, runProgram, type RunResult } from "../../src/runtime/support/process";
@@ -36,20 +36,35 @@ async function offline(talosctl: TestedTalosctl, args: Argument[]): Promise<stri
 
 export const newSecrets = (talosctl = anyTalosctl()) => offline(talosctl, ["gen", "secrets", "-o", "-"]);
 
-// Making the RSA key takes a second or more, so a test file's clusters share one bundle unless they bring their own.
-let sharedSecrets: Promise<string> | undefined;
+let bundleOfRun: Promise<string> | undefined;
+
+/** Making the RSA key takes a second or more, so clusters share one bundle unless they bring their own. */
+export async function sharedSecrets(talosctl?: TestedTalosctl): Promise<string> {
+  const file = process.env.TEST_SECRETS_FILE;
+  return file ? readFileSync(file, "utf8") : (bundleOfRun ??= newSecrets(talosctl));
+}
+
+const ANY_VIP = "192.0.2.254";
+const renderings = new Map<string, Promise<string>>();
+
+/** Most clusters of a test file differ only in their VIP, so talosctl renders each node once for all of them. */
+async function renderOnce(talosctl: TestedTalosctl, args: Argument[], { vip }: Simulator): Promise<string> {
+  const key = JSON.stringify([talosctl.path, args]).replaceAll(`//${vip}:6443"`, `//${ANY_VIP}:6443"`);
+  if (!renderings.has(key)) renderings.set(key, offline(talosctl, JSON.parse(key)[1]));
+  return (await renderings.get(key)!).replaceAll(ANY_VIP, vip);
+}
 
 /** A config from the real talosctl, with the node's name as its hostname. */
 export async function renderConfig(node: SimulatedNode, options: ProvisionOptions = {}): Promise<string> {
   const { talosctl = anyTalosctl(), clusterName = "lab", endpoint = node.simulator.endpoint } = options;
   const contract = options.contract ?? `v1.${Math.min(node.minor, talosctl.minor)}`;
-  const secrets = options.secrets ?? (await (sharedSecrets ??= newSecrets(talosctl)));
+  const secrets = options.secrets ?? (await sharedSecrets(talosctl));
   const hostname =
     minorOf(contract) >= 12
       ? { apiVersion: "v1alpha1", kind: "HostnameConfig", auto: "off", hostname: node.name }
       : { machine: { network: { hostname: node.name } } };
   const patches = [hostname, ...(options.patches?.(node) ?? [])];
-  return offline(talosctl, [
+  const args = [
     ...["gen", "config", clusterName, endpoint, "--with-secrets", { content: secrets }, "--output=-"],
     `--output-types=${node.name.startsWith("cp-") ? "controlplane" : "worker"}`,
     `--talos-version=${contract}`,
@@ -57,13 +72,14 @@ export async function renderConfig(node: SimulatedNode, options: ProvisionOption
     `--install-image=${options.installImage ?? `ghcr.io/siderolabs/installer:${node.version}`}`,
     ...["--install-disk=/dev/sda", "--with-docs=false", "--with-examples=false"],
     ...patches.flatMap((patch) => ["--config-patch", JSON.stringify(patch)]),
-  ]);
+  ];
+  return renderOnce(talosctl, args, node.simulator);
 }
 
 /** Brings up a cluster without the product, as someone once did by hand. */
 export async function provision(simulator: Simulator, options: ProvisionOptions = {}) {
   const { nodes = simulator.nodes, bootstrap = true } = options;
-  const secrets = options.secrets ?? (await (sharedSecrets ??= newSecrets(options.talosctl)));
+  const secrets = options.secrets ?? (await sharedSecrets(options.talosctl));
   const configs: Record<string, string> = {};
   for (const node of nodes) configs[node.name] = await renderConfig(node, { ...options, secrets });
   for (const node of nodes) node.install(new MachineConfig(configs[node.name]!));

@@ -1,7 +1,7 @@
 import { gzipSync } from "node:zlib";
 import { beforeAll, expect, it } from "vitest";
 import YAML from "yaml";
-import { newSecrets } from "../simulator";
+import { sharedSecrets } from "../simulator";
 import { findLeaks, secretsIn } from "./leaks";
 
 const base64 = (data: string | Buffer) => Buffer.from(data).toString("base64");
@@ -10,7 +10,7 @@ let text: string;
 let bundle;
 
 beforeAll(async () => {
-  text = await newSecrets();
+  text = await sharedSecrets();
   bundle = YAML.parse(text);
 });
 

@@ -4,13 +4,13 @@ import { rewriteState } from "../../../src/migrate/state";
 import { withoutComments } from "../../../src/runtime/formats/compat/config-text";
 import { resourcesOf, unwrapSecrets, wrapSecret } from "../../../src/runtime/tools/pulumi/state";
 import { loadApi } from "../../runtime/compat/program";
-import { newSecrets } from "../../simulator";
+import { sharedSecrets } from "../../simulator";
 import { oldCredentials, OldState } from "../../support/old-state";
 import { describeEachTalosctl } from "../../toolchain";
 
 describeEachTalosctl("a migrated config with comments", () => {
   it("keeps the old provider's text to the byte, until the config itself changes", async () => {
-    const credentials = oldCredentials(await newSecrets());
+    const credentials = oldCredentials(await sharedSecrets());
     const args = { clusterName: "lab", clusterEndpoint: "https://127.0.9.1:6443", machineType: "controlplane" };
     const { machine } = await loadApi("0.7.1");
     const render = async (more: object, { machineSecrets } = credentials) =>

@@ -6,7 +6,7 @@ import { MachineConfig } from "../../../src/runtime/talos/machine-config";
 import { fromBase64, issueCertificate } from "../../../src/runtime/talos/pki/certificate";
 import { generateConfig, validateConfig } from "../../../src/runtime/tools/talosctl/configs";
 import { Talosctl } from "../../../src/runtime/tools/talosctl/talosctl";
-import { newSecrets } from "../../simulator";
+import { sharedSecrets } from "../../simulator";
 import { describeEachTalosctl } from "../../toolchain";
 import { offlineSpec } from "../site-support";
 
@@ -17,7 +17,6 @@ const nodes = {
   "w-1": { role: "worker", address: "127.0.0.3" },
 };
 const releases = [{ chart: "bundle:cilium" }];
-let secrets: Promise<string> | undefined;
 
 describeEachTalosctl("nodes behind an air gap, with Cilium", ({ minor }) => {
   it.each([7, 9, 12, 13, 14].filter((contract) => contract <= minor))(
@@ -34,7 +33,7 @@ describeEachTalosctl("nodes behind an air gap, with Cilium", ({ minor }) => {
         releases,
       });
       const spec = checkSpecText(text, "cluster.yaml");
-      const [talosctl, bundle] = [await Talosctl.open(), YAML.parse(await (secrets ??= newSecrets()))];
+      const [talosctl, bundle] = [await Talosctl.open(), YAML.parse(await sharedSecrets())];
       for (const node of planNodes(spec)) {
         const config = await generateConfig(talosctl, bundle, node.role, configSettingsOf(spec), patchTextsOf(node));
         await validateConfig(talosctl, config);

@@ -8,7 +8,7 @@ import { issueCertificate } from "../../../src/runtime/talos/pki/certificate";
 import { talosconfigText } from "../../../src/runtime/talos/pki/credentials";
 import { readClusterKeys } from "../../../src/runtime/tools/talosctl/secrets-file";
 import { Talosctl } from "../../../src/runtime/tools/talosctl/talosctl";
-import { editConfig, newSecrets, talosctlOn } from "../../simulator";
+import { editConfig, sharedSecrets, talosctlOn } from "../../simulator";
 import { findLeaks, secretsIn } from "../../support";
 import { run, succeeds } from "../../support/run";
 import { describeEachTalosctl, hasTools, toolPath, useTalosctl } from "../../toolchain";
@@ -70,7 +70,7 @@ describe("importing secrets", () => {
   });
 
   it.runIf(hasTools("sops"))("reads a file that SOPS encrypted, or says that it has no key", async () => {
-    const [talosctl, secrets, identity] = await Promise.all([Talosctl.open(), newSecrets(), generateIdentity()]);
+    const [talosctl, secrets, identity] = await Promise.all([Talosctl.open(), sharedSecrets(), generateIdentity()]);
     const args = ["--encrypt", "--input-type=yaml", "--output-type=yaml", "--age", await identityToRecipient(identity)];
     const file = saved((await succeeds(run(toolPath("sops"), [...args, saved(secrets)]))).stdout);
     onTestFinished(() => void vi.unstubAllEnvs());

@@ -18,7 +18,7 @@ const world = vi.hoisted(() => ({ state: {}, noRoomFor: undefined as RegExp | un
 vi.mock("../../../src/runtime/tools/pulumi/cli", async (original) => ({
   ...(await original()),
   exportStack: async () => world.state,
-  runPulumi: async () => "organization/lab/dev\n",
+  fullStackName: async () => "organization/lab/dev",
 }));
 
 // A full disk still lets a file be made, and fails the write with an error that names no path.

@@ -4,7 +4,7 @@ import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import YAML from "yaml";
 import { withoutComments } from "../../../src/runtime/formats/compat/config-text";
 import { settle } from "../../../src/runtime/program/sdk-internals";
-import { newSecrets, provision, simulate } from "../../simulator";
+import { sharedSecrets, provision, simulate } from "../../simulator";
 import { run, succeeds } from "../../support";
 import { startImageFactory } from "../../support/image-factory";
 import { type OldCredentials, oldCredentials } from "../../support/old-state";
@@ -16,7 +16,7 @@ const ENDPOINT = "https://127.0.9.1:6443";
 let secrets: string;
 let old: OldCredentials;
 beforeAll(async () => {
-  secrets = await newSecrets();
+  secrets = await sharedSecrets();
   old = oldCredentials(secrets);
 });
 const base = () => ({

@@ -8,7 +8,7 @@ import * as requests from "../../../src/runtime/formats/compat/requests";
 import { encodeRequest, type Request } from "../../../src/runtime/formats/request";
 import { dispatch } from "../../../src/runtime/steps/dispatch";
 import { resourcesOf, type StackState } from "../../../src/runtime/tools/pulumi/state";
-import { newSecrets, provision, renderConfig, simulate, type SimulatedNode } from "../../simulator";
+import { sharedSecrets, provision, renderConfig, simulate, type SimulatedNode } from "../../simulator";
 import { findLeaks, secretsIn } from "../../support";
 import { type OldCredentials, oldCredentials, OldState } from "../../support/old-state";
 import { describeEachTalosctl, type TestedTalosctl, useTalosctl } from "../../toolchain";
@@ -22,7 +22,7 @@ vi.mock("../../../src/runtime/tools/pulumi/cli", () => ({ exportStack: async () 
 let secrets: string;
 let credentials: OldCredentials;
 beforeAll(async () => {
-  secrets = await newSecrets();
+  secrets = await sharedSecrets();
   credentials = oldCredentials(secrets);
 });
 beforeEach(() => {

@@ -12,7 +12,7 @@ import { parseFilters } from "../../../src/runtime/program/compat/disks";
 import { withoutEmptyPatches } from "../../../src/runtime/spec/node-config";
 import { DAY_MS, expiryOf, fromBase64, issueCertificate } from "../../../src/runtime/talos/pki/certificate";
 import { parseSettings } from "../../../src/runtime/talos/settings";
-import { newSecrets } from "../../simulator";
+import { sharedSecrets } from "../../simulator";
 
 describe("provider defaults", () => {
   it("are the same for a release and for the Terraform provider that it wraps", () => {
@@ -44,7 +44,7 @@ describe("provider defaults", () => {
 
 describe("the client certificate", () => {
   it("is carried until its last month, and is then the same on every run and always valid for a month", async () => {
-    const bundle = YAML.parse(await newSecrets());
+    const bundle = YAML.parse(await sharedSecrets());
     const now = Date.now();
     const client = {
       ca: bundle.certs.os.crt,

@@ -2,8 +2,8 @@ import { expect, it } from "vitest";
 import { replacementTriggerOf } from "../../../src/runtime/program/cluster/cluster-plan";
 
 function triggerFor(wanted, record?, replacementTrigger?) {
-  const nodes = record ? [{ resource: { replacementTrigger }, record: { name: "a", ...record } }] : [];
-  return replacementTriggerOf({ entries: { nodes } } as never, { name: "a", ...wanted });
+  const live = new Map(record ? [["a", { resource: { replacementTrigger }, record: { name: "a", ...record } }]] : []);
+  return replacementTriggerOf({ live } as never, { name: "a", ...wanted });
 }
 
 const [before, after] = [{ address: "10.0.0.1" }, { address: "10.0.0.2", machine: "new" }];

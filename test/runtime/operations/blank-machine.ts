@@ -9,11 +9,9 @@ import { DAY_MS } from "../../../src/runtime/talos/pki/certificate";
 import { issueTalosAdmin } from "../../../src/runtime/talos/pki/credentials";
 import { rememberSchematic } from "../../../src/runtime/talos/schematics";
 import { NodeClient } from "../../../src/runtime/tools/talosctl/node-client";
-import { newSecrets, type NodeOptions, renderConfig, simulate, type Simulator } from "../../simulator";
+import { type NodeOptions, renderConfig, sharedSecrets, simulate, type Simulator } from "../../simulator";
 import type { ProvisionOptions } from "../../simulator/operator";
 import { scratch } from "../scratch";
-
-let sharedSecrets: Promise<string> | undefined;
 
 /** The installer of a spec's `image`, known to the project and to the simulator. */
 export function factoryImage(sim: Simulator, version: string, { name = "metal-installer", ...contents } = {}): string {
@@ -32,7 +30,7 @@ export async function blankMachine(options: NodeOptions = {}) {
 
   const sim = await simulate({ nodes: { "cp-1": options } });
   const [machine] = sim.nodes;
-  const secrets = await (sharedSecrets ??= newSecrets());
+  const secrets = await sharedSecrets();
   const printed: string[] = [];
   const { talosctl, log } = await openSession({ stack: "dev", print: (line) => printed.push(line) });
   const credentials = issueTalosAdmin(parse(secrets).certs.os, DAY_MS);

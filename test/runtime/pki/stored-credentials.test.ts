@@ -7,11 +7,11 @@ import {
   offeredCredentials,
   renewalTrigger,
 } from "../../../src/runtime/talos/pki/stored-credentials";
-import { newSecrets } from "../../simulator";
+import { sharedSecrets } from "../../simulator";
 
 const ENDPOINT = "https://192.0.2.10:6443";
 let bundle;
-beforeAll(async () => void (bundle = parse(await newSecrets())));
+beforeAll(async () => void (bundle = parse(await sharedSecrets())));
 
 const certificate = (text) => new X509Certificate(fromBase64(text));
 
