@@ -9,12 +9,31 @@ import { processesOf } from "../support/process-tree";
 import type { Project } from "../support/project";
 import { type Running, succeeds } from "../support/run";
 import { Workspace } from "../support/workspace";
-import { row, secondsOf, sideBySide } from "./measure";
+import { FLOOR, row, secondsOf, sideBySide } from "./measure";
 
 const MB = 1e6;
 const MANIFEST_MB = 2;
 const SHARED_PATCH = "patches/all/swappiness.yaml";
 const REPORT_MEMORY = `process.on("exit", () => require("fs").writeFileSync("peak-kb", String(process.resourceUsage().maxRSS)));\n`;
+
+/** As many resources as a cluster has, in one chain and with requests of the same size, through the SDK alone. */
+const bareProgram = (nodes: number) => `
+import { Command } from "@pulumi/command/local/command";
+import * as pulumi from "@pulumi/pulumi";
+const parent = new pulumi.ComponentResource("bare:index:Cluster", "cluster");
+const text = pulumi.secret("x".repeat(5000));
+let last: pulumi.Resource[] = [];
+for (let i = 0; i < 3; i++) last = [new pulumi.Stash("stash-" + i, { input: text }, { parent, dependsOn: last })];
+for (let i = 0; i < ${nodes + 4}; i++)
+  last = [new Command("command-" + i, { create: "cat >/dev/null", stdin: text }, { parent, dependsOn: last })];
+`;
+
+async function programProject(workspace: Workspace, name: string, program: string): Promise<Project> {
+  const project = await workspace.generate(name, ["--ci", "none"]);
+  project.write({ "index.ts": program });
+  await project.up();
+  return project;
+}
 
 async function previewPatch(project: Project): Promise<void> {
   project.write({ [SHARED_PATCH]: 'machine:\n  sysctls:\n    vm.swappiness: "10"\n' });
@@ -36,16 +55,20 @@ async function measure(nodes: number, withPreviews: boolean) {
     if (!withPreviews) return { up, memory, state };
 
     // The same compiler settings and packages, so that the ratio is the runtime's own cost.
-    const empty = await workspace.generate("empty", ["--ci", "none"]);
-    empty.write({ "index.ts": 'import "@pulumi/pulumi";\n' });
-    await empty.up();
+    const empty = await programProject(workspace, "empty", 'import "@pulumi/pulumi";\n');
+    const bare = await programProject(workspace, "bare", bareProgram(nodes));
     const steps = () => readFileSync(project.path(".talos-stack/dev/logs/steps.jsonl"), "utf8");
     const [before, journal] = [steps(), sim.journal.fromNow()];
-    const previews = [project, empty].map((each) => () => succeeds(each.pulumi(["preview", "--expect-no-changes"])));
-    const [preview, emptyPreview, patchPreview] = await sideBySide([...previews, () => previewPatch(project)]);
+    const previews = [project, empty, bare].map(
+      (each) => () => succeeds(each.pulumi(["preview", "--expect-no-changes"])),
+    );
+    const [preview, emptyPreview, barePreview, patchPreview] = await sideBySide([
+      ...previews,
+      () => previewPatch(project),
+    ]);
     if (steps() !== before || journal.contacted().length > 0)
       throw new Error("A preview ran a step or contacted a node.");
-    return { up, memory, state, preview, emptyPreview, patchPreview };
+    return { up, memory, state, preview, emptyPreview, barePreview, patchPreview };
   } finally {
     await workspace.remove();
     await sim.stop();
@@ -88,7 +111,9 @@ export async function benchCluster() {
   const large = await measureLargeManifest();
   return [
     row("No-change preview, 5 nodes, against an empty program", five.preview, five.emptyPreview, 1.2),
+    row("Its floor: as many resources with none of our code", five.barePreview, five.emptyPreview, FLOOR),
     row("No-change preview, 100 nodes, against an empty program", hundred.preview, hundred.emptyPreview, 1.9),
+    row("Its floor: as many resources with none of our code", hundred.barePreview, hundred.emptyPreview, FLOOR),
     row("Preview of one shared patch, 100 nodes, against no change", hundred.patchPreview, hundred.preview, 2),
     row("First up, 100 nodes against 10", hundred.up, ten.up, 10),
     row("State, 100 nodes against 10", hundred.state, ten.state, 10, "MB"),

@@ -2,7 +2,7 @@
 import { cpus, totalmem } from "node:os";
 import { describeEngine } from "../toolchain/plugins";
 import { installTool } from "../toolchain/tools";
-import type { Row } from "./measure";
+import { FLOOR, type Row } from "./measure";
 
 const CASES: Record<string, () => Promise<Row[]>> = {
   scaffolding: async () => (await import("./scaffolding")).benchScaffolding(),
@@ -32,7 +32,7 @@ async function main() {
     for (const { name: title, measured, baseline, ratio, limit } of await CASES[name]()) {
       if (ratio > limit) process.exitCode = 1;
       console.log(
-        `| ${title} | ${measured} | ${baseline} | ${ratio.toFixed(2)} | ${limit}${ratio > limit ? ", missed" : ""} |`,
+        `| ${title} | ${measured} | ${baseline} | ${ratio.toFixed(2)} | ${limit === FLOOR ? "none" : limit}${ratio > limit ? ", missed" : ""} |`,
       );
     }
   }

@@ -22,6 +22,9 @@ export async function sideBySide(tasks: (() => unknown)[], rounds = 5): Promise<
   return times.map((all) => all.slice(1).sort((a, b) => a - b)[Math.floor(rounds / 2)]);
 }
 
+/** The limit of a row that shows what no tuning of ours can beat. */
+export const FLOOR = Infinity;
+
 export function row(name: string, measured: number, baseline: number, limit: number, unit = "s"): Row {
   const shown = (value: number) => `${value.toFixed(value < 100 ? 2 : 0)} ${unit}`;
   return { name, measured: shown(measured), baseline: shown(baseline), ratio: measured / baseline, limit };

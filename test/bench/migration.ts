@@ -7,7 +7,7 @@ import { OldState } from "../support/old-state";
 import { referenceStack } from "../support/pulumiverse-state";
 import { succeeds } from "../support/run";
 import { Workspace } from "../support/workspace";
-import { row, sideBySide } from "./measure";
+import { FLOOR, row, sideBySide } from "./measure";
 
 type Reference = Awaited<ReturnType<typeof referenceStack>>;
 
@@ -40,10 +40,12 @@ export function largeState({ credentials, configs }: Reference, resources: numbe
 async function measureRewrite(workspace: Workspace, reference: Reference) {
   const [small, large] = [1250, 5000].map((resources) => largeState(reference, resources));
   const rewrite = (text: string) => () => JSON.stringify(rewriteState(JSON.parse(text), OPTIONS).state);
-  const [quarter, whole, json] = await sideBySide([
+  const rewritten = rewriteState(JSON.parse(large), OPTIONS).state;
+  const [quarter, whole, json, floor] = await sideBySide([
     rewrite(small),
     rewrite(large),
     () => JSON.stringify(JSON.parse(large)),
+    () => JSON.parse(large) && JSON.stringify(rewritten),
   ]);
   writeFileSync(workspace.path("large.json"), large);
   const { stdout } = await succeeds(workspace.run(process.execPath, ["-e", MEASURE_MEMORY, CHECKOUT, "large.json"]));
@@ -54,6 +56,7 @@ async function measureRewrite(workspace: Workspace, reference: Reference) {
       json,
       2.5,
     ),
+    row("Its floor: parsing that state and printing the finished result", floor, json, FLOOR),
     row("That rewrite against four of 1,250 resources", whole, 4 * quarter, 1.25),
     row("Its peak memory", (Number(stdout) * 1024) / 1e6, 512, 1, "MB"),
   ];
