@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { closeSync, existsSync, fstatSync, readSync, statSync } from "node:fs";
+import { constants, getPriority, setPriority } from "node:os";
 import { delimiter, resolve } from "node:path";
 import { InputError } from "./errors";
 import { openNamelessFile } from "./private-files";
@@ -22,6 +23,8 @@ export interface RunOptions {
   readonly timeoutMs?: number;
   /** Hands the terminal to the program instead of collecting its output. */
   readonly interactive?: boolean;
+  /** Gives it a lower priority than this process has. */
+  readonly inBackground?: boolean;
 }
 
 export interface RunResult {
@@ -65,6 +68,7 @@ function start(path: string, argv: string[], descriptors: number[], options: Run
     const stream = options.interactive ? "inherit" : "pipe";
     const { cwd, env, timeoutMs } = options;
     const child = spawn(path, argv, { cwd, env, stdio: [stream, stream, stream, ...descriptors] });
+    if (options.inBackground && child.pid) lowerPriority(child.pid);
     const stdout: Buffer[] = [];
     const stderr: Buffer[] = [];
     child.stdout?.on("data", (chunk: Buffer) => stdout.push(chunk));
@@ -85,6 +89,14 @@ function start(path: string, argv: string[], descriptors: number[], options: Run
       done({ code, stdout: Buffer.concat(stdout).toString(), stderr: Buffer.concat(stderr).toString(), timedOut });
     });
   });
+}
+
+function lowerPriority(pid: number): void {
+  try {
+    setPriority(pid, Math.min(getPriority() + 10, constants.priority.PRIORITY_LOW));
+  } catch {
+    // It has ended already.
+  }
 }
 
 /** The first executable file of this name on PATH, else the first that is not executable. */

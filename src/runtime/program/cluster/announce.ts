@@ -8,16 +8,20 @@ import { diskLabel } from "../../talos/disks";
 import { DAY_MS } from "../../talos/pki/certificate";
 import { issueTalosAdmin } from "../../talos/pki/credentials";
 import { orStopProgram, programTalosctl } from "../program";
-import { settle } from "../sdk-internals";
+import { beforeDeletes, settle } from "../sdk-internals";
 
 export type PlanFacts = Omit<PlanInput, "state" | "talosctl">;
 
 /** Prints the plan among the component's diagnostics, and then rejects if it is refused. */
-export async function announcePlan(facts: PlanFacts, component: pulumi.Resource): Promise<void> {
+export async function announcePlan(
+  facts: PlanFacts,
+  component: pulumi.Resource,
+  { besideEngine = false } = {},
+): Promise<void> {
   const [{ planChanges }, state, talosctl] = await Promise.all([
     import("../../stack/plan/cluster.js"),
     import("../open-state.js").then(({ openState }) => openState()),
-    programTalosctl(),
+    programTalosctl().then((own) => (besideEngine ? own.inBackground() : own)),
   ]);
   const { plan, problems, warnings } = await planChanges({ ...facts, state, talosctl });
   if (plan) await pulumi.log.info(formatPlan(plan), component);
@@ -39,24 +43,35 @@ async function requireDisks({ spec, nodes, bundle, file }: PlanFacts, plan: Plan
   if (findings.length > 0) throw new ProblemsError(findings.map((finding) => locateInSpec(file, finding)));
 }
 
+export interface Unannounced {
+  readonly facts: PlanFacts;
+  /** Some node's config changes. */
+  readonly hasEdits: boolean;
+}
+
 /**
- * For a preview in which no config changes and nothing goes. Timeouts and Helm values are stored encrypted, so the
- * engine is left to compare them: only if it would run one of `steps` is anything decrypted, to say why.
+ * For a preview in which no node comes or goes. It sends nothing, so edits are planned while the engine is busy with the
+ * nodes. Timeouts and Helm values are stored encrypted, so without edits the engine is left to compare them: only if
+ * it would run one of `steps` is anything decrypted, to say why.
  */
-export function announceAfterPreview(
-  cluster: Promise<{ readonly unannounced?: PlanFacts }>,
+export function announceDuringPreview(
+  cluster: Promise<{ readonly unannounced?: Unannounced }>,
   component: pulumi.Resource,
-  steps: Iterable<{ readonly stdout: pulumi.Output<string> }>,
+  steps: readonly { readonly stdout: pulumi.Output<string> }[],
 ): void {
-  const announce = async ({ unannounced: facts }: Awaited<typeof cluster>) => {
-    if (!facts) return;
-    const results = await Promise.all([...steps].map(({ stdout }) => settle(stdout)));
-    if (results.some(({ known }) => !known)) return announcePlan(facts, component);
+  const announce = async ({ facts, hasEdits }: Unannounced) => {
+    const results = await Promise.all((hasEdits ? steps.slice(0, 1) : steps).map(({ stdout }) => settle(stdout)));
+    if (hasEdits || results.some(({ known }) => !known))
+      return announcePlan(facts, component, { besideEngine: hasEdits });
     const { stack, file } = facts;
     await pulumi.log.info(formatPlan({ stack, file, nodes: [], releases: [], settings: [] }), component);
   };
   void cluster.then(
-    (known) => orStopProgram(announce(known)),
+    ({ unannounced }) => {
+      if (!unannounced) return;
+      const announced = orStopProgram(announce(unannounced));
+      beforeDeletes(() => announced);
+    },
     () => {},
   );
 }

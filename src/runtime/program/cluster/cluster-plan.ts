@@ -19,9 +19,9 @@ import { notePendingNodes } from "../../steps/cluster/stopped-rollout";
 import type { SecretsBundle } from "../../talos/pki/secrets-bundle";
 import { openState } from "../open-state";
 import { guardedState, orStopProgram, qualifiedStack } from "../program";
-import { beforeDeletes, isMocked, settle } from "../sdk-internals";
+import { isMocked, settle } from "../sdk-internals";
 import { announcePlan } from "./announce";
-import type { PlanFacts } from "./announce";
+import type { Unannounced } from "./announce";
 import type { ExtrasPlan } from "./extras-plan";
 import { failPreflight, hasReleasesOrAirgap } from "./release-resources";
 import type { SpecInputs } from "./spec-inputs";
@@ -37,8 +37,8 @@ export interface ClusterPlan {
   readonly lastSent: ReadonlyMap<string, NodeRequest>;
   readonly extras?: ExtrasPlan;
   readonly ownResets: readonly string[];
-  /** In a preview that has found nothing to print so far. */
-  readonly unannounced?: PlanFacts;
+  /** In a preview whose plan can wait for the engine. */
+  readonly unannounced?: Unannounced;
 }
 
 /** Prints the plan. Rejects for any problem of the spec, its patches or the edit, and no node is reached before it. */
@@ -73,13 +73,8 @@ export async function planCluster(
   const { stack } = plan;
   const { file, unknown } = inputs;
   const facts = { stack, file, spec, nodes, releases: extras?.releases ?? [], unknown, bundle, resources, entries };
-  if (pulumi.runtime.isDryRun() && !hasMoreThanApplies(resources, entries, spec, nodes)) {
-    if (pending.length === 0) return { ...plan, unannounced: facts };
-    // A preview sends nothing, so the engine compares the nodes while their configs are rendered and checked.
-    const announced = orStopProgram(announcePlan(facts, component));
-    beforeDeletes(() => announced);
-    return plan;
-  }
+  if (pulumi.runtime.isDryRun() && !hasMoreThanApplies(resources, entries, spec, nodes))
+    return { ...plan, unannounced: { facts, hasEdits: pending.length > 0 } };
   await announcePlan(facts, component);
   if (bundle && !pulumi.runtime.isDryRun()) {
     rememberSchematics(spec);

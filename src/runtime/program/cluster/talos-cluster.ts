@@ -6,7 +6,7 @@ import { talosconfigText } from "../../talos/pki/credentials";
 import { declareCluster } from "../declarations";
 import { asRunError, guardedState } from "../program";
 import { valueOf } from "../sdk-internals";
-import { announceAfterPreview } from "./announce";
+import { announceDuringPreview } from "./announce";
 import { ClusterResources } from "./cluster-resources";
 import type { ClusterSpec } from "./cluster-spec";
 import { encryptedFilesOpen, ReleaseResources } from "./release-resources";
@@ -38,7 +38,7 @@ export class TalosCluster extends pulumi.ComponentResource {
     const credentials = graph.addCredentials(bootstrap);
     const deployed = releases.addReleases(bootstrap);
     declareCluster({ bundle: graph.bundle, plan: graph.plan, nodes, bootstrap, releases: deployed });
-    announceAfterPreview(graph.plan, this, [...nodes.values(), ...deployed.values()]);
+    announceDuringPreview(graph.plan, this, [...nodes.values(), ...deployed.values()]);
 
     const endpoints = graph.derive(graph.routeOutputs("controlplane"), (plan) => dialledEndpoints(plan.nodes));
     this.talosconfig = pulumi

@@ -68,7 +68,13 @@ export class Talosctl {
   constructor(
     readonly binary: TalosctlBinary,
     readonly masker = new Masker(),
+    private readonly isInBackground = false,
   ) {}
+
+  /** The same, for work that should take only the processor time that is left over. */
+  inBackground(): Talosctl {
+    return new Talosctl(this.binary, this.masker, true);
+  }
 
   /** The operator's talosctl, checked against the project's pin. */
   static async open(project = process.cwd(), masker = new Masker()): Promise<Talosctl> {
@@ -98,6 +104,7 @@ export class Talosctl {
       cwd,
       timeoutMs,
       env: environmentForTools(),
+      inBackground: this.isInBackground,
     });
     const timeout = result.timedOut ? `\nno answer within ${formatDuration(timeoutMs)}` : "";
     const stderr = this.masker.mask(withholdQuotedConfig(result.stderr)) + timeout;
