@@ -54,6 +54,8 @@ async function measure(nodes: number, withPreviews: boolean) {
     const state = statSync(workspace.path("backend/.pulumi/stacks/lab/dev.json")).size / MB;
     if (!withPreviews) return { up, memory, state };
 
+    // A real cluster does not run on the operator's cores.
+    sim.stopClock();
     // The same compiler settings and packages, so that the ratio is the runtime's own cost.
     const empty = await programProject(workspace, "empty", 'import "@pulumi/pulumi";\n');
     const bare = await programProject(workspace, "bare", bareProgram(nodes));

@@ -130,9 +130,14 @@ export class Simulator {
     await this.kubernetes!.settle();
   }
 
+  /** The nodes still listen and keep their journal, but nothing happens by itself, and they take no processor time. */
+  stopClock(): void {
+    clearInterval(this.clock);
+  }
+
   async stop(): Promise<void> {
     this.stopped = true;
-    clearInterval(this.clock);
+    this.stopClock();
     this.endpoints.close();
     for (const node of this.nodes) node.powerOff();
     await Promise.all(this.etcdClusters.map(({ kubernetes }) => kubernetes.backend.stop()));
