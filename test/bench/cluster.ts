@@ -113,9 +113,9 @@ export async function benchCluster() {
   const large = await measureLargeManifest();
   return [
     row("No-change preview, 5 nodes, against an empty program", five.preview, five.emptyPreview, 1.2),
-    row("Its floor: as many resources with none of our code", five.barePreview, five.emptyPreview, FLOOR),
+    row("As many resources with none of our code", five.barePreview, five.emptyPreview, FLOOR),
     row("No-change preview, 100 nodes, against an empty program", hundred.preview, hundred.emptyPreview, 1.9),
-    row("Its floor: as many resources with none of our code", hundred.barePreview, hundred.emptyPreview, FLOOR),
+    row("As many resources with none of our code", hundred.barePreview, hundred.emptyPreview, FLOOR),
     row("Preview of one shared patch, 100 nodes, against no change", hundred.patchPreview, hundred.preview, 2),
     row("First up, 100 nodes against 10", hundred.up, ten.up, 10),
     row("State, 100 nodes against 10", hundred.state, ten.state, 10, "MB"),

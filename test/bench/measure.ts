@@ -22,7 +22,7 @@ export async function sideBySide(tasks: (() => unknown)[], rounds = 5): Promise<
   return times.map((all) => all.slice(1).sort((a, b) => a - b)[Math.floor(rounds / 2)]);
 }
 
-/** The limit of a row that shows what no tuning of ours can beat. */
+/** The limit of a row that only shows what the same job costs without our code. */
 export const FLOOR = Infinity;
 
 export function row(name: string, measured: number, baseline: number, limit: number, unit = "s"): Row {

@@ -6,12 +6,11 @@ import { succeeds } from "../support/run";
 import { type BenchMachine, eventually } from "./bench";
 import { kubernetesVersions } from "./build/kubernetes";
 import { VIP } from "./host/site";
+import { document } from "./operator";
 import { scenario } from "./scenario";
 
 /** Longer than the election of a leader, and shorter than any reboot under emulation. */
 const ELECTION_SECONDS = 20;
-
-const document = (kind: string, more: object) => ({ apiVersion: "v1alpha1", kind, ...more });
 
 /** What lets three emulated control planes share two cores: fewer timers, fewer logs and no scheduler. */
 const LIGHTER = [

@@ -26,11 +26,12 @@ class BenchWorkspace extends Workspace {
   }
 }
 
+export const document = (kind: string, more: object) => ({ apiVersion: "v1alpha1", kind, ...more });
+
 /** What a config needs on the bench: its registry, and no pod whose image it lacks. */
 export function benchPatches(contract: string) {
   const mirror = `http://${HOST}:${REGISTRY_PORT}`;
   const etcd = { extraArgs: { "listen-metrics-urls": `http://0.0.0.0:${ETCD_HEALTH_PORT}` } };
-  const document = (kind: string, more: object) => ({ apiVersion: "v1alpha1", kind, ...more });
   if (contract !== "v1.14") {
     return {
       all: [{ machine: { registries: { mirrors: { "*": { endpoints: [mirror], skipFallback: true } } } } }],

@@ -50,7 +50,7 @@ export interface Unannounced {
 }
 
 /**
- * For a preview in which no node comes or goes. It sends nothing, so edits are planned while the engine is busy with the
+ * For a preview that removes and upgrades nothing. It sends nothing, so edits are planned while the engine is busy with the
  * nodes. Timeouts and Helm values are stored encrypted, so without edits the engine is left to compare them: only if
  * it would run one of `steps` is anything decrypted, to say why.
  */
