@@ -47,6 +47,7 @@ it("stores less than a large manifest for its node, and still knows what the nod
 it("previews no change where an earlier runtime stored that request uncompressed", async () => {
   await editState("cluster-node-cp-1", ({ inputs, outputs }) => {
     inputs.stdin = outputs.stdin = wrapSecret(stableJson(decodeRequest(unwrapSecrets(inputs.stdin))));
+    outputs.stdout = JSON.stringify({ ...JSON.parse(outputs.stdout), packing: undefined });
   });
   expect(statSync(workspace.path("backend/.pulumi/stacks/lab/dev.json")).size).toBeGreaterThan(2 * MANIFEST_BYTES);
   expect(await project.preview()).toEqual([]);

@@ -1,6 +1,7 @@
 import { gzipSync } from "node:zlib";
 import { beforeAll, expect, it } from "vitest";
 import YAML from "yaml";
+import { packRequest } from "../../src/runtime/formats/packed-request";
 import { sharedSecrets } from "../simulator";
 import { findLeaks, secretsIn } from "./leaks";
 
@@ -27,6 +28,7 @@ it("finds a planted secret in each form that it can take", () => {
     hex: decoded(bundle.cluster.secret).toString("hex"),
     "one line of an EC key": `+   ${pemLines("etcd")[1]}`,
     "one line of an RSA key": `+   ${pemLines("k8sserviceaccount")[30]}`,
+    "a packed request, quoted": JSON.stringify(packRequest(text, "dev")),
     gzipped: gzipSync(text),
     "gzipped and encoded": `userData: ${base64(gzipSync(text))}`,
   };

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import path from "node:path";
-import { constants, gunzipSync } from "node:zlib";
+import { brotliDecompressSync, constants, gunzipSync } from "node:zlib";
 import YAML from "yaml";
 
 /** Where to search: text or bytes, by a name that a finding can report. */
@@ -48,7 +48,7 @@ function formsOf(secret: string): Buffer[] {
   return [...[...texts].map((text) => Buffer.from(text)), ...raw, ...encoded];
 }
 
-/** The data, and whatever is gzipped inside it, as bytes or as base64. */
+/** The data, and whatever is gzipped inside it, as bytes or as base64, or is a packed request. */
 function unpacked(data: Buffer): Buffer[] {
   const streams = [...data.toString("latin1").matchAll(/H4sI[A-Za-z0-9+/]+/g)].map(([text]) =>
     Buffer.from(text, "base64"),
@@ -62,7 +62,10 @@ function unpacked(data: Buffer): Buffer[] {
       return [];
     }
   };
-  return [data, ...streams.flatMap(inflate)];
+  const requests = [...data.toString("latin1").matchAll(/brotli\\*"\s*:\s*\\*"([A-Za-z0-9+/]+)/g)].map(([, text]) =>
+    brotliDecompressSync(Buffer.from(text, "base64"), { finishFlush: constants.BROTLI_OPERATION_FLUSH }),
+  );
+  return [data, ...streams.flatMap(inflate), ...requests];
 }
 
 /** The names of the haystacks that hold any form of any secret, or one line of a PEM key. */

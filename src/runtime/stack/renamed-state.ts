@@ -1,7 +1,8 @@
 import { LAUNCHER } from "../formats/request";
 import { isRecord, stableJson, tryParseJson } from "../support/json";
-import { isSecretEnvelope, resourcesOf, unwrapSecrets, wrapSecret } from "../tools/pulumi/state";
+import { isSecretEnvelope, resourcesOf, wrapSecret } from "../tools/pulumi/state";
 import type { StackState, StateResource } from "../tools/pulumi/state";
+import { withEditedRequest } from "./edited-request";
 
 const ROOT_TYPE = "pulumi:pulumi:Stack";
 const RESOURCE_REFERENCE = "5cf8f73096256a8f31e491e813e4eb8e";
@@ -33,18 +34,16 @@ export function renamedState(state: StackState, fullName: string): StackState {
     const isReference = isRecord(value) && Object.values(value).includes(RESOURCE_REFERENCE);
     return isReference ? { ...value, urn: inUrns(value.urn) } : mapItems(value, inReferences);
   };
-  const inRequest = (values: unknown): unknown => {
-    const request = isRecord(values) && tryParseJson(String(unwrapSecrets(values.stdin)));
-    if (!isRecord(values) || !isRecord(request) || (request.stack ?? fullName) === fullName) return values;
-    const stdin = stableJson({ ...request, stack: fullName });
-    return { ...values, stdin: isSecretEnvelope(values.stdin) ? wrapSecret(stdin) : stdin };
+  const inRequest = (encoded: string) => {
+    const request = tryParseJson(encoded);
+    const isMoved = isRecord(request) && (request.stack ?? fullName) !== fullName;
+    return isMoved ? stableJson({ ...request, stack: fullName }) : encoded;
   };
   const moved = (resource: StateResource) =>
-    Object.entries(resource).map(([field, value]) => {
-      if (URN_FIELDS.includes(field)) return [field, inUrns(value)];
-      const hasRequest = isOwnCommand(resource) && (field === "inputs" || field === "outputs");
-      return [field, inReferences(hasRequest ? inRequest(value) : value)];
-    });
+    Object.entries(isOwnCommand(resource) ? withEditedRequest(resource, inRequest) : resource).map(([field, value]) => [
+      field,
+      URN_FIELDS.includes(field) ? inUrns(value) : inReferences(value),
+    ]);
   const renamed = resources.map((resource) => Object.fromEntries(moved(resource)) as StateResource);
   return { ...state, deployment: { ...state.deployment, resources: renamed } };
 }

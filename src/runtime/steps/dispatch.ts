@@ -1,4 +1,4 @@
-import { decodeRequest } from "../formats/packed-request";
+import { decodeRequest, packingOf } from "../formats/packed-request";
 import type { Request, Verb } from "../formats/request";
 import { FORMAT_VERSION, newerFormat } from "../formats/version";
 import { describeSoFar } from "../operations/rollout-report";
@@ -55,7 +55,8 @@ export async function dispatch(verb: string, stdin: string, previous: string | u
       openSession({ stack, clusterId, inCommand: true }, masker),
     ]);
     session = opened;
-    return await handler({ ...request, stack } as never, { ...session, verb: verb as Verb, previous, roster });
+    const context = { ...session, verb: verb as Verb, previous, roster, packing: packingOf(stdin) };
+    return await handler({ ...request, stack } as never, context);
   } catch (error) {
     const logs = session ? `${describeSoFar(session.log.report?.read() ?? [])}\nLogs: ${session.log.directory}` : "";
     throw new TalosStackError(masker.mask(messageOf(error)) + logs, { cause: maskedCause(error, masker.mask) });

@@ -6,6 +6,8 @@ export interface CommandContext extends Session {
   readonly verb: Verb;
   /** The Command's last stdout, where it asked for it with `addPreviousOutputInEnv`. */
   readonly previous?: string;
+  /** See `packingOf`. */
+  readonly packing?: string;
   /** For a delete during an update: what the running program wants. */
   readonly roster?: Roster;
 }

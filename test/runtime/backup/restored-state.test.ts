@@ -1,6 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { requireOwnBackup } from "../../../src/runtime/features/backup/ownership";
 import type { Backup } from "../../../src/runtime/formats/backup-file";
+import { packRequest } from "../../../src/runtime/formats/packed-request";
 import { encodeRequest, LAUNCHER } from "../../../src/runtime/formats/request";
 import { renamedState } from "../../../src/runtime/stack/renamed-state";
 import { hasLostSecrets } from "../../../src/runtime/tools/pulumi/null-secrets";
@@ -27,6 +28,7 @@ describe("a state under another name", () => {
       { urn: root, type: "pulumi:pulumi:Stack", outputs: { reference, hidden: wrapSecret([reference]) } },
       { urn: provider, type: "pulumi:providers:command", id: "1" },
       command("a::b", { interpreter: LAUNCHER, stdin: wrapSecret(request) }),
+      command("packed", { interpreter: LAUNCHER, stdin: wrapSecret(packRequest(request, name)) }),
       command("plain", { interpreter: LAUNCHER, stdin: request }),
       command("without", { interpreter: LAUNCHER }),
       command("users", { stdin: '{"stack":"acme/lab/dev"}', create: "urn:pulumi:dev::lab::text" }),

@@ -1,5 +1,6 @@
 // What a stack's state becomes at the end of a rotation. All entries here are decrypted.
 import { parse } from "yaml";
+import { withEditedRequest } from "../../stack/edited-request";
 import type { StackCluster } from "../../stack/stack-cluster";
 import { fromBase64 } from "../../talos/pki/certificate";
 import type { SecretsBundle } from "../../talos/pki/secrets-bundle";
@@ -25,9 +26,10 @@ export function rotatedState(
   const stored = unwrapSecrets(credentials.outputs?.output) as StoredCredentials;
   const { clusterName, endpoint } = stored;
   const [before, after] = [keysOf(old, stored), keysOf(bundle, issueCredentials(bundle, clusterName, endpoint))];
+  const rotated = (json: string) => before.reduce((text, key, index) => replaceKey(text, key, after[index]!), json);
   return swapped.map((entry) => {
     if (entry.parent !== component.urn && entry.type !== "pulumi:pulumi:Stack") return entry;
-    const text = before.reduce((json, key, index) => replaceKey(json, key, after[index]!), JSON.stringify(entry));
+    const text = rotated(JSON.stringify(withEditedRequest(entry, rotated)));
     const replacementTrigger = renewalTrigger(bundle, clusterName, endpoint, undefined);
     return { ...(JSON.parse(text) as StateResource), ...(entry.urn === credentials.urn && { replacementTrigger }) };
   });

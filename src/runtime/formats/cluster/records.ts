@@ -30,6 +30,8 @@ export interface NodeRecord extends ClusterRecord, NodeRoute {
   readonly maintenanceAddress?: string;
   /** The nonce of the entry that this machine had at its former address. */
   readonly movedFrom?: string;
+  /** See `packingOf`. Absent for a request that is plain, or that an earlier release packed. */
+  readonly packing?: string;
 }
 
 /** A node that has been skipped since it entered the spec. Its machine is no part of the cluster. */

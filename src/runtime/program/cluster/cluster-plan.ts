@@ -3,7 +3,6 @@ import { isRecordOf } from "../../formats/cluster/records";
 import type { NodeRecord } from "../../formats/cluster/records";
 import type { NodeRequest } from "../../formats/cluster/request-types";
 import { nodeDigest } from "../../formats/cluster/requests";
-import { isLargeRequest, packRequest } from "../../formats/packed-request";
 import type { NodePlan } from "../../spec/node-plan";
 import { rememberSchematics } from "../../spec/remembered-images";
 import type { Spec } from "../../spec/schema";
@@ -18,7 +17,7 @@ import { departuresOf, movesOf, ownResetsOf } from "../../stack/plan/machines";
 import { notePendingNodes } from "../../steps/cluster/stopped-rollout";
 import type { SecretsBundle } from "../../talos/pki/secrets-bundle";
 import { openState } from "../open-state";
-import { guardedState, orStopProgram, qualifiedStack } from "../program";
+import { guardedState, qualifiedStack } from "../program";
 import { isMocked, settle } from "../sdk-internals";
 import { announcePlan } from "./announce";
 import type { Unannounced } from "./announce";
@@ -90,7 +89,7 @@ export async function planCluster(
 async function lastSentToSkipped({ nodes }: ClusterEntries, spec: Spec): Promise<Map<string, NodeRequest>> {
   const skipped = nodes.filter(({ resource, record }) => !resource.delete && spec.nodes[record.name]?.skip);
   if (skipped.length === 0) return new Map();
-  const state = await (await import("../open-state.js")).openState();
+  const state = await openState();
   return new Map(skipped.map(({ resource, record }) => [record.name, requestOf<NodeRequest>(state, resource)]));
 }
 
@@ -113,12 +112,4 @@ export function replacementTriggerOf({ live }: ClusterPlan, { name, address, mac
   const stored = entry?.resource.replacementTrigger;
   if (!entry || typeof stored !== "string" || stored.replace(/\t+$/, "") !== wanted) return wanted;
   return isRecordOf(entry.record, { address, machine }) ? stored : `${stored}\t`;
-}
-
-/** Only a large request costs a look at what the stack has stored. */
-export async function nodeStdin({ stack, live }: ClusterPlan, name: string, encoded: string): Promise<string> {
-  if (!isLargeRequest(encoded)) return encoded;
-  const entry = live.get(name);
-  const stored = entry && (await orStopProgram(openState())).get(entry.resource.urn)?.stdin;
-  return packRequest(encoded, stack, stored);
 }

@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { Command } from "@pulumi/command/local/command";
 import * as pulumi from "@pulumi/pulumi";
 import { NODE_CONTEXT_VARIABLE } from "../../formats/cluster/request-types";
@@ -27,8 +28,9 @@ import { requireContract } from "../../tools/talosctl/binary";
 import { watchForOwedUpgrade, watchForStagedConfig } from "../ending";
 import { orStopProgram, programTalosctl, qualifiedStack, storedValue } from "../program";
 import { isMocked, withoutSourcePositions } from "../sdk-internals";
-import { attemptOf, nodeStdin, planCluster, replacementTriggerOf } from "./cluster-plan";
+import { attemptOf, planCluster, replacementTriggerOf } from "./cluster-plan";
 import type { ClusterPlan } from "./cluster-plan";
+import { nodeStdin } from "./node-stdin";
 import type { SpecInputs } from "./spec-inputs";
 
 type Waits = readonly pulumi.Output<unknown>[];
@@ -43,6 +45,8 @@ export class ClusterResources {
   private readonly batches: string[][];
   /** What every config is made from. */
   private readonly shared: Waits;
+  /** Requests are made one to a turn of the event loop, so that the engine starts on the first node meanwhile. */
+  private lastTurn = Promise.resolve();
 
   constructor(
     private readonly name: string,
@@ -178,9 +182,10 @@ export class ClusterResources {
     const planned = (plan: ClusterPlan) => plan.nodes.find((node) => node.name === name)!;
     const stdin = allOf([this.bundle, configs, ...waits]).apply(async ([bundle, rendered]) => {
       const plan = await this.plan;
+      await (this.lastTurn = this.lastTurn.then(() => setImmediate()));
       const facts = { ...plan, bundle: bundle as SecretsBundle };
       const request = nodeRequest(facts, planned(plan), (rendered as StoredConfigs)[role], attemptOf(plan, name));
-      return nodeStdin(plan, name, encodeRequest(request));
+      return nodeStdin(plan, request);
     });
     const identity = inputs.outputsAt(["nodes", name, "address"], ["nodes", name, "machine"]);
     const command = new Command(

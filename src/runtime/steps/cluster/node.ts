@@ -52,6 +52,7 @@ export const handleNode: Handler<NodeRequest> = async (request, context) => {
     resets: request.onRemove === "reset" || undefined,
     maintenanceAddress,
     movedFrom: previous?.movedFrom ?? spec?.moves?.find(({ name }) => name === route.name)?.nonce,
+    packing: context.packing,
   };
   return JSON.stringify(record);
 };
