@@ -54,7 +54,11 @@ describe.runIf(hasTools("pulumi"))("a migrated stack whose certificates have exp
 
   it("updates a patch in place, on nodes that reset on removal", async () => {
     editProgram(project, ['zone = "a"', 'zone = "b"']);
-    const journal = await changesOf(() => project.up());
+    const journal = await changesOf(async () => {
+      const { output } = await project.up("--target", "**::cp-1-talos-*");
+      expect(output).toMatch(/Still owed:\n +cp-2, cp-3, w-1, w-2: its change, which a full pulumi up does\n/);
+      await project.up();
+    });
     expect(journal.changes().sort()).toEqual(simulator.nodes.map(({ name }) => `apply ${name}`));
     expect(simulator.nodes.map((node) => node.config!.machine.nodeLabels.zone)).toEqual(Array(5).fill("b"));
   });

@@ -14,7 +14,7 @@ describe("the ending of an up", () => {
   beforeAll(async () => {
     sim = await startSimulator({ controlPlanes: 1, workers: 2 });
     workspace = new Workspace();
-    project = await clusterProject(workspace, sim, { rollout: { reboot: "stage" } });
+    project = await clusterProject(workspace, sim, { protect: false, rollout: { reboot: "stage" } });
   });
   afterAll(async () => {
     await workspace?.remove();
@@ -75,5 +75,22 @@ describe("the ending of an up", () => {
     expect(targeted).toMatch(/Still owed:\n +lab: the upgrade to kubernetesVersion v1.34.4/);
     expect(targeted).not.toContain("staged");
     expect(workspace.leaks(secretsOf(sim))).toEqual([]);
+  });
+
+  it("names the changes, installs and removals that --target leaves out, and none of them in a destroy", async () => {
+    const { address } = await sim.addNode("w-3");
+    let removed;
+    project.editSpec((spec) => {
+      spec.kubernetesVersion = "v1.34.3";
+      spec.nodes["w-3"] = { role: "worker", address };
+      removed = spec.nodes["w-1"];
+      delete spec.nodes["w-1"];
+    });
+    const targeted = diagnosticsOf(await project.up("--target", "**-secrets"));
+    expect(targeted).toMatch(/Still owed:\n +cp-1, w-3: its change, which a full .*\n +w-1: its removal, which a full/);
+
+    project.editSpec(({ nodes }) => (nodes["w-1"] = removed));
+    const { output } = await succeeds(project.tryDestroy("--run-program"));
+    expect(output).not.toContain("Still owed");
   });
 });

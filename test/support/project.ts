@@ -69,9 +69,12 @@ export class Project {
     return this.startUp(...flags).done;
   }
 
-  /** Throws unless it succeeds. */
-  up(...flags: string[]): Promise<RunResult> {
-    return succeeds(this.tryUp(...flags));
+  /** Throws unless it succeeds, or if a full up says that it left something out. */
+  async up(...flags: string[]): Promise<RunResult> {
+    const result = await succeeds(this.tryUp(...flags));
+    const isFull = !flags.some((flag) => /^--(target|exclude)/.test(flag));
+    if (isFull && result.output.includes("which a full pulumi up does")) throw new Error(result.output);
+    return result;
   }
 
   tryDestroy(...flags: string[]): Promise<RunResult> {

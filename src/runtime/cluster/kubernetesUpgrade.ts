@@ -3,6 +3,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { upgradeOrder } from "../program/compat/declaration-order";
 import { requireRelease, upgradeCommand } from "../program/compat/upgrades";
 import { Wiring } from "../program/compat/wiring";
+import { watchForLeftOut } from "../program/owed";
 import { kubernetesUpgradeObstacle } from "../talos/upgrade-paths";
 import type * as inputs from "../types/input";
 
@@ -42,6 +43,7 @@ export class KubernetesUpgrade extends local.Command {
     const { given, inputs, options } = upgradeCommand(wiring, args, plan);
     super(wiring.nameOf("kubernetes"), inputs, options);
     upgradeOrder.add(this, name, given);
+    watchForLeftOut(name, this, () => inputs.stdin);
     wiring.finish(this, "kubernetes_upgrade", { kubernetesVersion: target.release, node: given.node });
   }
 }

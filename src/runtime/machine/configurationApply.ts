@@ -10,7 +10,7 @@ import { guardedTalosctl } from "../program/compat/functions";
 import { migratedPlan } from "../program/compat/migrated-plan";
 import { nodeOutputs, refuseLookup, Wiring } from "../program/compat/wiring";
 import { declareApply } from "../program/declarations";
-import { watchForStagedConfig } from "../program/ending";
+import { watchForLeftOut, watchForStagedConfig } from "../program/owed";
 import { patchedConfig } from "../spec/node-config";
 import { sha256 } from "../support/json";
 import type * as inputs from "../types/input";
@@ -107,6 +107,12 @@ export class ConfigurationApply extends local.Command {
     wiring.add(reset);
     migratedPlan().declareApply(name);
     declareApply({ name, node: given.node, clientConfiguration: given.clientConfiguration, reset, apply: this });
+    // Not `stdin`, which follows the stored arguments when their Stash is left out too.
+    watchForLeftOut(name, this, () =>
+      wiring.derive(pulumi.output(values) as typeof stored, async (known) =>
+        encodeRequest(applyRequest(await owner, known)),
+      ),
+    );
     watchForStagedConfig(this);
 
     // Outputs keep the comments that stored configs leave out.

@@ -1,27 +1,18 @@
 // The last screen of an up. Pulumi shows a Command's stderr only in passing, but it keeps what the program logs.
 import { writeSync } from "node:fs";
-import type { Command } from "@pulumi/command/local/command";
 import * as pulumi from "@pulumi/pulumi";
 import { refuseUpDuringRepair } from "../features/repair/lock";
-import { parseClusterRecord } from "../formats/cluster/records";
-import type { NodeRecord, UpgradeRecord } from "../formats/cluster/records";
-import { parseMachineRecord } from "../formats/compat/records";
 import { outcomeLines } from "../operations/rollout-report";
-import type { Spec } from "../spec/schema";
-import { messageOf } from "../support/errors";
 import { workDirectory } from "../support/project";
 import { groupedLines, RunReport } from "../support/run-report";
 import type { ReportEntry } from "../support/run-report";
 import type { Talosctl } from "../tools/talosctl/talosctl";
-import { afterLastStep, isMocked, perRun, valueOf, whenEngineIsGone } from "./sdk-internals";
+import { stillOwed } from "./owed";
+import { afterLastStep, isMocked, whenEngineIsGone } from "./sdk-internals";
 
 const RELAY_EVERY_MS = 200;
 
-/** What the program itself has learnt from the records of its Commands, which need not run in this up. */
-const noted = perRun(() => ({ owed: [] as ReportEntry[], stagedRequests: [] as string[] }));
-
 class Ending {
-  private readonly noted = noted();
   private readonly report = new RunReport(workDirectory(pulumi.getStack()));
   private readonly relayed = new Set<string>();
   private readonly timer: NodeJS.Timeout;
@@ -68,19 +59,8 @@ class Ending {
     for (const warning of this.newWarnings(entries)) await pulumi.log.warn(warning);
     const done = describeDone(entries);
     if (done) await pulumi.log.info(done);
-    const owed = [...this.noted.owed, ...(await this.stillStaged())];
+    const owed = await stillOwed(entries, this.openTalosctl);
     if (owed.length > 0) await pulumi.log.warn(["Still owed:", ...groupedLines(owed, "; ")].join("\n"));
-  }
-
-  /** A record cannot tell whether the node has rebooted since, so these nodes alone are asked. */
-  private async stillStaged(): Promise<ReportEntry[]> {
-    if (this.noted.stagedRequests.length === 0) return [];
-    try {
-      const { stagedAmong } = await import("../features/inspect/staged.js");
-      return await stagedAmong(await this.openTalosctl(), this.noted.stagedRequests, pulumi.getStack());
-    } catch (error) {
-      return [{ kind: "owed", subject: "staged configs", text: `they could not be checked: ${messageOf(error)}` }];
-    }
   }
 
   /** The program failed, or some resource did. */
@@ -109,33 +89,4 @@ function describeDone(entries: readonly ReportEntry[]): string | undefined {
 /** Starts to listen to this run's steps, before the first of them. A preview runs none. */
 export function openEnding(openTalosctl: () => Promise<Talosctl>): void {
   if (!pulumi.runtime.isDryRun() && !isMocked()) new Ending(openTalosctl);
-}
-
-/** `--target` and `--exclude` can leave the upgrade's Command out of an up that succeeds. */
-export function watchForOwedUpgrade(
-  spec: Pick<Spec, "name" | "talosVersion" | "kubernetesVersion">,
-  stdout: pulumi.Output<string>,
-): void {
-  if (pulumi.runtime.isDryRun()) return;
-  const watch = async () => {
-    const record = parseClusterRecord<UpgradeRecord>(await valueOf(stdout));
-    const due = (["talosVersion", "kubernetesVersion"] as const).filter((key) => record && record[key] !== spec[key]);
-    if (due.length === 0) return;
-    const text = `the upgrade to ${due.map((key) => `${key} ${spec[key]}`).join(" and ")}, which a full pulumi up does`;
-    noted().owed.push({ kind: "owed", subject: spec.name, text });
-  };
-  watch().catch(() => undefined);
-}
-
-/** For the Command that applies a node's config, in either API. Its own `stdin` is the stored one when `--target` leaves it out. */
-export function watchForStagedConfig({ stdin, stdout }: Pick<Command, "stdin" | "stdout">): void {
-  if (pulumi.runtime.isDryRun()) return;
-  const watch = async () => {
-    const record = await valueOf(stdout);
-    const isStaged = parseClusterRecord<NodeRecord>(record)?.staged ?? parseMachineRecord(record)?.mode === "staged";
-    const request = isStaged && !parseClusterRecord<NodeRecord>(record)?.skipped ? await valueOf(stdin) : undefined;
-    if (request) noted().stagedRequests.push(request);
-  };
-  // A Command that fails is Pulumi's to report.
-  watch().catch(() => undefined);
 }

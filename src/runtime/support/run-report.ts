@@ -6,8 +6,11 @@ import { tryParseJson } from "./json";
 import { isRunning } from "./private-files";
 
 export interface ReportEntry {
-  /** `checked`: a step about the subject ended, whether or not it had anything to do. */
-  readonly kind: "did" | "failed" | "checked" | "owed" | "warning";
+  /**
+   * `checked`: a step about the subject ended, whether or not it had anything to do.
+   * `destroyed`: the subject goes with its whole cluster.
+   */
+  readonly kind: "did" | "failed" | "checked" | "destroyed" | "owed" | "warning";
   readonly subject: string;
   readonly text: string;
 }

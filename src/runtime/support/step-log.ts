@@ -96,12 +96,18 @@ export class StepLog {
     this.tell("did", subject, outcome);
   }
 
+  /** Tells the program of `destroy --run-program` that its run is no up. */
+  destroying(subject: string): void {
+    this.tell("destroyed", subject, "");
+  }
+
   output(node: string, text: string): void {
     this.append(`${node.replace(/[^\w.-]/g, "_")}.log`, `${new Date().toISOString()} ${this.mask(text)}\n`);
   }
 
   private tell(kind: ReportEntry["kind"], subject: string, text: string): void {
-    const entry = { kind, subject: this.mask(subject), text: this.mask(text) };
+    // The program looks a checked subject up by its name, and never prints it.
+    const entry = { kind, subject: kind === "checked" ? subject : this.mask(subject), text: this.mask(text) };
     this.entries.push(entry);
     this.report?.add(entry);
   }

@@ -7,6 +7,7 @@ import { ProblemsError } from "../../support/errors";
 import { diskLabel } from "../../talos/disks";
 import { DAY_MS } from "../../talos/pki/certificate";
 import { issueTalosAdmin } from "../../talos/pki/credentials";
+import { watchForRemovals } from "../owed";
 import { orStopProgram, programTalosctl } from "../program";
 import { beforeDeletes, settle } from "../sdk-internals";
 
@@ -27,7 +28,9 @@ export async function announcePlan(
   if (plan) await pulumi.log.info(formatPlan(plan), component);
   for (const warning of warnings) await pulumi.log.warn(warning, component);
   if (problems.length > 0) throw new ProblemsError(problems);
-  if (plan && !pulumi.runtime.isDryRun()) await requireDisks(facts, plan);
+  if (!plan || pulumi.runtime.isDryRun()) return;
+  watchForRemovals(plan);
+  await requireDisks(facts, plan);
 }
 
 /** For the nodes that the plan installs by the traits of a disk, and not by a path or a patch's own selector. */

@@ -25,7 +25,7 @@ import type { SecretsBundle, StoredSecrets } from "../../talos/pki/secrets-bundl
 import { offeredCredentials, renewalTrigger } from "../../talos/pki/stored-credentials";
 import type { StoredCredentials } from "../../talos/pki/stored-credentials";
 import { requireContract } from "../../tools/talosctl/binary";
-import { watchForOwedUpgrade, watchForStagedConfig } from "../ending";
+import { watchForLeftOut, watchForOwedUpgrade, watchForStagedConfig } from "../owed";
 import { orStopProgram, programTalosctl, qualifiedStack, storedValue } from "../program";
 import { isMocked, withoutSourcePositions } from "../sdk-internals";
 import { attemptOf, planCluster, replacementTriggerOf } from "./cluster-plan";
@@ -198,6 +198,7 @@ export class ClusterResources {
         replacementTrigger: this.derive(identity, (plan) => replacementTriggerOf(plan, planned(plan))),
       },
     );
+    watchForLeftOut(name, command, () => stdin);
     watchForStagedConfig(command);
     return command;
   }

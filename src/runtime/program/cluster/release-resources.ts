@@ -11,6 +11,7 @@ import { requireValuesOpen, sealedValuesOf } from "../../spec/releases/sealed-va
 import type { Spec } from "../../spec/schema";
 import { unlockPatches } from "../../spec/unlock";
 import { sha256 } from "../../support/json";
+import { watchForLeftOut } from "../owed";
 import { guardedState, orStopProgram } from "../program";
 import { isMocked } from "../sdk-internals";
 import type { ClusterPlan } from "./cluster-plan";
@@ -80,7 +81,7 @@ export class ReleaseResources {
         bundle: facts.spec.airgap?.bundle,
       });
       const paths = [["releases", String(index)], ["probes"]];
-      earlier.push(this.add(`release-${id}`, COMMAND_SHAPES.release, paths, request, [...earlier]));
+      earlier.push(this.add(`release-${id}`, COMMAND_SHAPES.release, paths, request, [...earlier], id));
     }
     const releases = new Map(this.ids.map((id, index) => [id, earlier[index + 1]!]));
     if (releases.size === 0 || this.inputs.shape.probes.length === 0) return releases;
@@ -100,10 +101,13 @@ export class ReleaseResources {
     paths: string[][],
     request: (facts: ClusterFacts & ClusterPlan) => Request,
     dependsOn: Command[],
+    release?: string,
   ): Command {
     const stdin = this.graph.request(this.inputs.outputsAt(["endpoint"], ["vip"], ...paths), request);
     const options = { parent: this.parent, protect: false, dependsOn };
-    return new Command(`${this.name}-${suffix}`, { ...commandInputs(shape), stdin }, options);
+    const command = new Command(`${this.name}-${suffix}`, { ...commandInputs(shape), stdin }, options);
+    if (release) watchForLeftOut(release, command, () => stdin);
+    return command;
   }
 }
 

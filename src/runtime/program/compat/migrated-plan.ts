@@ -9,6 +9,7 @@ import type { Move, NodeAction } from "../../stack/plan/plan";
 import { ProblemsError } from "../../support/errors";
 import { projectDirectory } from "../../support/project";
 import { loadSettings } from "../../talos/settings";
+import { watchForRemovals } from "../owed";
 import { guardedState, qualifiedStack } from "../program";
 import { beforeDeletes, isMocked, perRun } from "../sdk-internals";
 import { guardedTalosctl } from "./functions";
@@ -88,6 +89,7 @@ class MigratedPlan {
   private async print(): Promise<void> {
     const nodes = this.unprinted.splice(0);
     if (nodes.length === 0 || isMocked()) return;
+    watchForRemovals({ nodes, releases: [] });
     const { formatPlan } = await import("../../stack/plan/text.js");
     await pulumi.log.info(formatPlan({ stack: qualifiedStack(), nodes, releases: [], settings: [] }));
   }

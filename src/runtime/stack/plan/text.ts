@@ -30,7 +30,8 @@ export function formatPlan({ stack, file, nodes, releases, settings, soak }: Pla
     return [...wrap(subject, WIDTH - 2, "").map((line) => `  ${line}`), ...text.map((line) => beside("", line))];
   });
   const heading = `Plan for ${shortStackName(stack)}${file ? `, from ${file}` : ""}`;
-  return [heading, ...(body.length > 0 ? body : ["  no node changes"])].join("\n");
+  // `destroy --run-program` prints it too, and the program cannot tell that from a preview.
+  return [heading, ...(body.length > 0 ? body : ["  no node changes in an up"])].join("\n");
 }
 
 function describeNode(node: NodeAction): string[] {

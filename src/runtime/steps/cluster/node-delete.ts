@@ -31,6 +31,7 @@ export function deleteNodeEntry(
     const decision = decideNodeDelete(record, await factsBefore(request, roster, node.label), roster);
     const reset = request.onRemove === "reset";
     if (decision.action === "refuse") throw refusal(decision.reason);
+    if (decision.action === "destroy") log.destroying(request.route.name);
     if (decision.action === "destroy" && reset && request.route.skipped)
       return log.warn(`${node.label} is skipped, so it was not reset. It still holds the cluster's keys.`);
     if (decision.action === "destroy") return reset ? resetForDestroy(access.cluster([]), node) : undefined;

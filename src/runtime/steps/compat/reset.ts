@@ -15,6 +15,7 @@ export const handleReset: Handler<ResetRequest> = (request, context) =>
       const { label } = access.node;
       const decision = decideReset(request, await factsBefore(request, roster, label), roster);
       if (decision.action === "refuse") throw new TalosStackError(`${label} was not reset: ${decision.reason}.`);
+      if (decision.action === "destroy") log.destroying(request.name);
       if (decision.action === "leave")
         log[decision.surprising ? "warn" : "progress"](`${label} is not reset: ${decision.reason}`);
       else await removeMachine(access, request, { ...decision, isDestroy: decision.action === "destroy" });

@@ -1,0 +1,96 @@
+// What an up that succeeds leaves undone. The engine does not tell a program of `--target` or `--exclude`.
+import type { Command } from "@pulumi/command/local/command";
+import * as pulumi from "@pulumi/pulumi";
+import { parseClusterRecord } from "../formats/cluster/records";
+import type { NodeRecord, UpgradeRecord } from "../formats/cluster/records";
+import { parseMachineRecord } from "../formats/compat/records";
+import type { Spec } from "../spec/schema";
+import type { Plan } from "../stack/plan/plan";
+import { messageOf } from "../support/errors";
+import type { ReportEntry } from "../support/run-report";
+import type { Talosctl } from "../tools/talosctl/talosctl";
+import { perRun, valueOf } from "./sdk-internals";
+
+const BY_A_FULL_UP = "which a full pulumi up does";
+
+/** What the program itself has learnt from its plan and its Commands, which need not run in this up. */
+const noted = perRun(() => ({ owed: [] as ReportEntry[], stagedRequests: [] as string[], removals: [] as string[] }));
+
+const owing = (subject: string, text: string): ReportEntry => ({ kind: "owed", subject, text });
+
+function duringUp(watch: () => Promise<void>): void {
+  // A Command that fails is Pulumi's to report.
+  if (!pulumi.runtime.isDryRun()) watch().catch(() => undefined);
+}
+
+export function watchForOwedUpgrade(
+  spec: Pick<Spec, "name" | "talosVersion" | "kubernetesVersion">,
+  stdout: pulumi.Output<string>,
+): void {
+  duringUp(async () => {
+    const record = parseClusterRecord<UpgradeRecord>(await valueOf(stdout));
+    const due = (["talosVersion", "kubernetesVersion"] as const).filter((key) => record && record[key] !== spec[key]);
+    const versions = due.map((key) => `${key} ${spec[key]}`).join(" and ");
+    if (versions) noted().owed.push(owing(spec.name, `the upgrade to ${versions}, ${BY_A_FULL_UP}`));
+  });
+}
+
+/** A Command that is left out has no record, or gives back its stored `stdin` in place of the `wanted` one. */
+export function watchForLeftOut(
+  subject: string,
+  { stdin, stdout }: Pick<Command, "stdin" | "stdout">,
+  wanted: () => pulumi.Output<string>,
+): void {
+  duringUp(async () => {
+    const [record, stored, request] = await Promise.all([valueOf(stdout), valueOf(stdin), valueOf(wanted())]);
+    if (record === undefined || stored !== request) noted().owed.push(owing(subject, `its change, ${BY_A_FULL_UP}`));
+  });
+}
+
+/** For the Command that applies a node's config, in either API. */
+export function watchForStagedConfig({ stdin, stdout }: Pick<Command, "stdin" | "stdout">): void {
+  duringUp(async () => {
+    const record = await valueOf(stdout);
+    const isStaged = parseClusterRecord<NodeRecord>(record)?.staged ?? parseMachineRecord(record)?.mode === "staged";
+    const request = isStaged && !parseClusterRecord<NodeRecord>(record)?.skipped ? await valueOf(stdin) : undefined;
+    if (request) noted().stagedRequests.push(request);
+  });
+}
+
+/** A delete has no outputs, so it shows only by its step in the run's report. */
+export function watchForRemovals({ nodes, releases }: Pick<Plan, "nodes" | "releases">): void {
+  const leaving = [...nodes.filter(({ remove }) => remove), ...releases.filter(({ action }) => action === "uninstall")];
+  noted().removals.push(...leaving.map(({ name }) => name));
+}
+
+/** `entries` are the report of the whole run. */
+export async function stillOwed(
+  entries: readonly ReportEntry[],
+  openTalosctl: () => Promise<Talosctl>,
+): Promise<ReportEntry[]> {
+  const { owed, removals, stagedRequests } = noted();
+  const staged = await stillStaged(stagedRequests, openTalosctl);
+  // A destroy leaves every change out, and none of them is wanted any more.
+  const destroyed = subjectsOf(entries, ["destroyed"]);
+  if (destroyed.length > 0) return staged.filter(({ subject }) => !destroyed.includes(subject));
+  const handled = subjectsOf(entries, ["checked", "failed"]);
+  // The plan names a replaced machine by its address too.
+  const left = removals.filter((name) => !handled.some((subject) => `${name} at `.startsWith(`${subject} at `)));
+  const unremoved = left.map((name) => owing(name, `its removal, ${BY_A_FULL_UP}`));
+  return [...owed, ...unremoved, ...staged];
+}
+
+function subjectsOf(entries: readonly ReportEntry[], kinds: readonly ReportEntry["kind"][]): string[] {
+  return entries.filter(({ kind }) => kinds.includes(kind)).map(({ subject }) => subject);
+}
+
+/** A record cannot tell whether the node has rebooted since, so these nodes alone are asked. */
+async function stillStaged(requests: string[], openTalosctl: () => Promise<Talosctl>): Promise<ReportEntry[]> {
+  if (requests.length === 0) return [];
+  try {
+    const { stagedAmong } = await import("../features/inspect/staged.js");
+    return await stagedAmong(await openTalosctl(), requests, pulumi.getStack());
+  } catch (error) {
+    return [owing("staged configs", `they could not be checked: ${messageOf(error)}`)];
+  }
+}
