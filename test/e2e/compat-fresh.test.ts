@@ -81,7 +81,7 @@ describe.runIf(hasTools("pulumi"))("a new cluster on the compatible API", () => 
   it("resets neither a retained node nor one that is deleted with its machine", async () => {
     editProgram(project, [/\/\/ workers[\s\S]*\/\/ end/, ""]);
     const journal = simulator.journal.fromNow();
-    await project.up();
+    expect((await project.up()).output).toContain("ERASES its data, unless vm is deleted too");
     expect(journal.changes()).toEqual([]);
   });
 

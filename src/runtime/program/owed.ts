@@ -57,10 +57,10 @@ export function watchForStagedConfig({ stdin, stdout }: Pick<Command, "stdin" | 
   });
 }
 
-/** A delete has no outputs, so it shows only by its step in the run's report. */
+/** A delete has no outputs, so it shows only by its step in the run's report. With `deletedWith` none need run. */
 export function watchForRemovals({ nodes, releases }: Pick<Plan, "nodes" | "releases">): void {
   const leaving = [...nodes.filter(({ remove }) => remove), ...releases.filter(({ action }) => action === "uninstall")];
-  noted().removals.push(...leaving.map(({ name }) => name));
+  noted().removals.push(...leaving.filter(({ deletedWith }) => !deletedWith).map(({ name }) => name));
 }
 
 /** `entries` are the report of the whole run. */

@@ -157,6 +157,34 @@ it("lists Helm releases, without their values", async () => {
   ]);
 });
 
+it.each([
+  [{ retainOnDelete: true }, ["apps/a | Helm release leaves the spec, and keeps running"]],
+  [
+    { deletedWith: "urn:pulumi:prod::lab::cloud:index:Network::lan" },
+    [
+      "w-2 | remove: drains it and ERASES its data, unless lan is deleted too",
+      "apps/a | uninstall Helm release, unless lan is deleted too",
+    ],
+  ],
+])("follows the option %j, with which Pulumi skips a delete", async (option, expected) => {
+  const release = {
+    name: "a",
+    namespace: "apps",
+    chart: "oci://registry.test/a",
+    version: "1.0.0",
+    onRemove: "uninstall",
+  };
+  const { lines } = await planOf(
+    (spec) => Object.assign(spec, { onRemove: "reset", releases: [release] }),
+    (spec) => {
+      delete spec.nodes["w-2"];
+      delete spec.releases;
+    },
+    { tamper: (state) => state.map((entry) => ({ ...entry, ...option })) },
+  );
+  expect(lines).toEqual(expected);
+});
+
 it("runs talosctl no more often for 100 nodes than for 4, and fits their names in 116 columns", async () => {
   const withWorkers = (count) => (spec) => {
     for (let index = 1; index < count; index++)

@@ -15,7 +15,7 @@ import { applyOf, compareConfigs, installDiskOf, renderConfig } from "./config-e
 import type { ConfigSource } from "./config-edit";
 import { checkEdits } from "./edit-checks";
 import { requestOf } from "./input";
-import { nodeAction } from "./plan";
+import { leavingOf, nodeAction } from "./plan";
 import type { Findings, NodeAction, OpenState } from "./plan";
 
 export interface ApplyContext {
@@ -77,6 +77,7 @@ export function planResets(
     if (declared.names.has(name) || declared.machines.has(machine)) return [];
     const resets = entry.inputs?.delete !== undefined && entry.retainOnDelete !== true;
     const notes = ["leaves the program, and the machine stays as it is"];
-    return nodeAction(name, resets ? { remove: true, drain: declared.names.size > 0, wipe: true } : { notes });
+    const reset = { remove: true, drain: declared.names.size > 0, wipe: true, ...leavingOf(entry) };
+    return nodeAction(name, resets ? reset : { notes });
   });
 }

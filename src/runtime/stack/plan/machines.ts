@@ -6,8 +6,10 @@ import type { NodePlan } from "../../spec/node-plan";
 import type { Spec } from "../../spec/schema";
 import { canonicalHost } from "../../support/hosts";
 import type { ClusterEntries, Entry } from "../cluster-entries";
+import { leavingOf } from "./plan";
+import type { Leaving } from "./plan";
 
-export interface Departure {
+export interface Departure extends Leaving {
   readonly record: NodeRecord;
   /** Its name has passed to another machine, so it is never reset. */
   readonly replaced: boolean;
@@ -72,7 +74,7 @@ export function departuresOf(entries: ClusterEntries, nodes: readonly NodePlan[]
     );
     if (isStillUsed || resource.retainOnDelete === true || (successor && hasUnknownMachine(successor))) return [];
     const replaced = resource.delete === true || successor !== undefined;
-    return { record, replaced, wipe: record.resets === true && !replaced };
+    return { record, replaced, wipe: record.resets === true && !replaced, ...leavingOf(resource) };
   });
 }
 

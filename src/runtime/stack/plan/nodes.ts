@@ -137,10 +137,11 @@ function changedSettings({ spec, stack, bundle }: PlanInput, last: NodeRequest, 
   return pairs.filter(([, was, is]) => stableJson(was ?? null) !== stableJson(is ?? null)).map(([key]) => key);
 }
 
-export function planDeparture({ nodes }: PlanInput, { record, replaced, wipe }: Departure): NodeAction {
+export function planDeparture({ nodes }: PlanInput, { record, replaced, ...effects }: Departure): NodeAction {
   // A successor with its hostname takes the Node over, with the pods.
   const drain = !nodes.some(({ name, hostname = name }) => hostname === record.hostname);
-  return nodeAction(replaced ? `${record.name} at ${record.address}` : record.name, { remove: true, drain, wipe });
+  const name = replaced ? `${record.name} at ${record.address}` : record.name;
+  return nodeAction(name, { remove: true, drain, ...effects });
 }
 
 export function doesAnything({ install, talos, kubernetes, apply, move, skipped, remove, notes }: NodeAction): boolean {

@@ -1,6 +1,8 @@
 // What an up will do, as data. `talos-stack plan --json` prints it, so fields may be added and never renamed.
 import type { Problem } from "../../support/errors";
 import type { Effect } from "../../talos/change-classes";
+import { nameOfUrn } from "../../tools/pulumi/state";
+import type { StateResource } from "../../tools/pulumi/state";
 
 export interface Plan {
   readonly stack: string;
@@ -29,7 +31,12 @@ export interface PlannedChange {
   readonly network?: boolean;
 }
 
-export interface NodeAction {
+export interface Leaving {
+  /** The name of the resource in `deletedWith`. A program cannot tell whether the up deletes that too. */
+  readonly deletedWith?: string;
+}
+
+export interface NodeAction extends Leaving {
   readonly name: string;
   /** The disk that an install erases. */
   readonly install?: { readonly disk: string; readonly maintenanceAddress?: string };
@@ -51,7 +58,7 @@ export interface NodeAction {
   readonly notes: readonly string[];
 }
 
-export interface ReleaseAction {
+export interface ReleaseAction extends Leaving {
   /** As `NAMESPACE/NAME`. */
   readonly name: string;
   /** `keep` leaves the spec and goes on running. */
@@ -69,6 +76,10 @@ export interface Findings {
 
 export function nodeAction(name: string, what: Partial<NodeAction> = {}): NodeAction {
   return { name, changes: [], drain: false, reboot: false, remove: false, wipe: false, notes: [], ...what };
+}
+
+export function leavingOf({ deletedWith }: StateResource): Leaving {
+  return deletedWith ? { deletedWith: nameOfUrn(deletedWith) } : {};
 }
 
 /** The outputs of the state's entries by URN, decrypted. It lacks those that wait for their delete. */

@@ -5,15 +5,14 @@ import { stableJson } from "../../support/json";
 import { releaseEntries } from "./due";
 import { isUnknownAt, requestOf } from "./input";
 import type { PlanInput } from "./input";
+import { leavingOf } from "./plan";
 import type { ReleaseAction } from "./plan";
 
 /** Each changed key either upgrades a release, or is among the `settings` that Helm never sees. */
 export function planReleases(input: PlanInput): { releases: ReleaseAction[]; settings: string[] } {
+  const entries = releaseEntries(input.resources, input.entries);
   const stored = new Map(
-    [...releaseEntries(input.resources, input.entries)].map(([id, entry]) => [
-      id,
-      requestOf<ReleaseRequest>(input.state, entry).release,
-    ]),
+    [...entries].map(([id, entry]) => [id, requestOf<ReleaseRequest>(input.state, entry).release]),
   );
   const releases: ReleaseAction[] = [];
   const settings: string[] = [];
@@ -37,7 +36,9 @@ export function planReleases(input: PlanInput): { releases: ReleaseAction[]; set
     settings.push(...differing(storedKeys).map((key) => `${key} of ${name}`));
   }
   for (const [name, { onRemove }] of stored) {
-    releases.push({ name, action: onRemove === "keep" ? "keep" : "uninstall", changes: [] });
+    const entry = entries.get(name)!;
+    if (onRemove === "keep" || entry.retainOnDelete === true) releases.push({ name, action: "keep", changes: [] });
+    else releases.push({ name, action: "uninstall", changes: [], ...leavingOf(entry) });
   }
   return { releases, settings };
 }

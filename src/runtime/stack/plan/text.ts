@@ -1,5 +1,5 @@
 import { shortStackName } from "../../support/project";
-import type { Move, NodeAction, Plan, PlannedChange, ReleaseAction } from "./plan";
+import type { Leaving, Move, NodeAction, Plan, PlannedChange, ReleaseAction } from "./plan";
 
 /** Pulumi indents its diagnostics by four more. */
 const WIDTH = 116;
@@ -46,7 +46,7 @@ function describeNode(node: NodeAction): string[] {
     ...(kubernetes ? [`upgrade Kubernetes ${describeMove(kubernetes)}`] : []),
     ...(move ? [`move from ${describeMove(move)}: the same machine, which keeps its data`] : []),
     ...describeChanges(node, reboots),
-    ...(remove ? [`remove: ${drain ? "drains it and " : ""}${data}`] : []),
+    ...(remove ? [`remove: ${drain ? "drains it and " : ""}${data}${unlessDeletedWith(node)}`] : []),
     ...notes,
   ];
 }
@@ -78,15 +78,18 @@ function listPaths(paths: readonly string[]): string {
   return paths.slice(0, MOST_PATHS).join(", ") + more;
 }
 
-function describeRelease({ action, version, changes }: ReleaseAction): string {
+function describeRelease(release: ReleaseAction): string {
+  const { action, version, changes } = release;
   if (action === "keep") return "Helm release leaves the spec, and keeps running";
   const details = [
     version && (version.from === undefined ? version.to : describeMove(version)),
     changes.length > 0 && `changes ${changes.join(", ")}`,
   ];
   const text = details.filter(Boolean).join("; ");
-  return `${action} Helm release${text && `: ${text}`}`;
+  return `${action} Helm release${text && `: ${text}`}${unlessDeletedWith(release)}`;
 }
+
+const unlessDeletedWith = ({ deletedWith }: Leaving) => (deletedWith ? `, unless ${deletedWith} is deleted too` : "");
 
 const describeMove = ({ from, to }: Move) => (from === undefined ? `to ${to}` : `${from} to ${to}`);
 

@@ -14,6 +14,8 @@ export interface StateResource {
   protect?: boolean;
   /** The old half of a replacement, waiting for its delete. */
   delete?: boolean;
+  /** Pulumi does not run this entry's delete when it deletes that resource too. */
+  deletedWith?: string;
   inputs?: Record<string, unknown>;
   outputs?: Record<string, unknown>;
   dependencies?: string[];
