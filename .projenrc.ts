@@ -97,7 +97,7 @@ const project = new typescript.TypeScriptProject({
 });
 
 project.package.addVersion("0.2.0");
-project.package.addField("files", ["lib", "!lib/.tsbuildinfo", "templates", "docs"]);
+project.package.addField("files", ["lib", "!lib/.tsbuildinfo", "templates", "docs", "CHANGELOG.md"]);
 
 // Plain commands, so that they take arguments and work in a clone that npm prepares from a git URL.
 const compile = "tsc && tsx scripts/bundle-generator.ts";
@@ -106,12 +106,14 @@ const scripts = {
   // Runs before prepare, so that a tarball never holds the output of a source that has moved.
   prepack: "rm -rf lib",
   prepare: `${compile} && node lib/project/record-build.js`,
-  test: `${compile} && vitest run --project unit`,
-  "test:e2e": `${compile} && vitest run --project e2e`,
-  "test:real": `${compile} && vitest run --project real --reporter verbose`,
+  // The suites that need a build make it themselves, when a source has changed.
+  test: "vitest run --project fast --project slow",
+  "test:fast": "vitest run --project fast",
+  "test:e2e": "vitest run --project e2e",
+  "test:real": "vitest run --project real --reporter verbose",
   lint: "eslint . && prettier --check .",
   format: "prettier --write .",
-  docs: `${compile} && vitest run --project unit test/docs/reference.test.ts --update`,
+  docs: "vitest run test/docs/reference.test.ts --update",
   demo: `${compile} && tsx test/demo/main.ts`,
   bench: `${compile} && tsx test/bench/main.ts`,
 };

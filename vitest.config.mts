@@ -1,8 +1,11 @@
 import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
+import { fastFiles } from "./test/toolchain/fast-files.mts";
 
 const notTests = ["**/fixtures/**", "**/expected/**"];
+const fast = fastFiles(import.meta.dirname);
+const build = "test/toolchain/build.ts";
 
 /** These take minutes. Started late, one would run on alone while the other workers idle. */
 const slowFiles =
@@ -18,6 +21,10 @@ class SlowFirst extends BaseSequencer {
 /** The tests start thousands of short-lived programs, which run faster when they collect garbage less often. */
 const env = { GOGC: "400", NODE_OPTIONS: `${process.env.NODE_OPTIONS ?? ""} --max-semi-space-size=64`.trim() };
 
+function refuseBuild(file: string): undefined {
+  if (file.startsWith(`${import.meta.dirname}/lib/`)) throw new Error(`A fast test may not load ${file}.`);
+}
+
 export default defineConfig({
   test: {
     // Tests spend much of their time waiting for simulated nodes, so one more worker than cores keeps them busy.
@@ -25,12 +32,17 @@ export default defineConfig({
     sequence: { sequencer: SlowFirst },
     projects: [
       {
+        // Vite would load a compiled module by itself, unseen by the guard.
+        plugins: [{ name: "no-build", enforce: "pre", load: refuseBuild }],
+        test: { name: "fast", env, include: fast, setupFiles: "test/toolchain/fast-guard.ts", testTimeout: 60_000 },
+      },
+      {
         test: {
-          name: "unit",
+          name: "slow",
           env,
           include: ["test/**/*.test.ts"],
-          exclude: ["test/e2e/**", "test/real/**", ...notTests],
-          globalSetup: "test/toolchain/setup-unit.ts",
+          exclude: ["test/e2e/**", "test/real/**", ...notTests, ...fast],
+          globalSetup: [build, "test/toolchain/setup-slow.ts"],
           testTimeout: 120_000,
           hookTimeout: 120_000,
         },
@@ -41,7 +53,7 @@ export default defineConfig({
           env,
           include: ["test/e2e/**/*.test.ts"],
           exclude: notTests,
-          globalSetup: "test/toolchain/setup-e2e.ts",
+          globalSetup: [build, "test/toolchain/setup-e2e.ts"],
           testTimeout: 900_000,
           hookTimeout: 900_000,
         },
@@ -51,7 +63,7 @@ export default defineConfig({
           name: "real",
           env,
           include: ["test/real/*.test.ts"],
-          globalSetup: "test/real/setup.ts",
+          globalSetup: [build, "test/real/setup.ts"],
           // One scenario's machines fill two cores.
           fileParallelism: false,
           testTimeout: 2_700_000,

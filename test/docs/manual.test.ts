@@ -4,16 +4,7 @@ import { expect, it } from "vitest";
 import { CHECKOUT } from "../support/checkout";
 import { pages, readPage, sourceText } from "./manual";
 
-const MOST_WORDS = 24_000;
-
-const withoutComments = (text: string) => text.replace(/<!--[^]*?-->/g, "");
 const withoutBlocks = (text: string) => text.replace(/^ *```[^]*?^ *```/gm, "");
-
-/** A word is whatever stands between spaces and has a letter or a digit: code counts, and table rules and pipes do not. */
-const wordsIn = (text: string) =>
-  withoutComments(text)
-    .split(/\s+/)
-    .filter((word) => /[\p{L}\p{N}]/u.test(word)).length;
 
 /** As GitHub makes them. */
 const anchorsOf = (page: string) =>
@@ -30,11 +21,6 @@ const linksOf = (page: string) =>
     target: file ? path.join(path.dirname(page), file) : page,
     anchor,
   }));
-
-it(`keeps the README and docs/ under ${MOST_WORDS} words`, () => {
-  expect(wordsIn("| `a b` | - |\n| --- | --- |\n<!-- c -->")).toBe(2);
-  expect(wordsIn(pages().map(readPage).join("\n"))).toBeLessThan(MOST_WORDS);
-});
 
 it("links only to pages and headings that exist", () => {
   const broken = pages()

@@ -1,6 +1,8 @@
 import { getPriority } from "node:os";
 import { expect, it } from "vitest";
 import { Talosctl } from "../../src/runtime/tools/talosctl/talosctl";
+// It starts a program, so it is no fast test.
+import "../toolchain";
 
 it("lowers the priority of background calls, and of no others", async () => {
   const talosctl = new Talosctl({ path: process.execPath } as never);

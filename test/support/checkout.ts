@@ -2,7 +2,7 @@ import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, wr
 import path from "node:path";
 
 export const CHECKOUT = path.resolve(__dirname, "..", "..");
-/** The compiled generator. `npm test` and `npm run test:e2e` compile first. */
+/** The compiled generator. Every suite but the fast one compiles first. */
 export const GENERATOR = path.join(CHECKOUT, "lib", "cli", "bundled.js");
 
 export function writeFiles(directory: string, files: Record<string, string | Buffer>): void {
