@@ -1,7 +1,7 @@
 // An inline patch that needs the rest of its file, for an alias or a merge key, is written out as one line of JSON
 // in which numbers and booleans stand as they were typed: Talos reads 0644 as octal, and 1.10 in a label as text.
 import { randomUUID } from "node:crypto";
-import { parse, parseDocument, visit } from "yaml";
+import { parseDocument, visit } from "yaml";
 import type { Scalar } from "yaml";
 import type { KeyPath } from "../support/zod-problems";
 
@@ -34,21 +34,4 @@ export function resolveAsTyped(yaml: string): (path: KeyPath) => string {
     JSON.stringify(path.reduce(child, data)).replace(marked, (_all, typed: string, colon: string) =>
       colon ? `${typed}: ` : typed,
     );
-}
-
-/** Plain JSON, where 0644 is 644. Stacks hold such texts. */
-export function asPlainJson(resolved: string): string {
-  return JSON.stringify(parse(resolved, OPTIONS));
-}
-
-/** Whether plain JSON changes a value. Talos takes `yes` and `"yes"` alike, and a file's mode as 0o644 or 420. */
-export function isMisread(resolved: string, reader: "talos" | "helm"): boolean {
-  let found = false;
-  visit(parseDocument(resolved, OPTIONS), {
-    Scalar: (_position, node) => {
-      const isAlike = reader === "talos" && /^(0o[0-7]+|y|n|yes|no|on|off)$/i.test(node.source ?? "");
-      found ||= differsInJson(node) && !isAlike;
-    },
-  });
-  return found;
 }

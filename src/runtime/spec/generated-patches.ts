@@ -20,7 +20,7 @@ const document = (kind: string, body: object) => ({ apiVersion: "v1alpha1", kind
 const ifAny = <T extends object>(value: T) => (Object.keys(value).length > 0 ? value : undefined);
 
 /** `own` are the operator's patches for the node, which tell whether the VIP's link is a VLAN. */
-export function generatedPatches(spec: Spec, route: NodeRoute, own: readonly Patch[] = []): string[] {
+export function generatedPatches(spec: Spec, route: NodeRoute, own: readonly Patch[]): string[] {
   const node = spec.nodes[route.name]!;
   const contract = minorOf(spec.contract);
   const hostname = node.hostname === AUTO_HOSTNAME ? undefined : (node.hostname ?? route.name);

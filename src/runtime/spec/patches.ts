@@ -24,8 +24,6 @@ export interface Patch {
   readonly code?: boolean;
   /** The text is still an age file's armor, or what SOPS wrote. */
   readonly encrypted?: boolean;
-  /** Its aliases and merge keys were written out, and its text is not plain JSON: see `resolveAsTyped`. */
-  readonly resolved?: boolean;
   /** Its variables are still to be filled in. It holds the one value that the spec does not. */
   readonly template?: { readonly stack?: string };
   readonly filled?: Filled;

@@ -3,7 +3,6 @@ import type { Alias, Document, Node, Pair, Scalar, YAMLMap } from "yaml";
 import { messageOf } from "../support/errors";
 import type { Problem } from "../support/errors";
 import { MIB } from "../support/files";
-import { tryParseJson } from "../support/json";
 import type { Finding, KeyPath } from "../support/zod-problems";
 import { aliasExcess } from "./alias-limits";
 import { resolveAsTyped } from "./as-typed";
@@ -88,8 +87,7 @@ export class SpecDocument {
         this.problems.push(this.locate({ path, message, fix: "Check its anchors and aliases." }));
         return { source: this.file, text: "" };
       }
-      const resolved = JSON.stringify(tryParseJson(text)) !== text;
-      return { source: this.file, line: this.lineOf(path), text, ...(resolved && { resolved }) };
+      return { source: this.file, line: this.lineOf(path), text };
     }
     const { line, col } = this.lines.linePos(node.range[0]);
     const indent = new RegExp(`^ {0,${col - 1}}`, "gm");

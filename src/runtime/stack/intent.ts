@@ -6,9 +6,8 @@ import { liveEntries } from "../formats/compat/entries";
 import { routeOfMachine } from "../formats/compat/requests";
 import type { ApplyRequest } from "../formats/compat/requests";
 import { decodeRequest } from "../formats/packed-request";
-import { nodeAsApplied } from "../spec/former-rendering";
 import { isStandIn } from "../spec/from-code";
-import { machineSans } from "../spec/generated-patches";
+import { generatedPatches, machineSans } from "../spec/generated-patches";
 import { loadSpec, specFilesIn } from "../spec/load";
 import type { SpecLocation } from "../spec/load";
 import { patchedConfig, patchesOfNode, renderBaseConfigs, renderNodeConfig } from "../spec/node-config";
@@ -148,12 +147,7 @@ async function specIntent(
 
   const intentOf = (planned: NodePlan): NodeIntent => {
     const last = applied.get(planned.name);
-    const whole = { ...planned, patches: withCodePatches(planned.patches, last?.request.patches ?? []) };
-    const { plan } = nodeAsApplied(
-      spec,
-      whole,
-      (former) => last?.record.digest === nodeDigest({ spec, bundle }, former),
-    );
+    const plan = withPatchesFromCode(spec, planned, last?.request);
     const render = async () => {
       const base = (await (bases ??= renderBaseConfigs(talosctl, bundle, configSettingsOf(spec))))[plan.role];
       const asApplied = appliedPatches && last?.request.role === plan.role;
@@ -183,6 +177,13 @@ function atRoute(request: NodeRequest, route: NodeRoute, spec: Spec): readonly C
   const listed = machineSans(spec, request.route);
   const certSANs = machineSans(spec, route).filter((name) => !listed.includes(name));
   return [...request.patches, ...(certSANs.length > 0 ? [{ text: JSON.stringify({ machine: { certSANs } }) }] : [])];
+}
+
+/** The generated patches are made again, since a patch from code may declare the VLAN that the VIP is on. */
+export function withPatchesFromCode(spec: Spec, node: NodePlan, lastSent: Pick<NodeRequest, "patches"> | undefined): NodePlan {
+  const patches = withCodePatches(node.patches, lastSent?.patches ?? []);
+  if (patches.length === node.patches.length) return node;
+  return { ...node, patches, generated: generatedPatches(spec, node.route, patches) };
 }
 
 /** Each patch from code goes back in front of the file that followed it. */

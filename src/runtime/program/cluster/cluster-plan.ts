@@ -3,12 +3,12 @@ import { isRecordOf } from "../../formats/cluster/records";
 import type { NodeRecord } from "../../formats/cluster/records";
 import type { NodeRequest } from "../../formats/cluster/request-types";
 import { nodeDigest } from "../../formats/cluster/requests";
+import { planNodes } from "../../spec/node-plan";
 import type { NodePlan } from "../../spec/node-plan";
 import { rememberSchematics } from "../../spec/remembered-images";
 import type { Spec } from "../../spec/schema";
 import { unlockPatches } from "../../spec/unlock";
 import { requireVariables } from "../../spec/user-patches";
-import { planAsApplied } from "../../stack/as-applied";
 import { findCluster } from "../../stack/cluster-entries";
 import type { ClusterEntries, Entry } from "../../stack/cluster-entries";
 import { hasMoreThanApplies } from "../../stack/plan/due";
@@ -47,13 +47,12 @@ export async function planCluster(
   batchOf: ReadonlyMap<string, number>,
   component: pulumi.Resource,
 ): Promise<ClusterPlan> {
-  const [written, resources, { value: bundle }] = await Promise.all([
+  const [spec, resources, { value: bundle }] = await Promise.all([
     inputs.resolve().then(unlockPatches).then(requireVariables),
     guardedState(),
     settle(secrets),
   ]);
-  const { spec, nodes, warnings } = await planAsApplied(written, bundle, resources);
-  for (const warning of warnings) void pulumi.log.warn(warning);
+  const nodes = planNodes(spec);
   // The secrets are unknown only while their Stash is new, and then so is the cluster.
   const entries: ClusterEntries = bundle ? findCluster(resources, bundle.cluster.id) : { nodes: [] };
   const live = new Map(entries.nodes.flatMap((entry) => (entry.resource.delete ? [] : [[entry.record.name, entry]])));

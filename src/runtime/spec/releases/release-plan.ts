@@ -41,7 +41,6 @@ export function planRelease(release: SpecRelease, project = projectDirectory()):
       ...toPatch(value, `values[${index}] of ${name}`),
       line: undefined,
       code: undefined,
-      resolved: undefined,
     })),
   };
 }

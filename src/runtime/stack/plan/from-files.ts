@@ -5,6 +5,7 @@ import type { NodeRequest } from "../../formats/cluster/request-types";
 import { isStandIn } from "../../spec/from-code";
 import { findSpecFile, loadSpec } from "../../spec/load";
 import type { SpecLocation } from "../../spec/load";
+import { planNodes } from "../../spec/node-plan";
 import { planRelease } from "../../spec/releases/release-plan";
 import type { Spec } from "../../spec/schema";
 import { unlockPatches } from "../../spec/unlock";
@@ -13,8 +14,7 @@ import { MachineConfig } from "../../talos/machine-config";
 import { unwrapSecrets } from "../../tools/pulumi/state";
 import type { StateResource } from "../../tools/pulumi/state";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
-import { planAsApplied } from "../as-applied";
-import { withCodePatches } from "../intent";
+import { withPatchesFromCode } from "../intent";
 import { chooseCluster, clustersIn } from "../stack-cluster";
 import { planChanges } from "./cluster";
 import type { PlanResult } from "./cluster";
@@ -56,11 +56,8 @@ export async function planFromFiles(
       .filter(({ resource }) => !resource.delete)
       .map(({ resource, record }) => [record.name, requestOf<NodeRequest>(state, resource)]),
   );
-  const { spec, ...applied } = await planAsApplied(withValuesFromCode(written, sent), cluster?.bundle, resources);
-  const nodes = applied.nodes.map((node) => ({
-    ...node,
-    patches: withCodePatches(node.patches, sent.get(node.name)?.patches ?? []),
-  }));
+  const spec = withValuesFromCode(written, sent);
+  const nodes = planNodes(spec).map((node) => withPatchesFromCode(spec, node, sent.get(node.name)));
   const file = basename(findSpecFile(source));
   const result = await planChanges({
     ...{ stack, file, spec, nodes, resources, entries, state, talosctl },
@@ -69,7 +66,7 @@ export async function planFromFiles(
     unknown: [],
   });
   const shared = source.file ? [] : sharedSpecWarnings(stack, file, directory);
-  return { ...result, warnings: [...shared, ...applied.warnings, ...result.warnings] };
+  return { ...result, warnings: [...shared, ...result.warnings] };
 }
 
 function withValuesFromCode(spec: Spec, sent: ReadonlyMap<string, NodeRequest>): Spec {
