@@ -7,7 +7,7 @@ const LAYERS = "support talos tools spec formats operations stack features steps
 
 /** The paths that users import belong to the program, and what a Command starts to the steps. */
 const PUBLIC_PATHS = {
-  program: ["machine", "cluster", "client", "imagefactory", "types", "config", "provider", "entry", "index", ""],
+  program: ["machine", "cluster", "client", "imagefactory", "types", "config", "provider", "index", ""],
   steps: ["run"],
 };
 

@@ -1,4 +1,4 @@
-import { schematicAmong } from "../runtime/operations/upgrade-talos";
+import { schematicAmong } from "../runtime/tools/talosctl/machine-facts";
 import { InputError } from "../runtime/support/errors";
 import { tryParseJson } from "../runtime/support/json";
 import { listPaths, MachineConfig } from "../runtime/talos/machine-config";

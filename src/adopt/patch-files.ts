@@ -1,5 +1,6 @@
 import { stableJson } from "../runtime/support/json";
-import { isCredentialPath, Masker } from "../runtime/talos/mask";
+import { Masker } from "../runtime/talos/mask";
+import { isCredentialPath } from "../runtime/talos/credential-places";
 import type { Role } from "../runtime/talos/node";
 import { type Edit, removalPatch, settingPatch } from "./config-edits";
 

@@ -1,5 +1,6 @@
 import { defaultProvider, uuidOf } from "../migrate/state/new-entries";
-import { inNewStack, replaceState, type StackPlace } from "../runtime/features/backup/stack-backup";
+import { inNewStack, replaceState } from "../runtime/features/backup/stack-backup";
+import type { StackPlace } from "../runtime/tools/pulumi/project";
 import { bootstrapRecord, CLUSTER_TYPE, clusterKey, type UpgradeRecord } from "../runtime/formats/cluster/records";
 import { bootstrapRequest, COMMAND_SHAPES, upgradeRequest, upgradeTriggers } from "../runtime/formats/cluster/requests";
 import { commandInputs, encodeRequest } from "../runtime/formats/request";

@@ -11,7 +11,7 @@ import { ADOPT_STEPS } from "../runtime/features/remnants/remnant";
 import type { ProviderDefaults } from "../runtime/formats/compat/provider-defaults";
 import { InputError, ProblemsError } from "../runtime/support/errors";
 import type { Problem } from "../runtime/support/errors";
-import { SETTINGS_FILE } from "../runtime/talos/settings";
+import { SETTINGS_FILE } from "../runtime/talos/talosctl-pin";
 import { convertSources } from "./codemod/convert-sources";
 import { Draft } from "./draft";
 import { keepInGit } from "./keep-in-git";

@@ -5,7 +5,8 @@ import { OTHER_STACKS } from "../runtime/formats/compat/provider-defaults";
 import type { Pins, ProviderDefaults } from "../runtime/formats/compat/provider-defaults";
 import { findUp } from "../runtime/support/files";
 import { stableJson } from "../runtime/support/json";
-import { loadSettings, SETTINGS_FILE, SETTINGS_VERSION } from "../runtime/talos/settings";
+import { loadSettings } from "../runtime/talos/settings";
+import { SETTINGS_FILE, SETTINGS_VERSION } from "../runtime/talos/talosctl-pin";
 import { Draft } from "./draft";
 
 /** The pins after this run. One that is already filled in is the operator's, and stays. */

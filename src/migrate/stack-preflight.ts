@@ -1,5 +1,5 @@
 import { exportPlaintext } from "../runtime/features/backup/stack-backup";
-import type { StackPlace } from "../runtime/features/backup/stack-backup";
+import type { StackPlace } from "../runtime/tools/pulumi/project";
 import { ADOPT_STEPS } from "../runtime/features/remnants/remnant";
 import { isOldEntry, stateRemnants } from "../runtime/features/remnants/state-remnants";
 import type { ProviderDefaults } from "../runtime/formats/compat/provider-defaults";

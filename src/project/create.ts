@@ -4,7 +4,7 @@ import { checkSpecText } from "../runtime/spec/load";
 import { InputError, messageOf, TalosStackError } from "../runtime/support/errors";
 import { findUp } from "../runtime/support/files";
 import { minorOf } from "../runtime/support/versions";
-import { SETTINGS_FILE, SETTINGS_VERSION } from "../runtime/talos/settings";
+import { SETTINGS_FILE, SETTINGS_VERSION } from "../runtime/talos/talosctl-pin";
 import { NEWEST_TALOS, OLDEST_TALOSCTL } from "../runtime/talos/support-matrix";
 import { type Answers, answersToSave, mergeAnswers, resolveAnswers } from "./answers";
 import { BASE_FILE, baseOf, extendingBase } from "./base-spec";

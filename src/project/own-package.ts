@@ -28,9 +28,11 @@ export function ownFiles(folder: string, root = PACKAGE_ROOT): string[] {
   return files.filter((path) => sources.has(path.replace(/\.(js|d\.ts)$/, ".ts")));
 }
 
+export const CHANGELOG = "CHANGELOG.md";
+
 /** The README and the pages that it links to. */
 export function manualFiles(): string[] {
-  return ["README.md", ...ownFiles("docs").flatMap((path) => (path.endsWith(".md") ? `docs/${path}` : []))];
+  return ["README.md", CHANGELOG, ...ownFiles("docs").flatMap((path) => (path.endsWith(".md") ? `docs/${path}` : []))];
 }
 
 export function readOwnFile(path: string): string {

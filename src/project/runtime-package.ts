@@ -18,6 +18,12 @@ export const PROJECT_DEPENDENCIES = {
 const PEERS: Record<string, string> = { "@pulumi/command": "^1.2.1", "@pulumi/pulumi": `>=${OLDEST_PULUMI}` };
 const BIN = "cli/main.js";
 
+/** What programs import. As in the old provider, each module of these folders can be imported by itself. */
+const PUBLIC_FOLDERS = ["machine", "cluster", "client", "imagefactory", "types", "config"];
+const PUBLIC_MODULES = ["index", "provider"];
+/** What stored Commands and generated pipelines load. */
+const STARTED_MODULES = ["run", "cli/main", "spec/load"];
+
 const readRuntimeFile = (path: string) => readOwnFile(`lib/runtime/${path}`);
 
 export function isRuntimeFile({ path }: { readonly path: string }): boolean {
@@ -53,7 +59,7 @@ export function runtimeFiles(): ProjectFile[] {
  * and the internal ones need a newer compiler and stricter settings than many projects have.
  */
 function publicDeclarations(paths: ReadonlySet<string>): Set<string> {
-  const isPublic = /^(index|provider|(machine|cluster|client|imagefactory|types|config)\/\w+)\.d\.ts$/;
+  const isPublic = new RegExp(`^(${PUBLIC_MODULES.join("|")}|(${PUBLIC_FOLDERS.join("|")})/\\w+)\\.d\\.ts$`);
   const reached = new Set([...paths].filter((path) => isPublic.test(path)));
   for (const path of reached) {
     for (const [, specifier] of readRuntimeFile(path).matchAll(/"(\.\.?(?:\/[\w./-]*?)?)(?:\.js)?"/g)) {
@@ -66,7 +72,6 @@ function publicDeclarations(paths: ReadonlySet<string>): Set<string> {
 }
 
 function packageJson(sources: ReadonlyMap<string, string>) {
-  const folders = [...sources.keys()].flatMap((path) => /^(.+)\/index\.js$/.exec(path)?.[1] ?? []);
   return {
     "//": MANAGED_MARKER,
     name: RUNTIME_NAME,
@@ -75,17 +80,19 @@ function packageJson(sources: ReadonlyMap<string, string>) {
     license: OWN_MANIFEST.license,
     private: true,
     type: "commonjs",
-    main: "entry.js",
+    main: "index.js",
     types: "index.d.ts",
     bin: { [RUNTIME_NAME]: BIN },
     // ES modules add no extension and open no folder by themselves. Older resolvers find the same files without this.
-    exports: {
-      ".": { types: "./index.d.ts", default: "./entry.js" },
-      ...Object.fromEntries(folders.map((folder) => [`./${folder}`, `./${folder}/index.js`])),
-      "./package.json": "./package.json",
-      "./*.js": "./*.js",
-      "./*": "./*.js",
-    },
+    exports: Object.fromEntries([
+      [".", "./index.js"],
+      ["./package.json", "./package.json"],
+      ...PUBLIC_FOLDERS.map((folder) => [`./${folder}`, `./${folder}/index.js`]),
+      ...[...PUBLIC_FOLDERS.map((folder) => `${folder}/*`), ...PUBLIC_MODULES, ...STARTED_MODULES].flatMap((name) => [
+        [`./${name}.js`, `./${name}.js`],
+        [`./${name}`, `./${name}.js`],
+      ]),
+    ]) as Record<string, string>,
     engines: OWN_MANIFEST.engines,
     dependencies: dependenciesOf(sources),
     peerDependencies: PEERS,

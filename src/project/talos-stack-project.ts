@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { Project } from "projen";
 import { type Document, parseDocument } from "yaml";
 import { InputError, TalosStackError } from "../runtime/support/errors";
-import { SETTINGS_FILE } from "../runtime/talos/settings";
+import { SETTINGS_FILE } from "../runtime/talos/talosctl-pin";
 import { type Answers, mergeAnswers, resolveAnswers } from "./answers";
 import { BareProject } from "./bare-project";
 import { defaultName, userFiles } from "./create";

@@ -3,21 +3,22 @@ import { relative } from "node:path";
 import { InputError } from "../runtime/support/errors";
 import { findUp } from "../runtime/support/files";
 import { stableJson } from "../runtime/support/json";
-import { SETTINGS_FILE } from "../runtime/talos/settings";
+import { SETTINGS_FILE } from "../runtime/talos/talosctl-pin";
 import { type Answers, answersToSave, mergeAnswers, resolveAnswers } from "./answers";
 import { companionsOf } from "./companions";
 import { planJsonEdit, recordOf, sortedByKey } from "./json-edit";
 import { type Layout, layoutOf } from "./layout";
 import { managedFiles } from "./managed-files";
-import { type KeptFile, type ManagedPlan, planManagedFiles } from "./manifest";
-import { OWN_MANIFEST } from "./own-package";
+import { type KeptFile, type ManagedPlan, planManagedFiles, readManifest } from "./manifest";
+import { CHANGELOG, OWN_MANIFEST } from "./own-package";
 import { detectPackageManager } from "./package-managers";
 import { type Change, planWrites } from "./plan";
 import { hasCustomProjenrc, planProjen } from "./projen-setup";
-import { isRuntimeFile } from "./runtime-package";
+import { isRuntimeFile, RUNTIME_DIRECTORY } from "./runtime-package";
 import { findProject, readProject, type SavedProject } from "./saved-project";
 import { specsForNewStacks } from "./stack-specs";
 import { talosctlToPin } from "./talosctl-pin";
+import { upgradeStepsSince } from "./upgrade-steps";
 
 export interface UpdateRequest {
   readonly directory: string;
@@ -60,6 +61,7 @@ export async function planUpdate(request: UpdateRequest): Promise<UpdatePlan> {
     ...managed.changes,
   ];
   const notes = [
+    ...upgradeNotes(directory, needsProjen ? projen : managed.changes),
     ...(layout.runtimeOwner ? [`This project uses the runtime of ${layout.runtimeOwner}. Run update there too.`] : []),
     ...companions.notes,
     ...specs.map(({ path }) => `${path} is an example. Edit it before that stack's first up.`),
@@ -67,6 +69,15 @@ export async function planUpdate(request: UpdateRequest): Promise<UpdatePlan> {
   const needsInstall =
     projen.length > 0 || managed.changes.some(isRuntimeFile) || answers.packageManager !== saved.answers.packageManager;
   return { layout, answers, changes, kept: managed.kept, notes, needsInstall, needsProjen };
+}
+
+/** A project that has the changelog of this build has been shown its steps. */
+function upgradeNotes(directory: string, changes: readonly Change[]): string[] {
+  const version = readManifest(directory)?.generator;
+  const isNewRelease = changes.some(
+    ({ path }) => path === `${RUNTIME_DIRECTORY}/${CHANGELOG}` || path.endsWith(".tgz"),
+  );
+  return version && isNewRelease ? upgradeStepsSince(version) : [];
 }
 
 function refuseImpossible(saved: SavedProject, answers: Answers, request: UpdateRequest): void {

@@ -1,3 +1,9 @@
+// These two come first, so that the state is exported while the SDK and the rest load.
+/** @internal */
+import "./support/compile-cache";
+/** @internal */
+import "./program/stack-export";
+
 export type {
   AirgapSpec,
   ClusterSpec,

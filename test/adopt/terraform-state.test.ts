@@ -96,7 +96,7 @@ describe("Terraform's state", () => {
     const sim = await simulate({ talosVersion: "v1.12.6" });
     await provision(sim, { secrets });
     const journal = sim.journal.fromNow();
-    const stdin = Buffer.from(`\uFEFF${formats(sim.node("cp-1").address)[1]}\r\n`, "utf16le");
+    const stdin = Buffer.from(`\uFEFF${formats(sim.node("cp-1").address)[1]}\r\n`);
     const options = { cwd: scratchFolder(), stdin, env: { TALOS_STACK_TALOSCTL: anyTalosctl().path } };
     const result = await cli(["adopt", "lab", "--from-terraform", "-", "--dry-run"], options);
     expect(result.code, result.stderr).toBe(0);

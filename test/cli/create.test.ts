@@ -60,8 +60,8 @@ describe("a new project", () => {
       "nodes: { a: { role: controlplane, address: 192.0.2.1, patches: [extra/a.yaml] } }",
     ];
     const patch = "machine: { sysctls: { a: b } }\n";
-    const utf16 = Buffer.from(`\uFEFF${spec.join("\r\n")}`, "utf16le");
-    folder.write({ "old/edge.yml": utf16, "old/extra/a.yaml": patch, "old/patches/all/b.yaml": patch });
+    const windows = Buffer.from(`\uFEFF${spec.join("\r\n")}`);
+    folder.write({ "old/edge.yml": windows, "old/extra/a.yaml": patch, "old/patches/all/b.yaml": patch });
     expect(await cli(words("new --spec old/edge.yml --no-install --no-git"), { cwd: folder.directory })).toMatchObject({
       code: 0,
     });

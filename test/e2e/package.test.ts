@@ -28,14 +28,14 @@ const generator = (args: string[], env = {}) =>
 
 /** Runs `work` while the installed generator is a release with a changed runtime. */
 async function withChangedRuntime(work: () => Promise<unknown>) {
-  const file = path.join(installed, "lib/runtime/support/json.js");
+  const file = path.join(installed, "lib/runtime/provider.js");
   const original = readFileSync(file, "utf8");
   writeFileSync(file, `${original}\nexports.release = "next";\n`);
   await work().finally(() => writeFileSync(file, original));
 }
 
 const releaseOfRuntime = async (project: Project, env = {}) =>
-  (await succeeds(project.run("node", ["-p", 'require("talos-stack/support/json").release'], { env }))).stdout.trim();
+  (await succeeds(project.run("node", ["-p", 'require("talos-stack/provider").release'], { env }))).stdout.trim();
 
 const COUNT_SDKS = `
   for (const name of ["@pulumi/pulumi", "@pulumi/command", "talos-stack"]) require(name);

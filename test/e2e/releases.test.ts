@@ -15,7 +15,7 @@ import { referenceStack } from "../support/pulumiverse-state";
 const RELEASES = ["d5c925551d1cc24e63a20fc77d015ee00b8ed411"];
 
 const RUNTIME = "sdks/talos-stack";
-const PUBLIC_MODULE = /^(index|provider|run|(machine|cluster|client|imagefactory|types|config)\/\w+)\.js$/;
+const PUBLIC_MODULE = /^(index|provider|run|(machine|cluster|client|imagefactory|types|config)\/(?!shapes)\w+)\.js$/;
 
 /** Prints every name that each path gives, with those inside namespaces, by require and by import. */
 const LIST_EXPORTS = `

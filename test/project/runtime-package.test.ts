@@ -1,3 +1,4 @@
+import { createRequire } from "node:module";
 import path from "node:path";
 import { expect, it } from "vitest";
 import { MANAGED_MARKER } from "../../src/project/manifest";
@@ -17,10 +18,13 @@ it("loads every module with only the dependencies that it declares, by require a
   const { dependencies } = project.json("sdks/talos-stack/package.json");
   expect(Object.keys(dependencies)).not.toEqual(expect.arrayContaining([expect.stringMatching(/projen|handlebars/)]));
 
-  const subpaths = Object.keys(project.tree())
+  const modules = Object.keys(project.tree())
     .flatMap((file) => /^sdks\/(talos-stack\/.*)\.js$/.exec(file)?.[1] ?? [])
-    .filter((name) => !/\/(run|cli\/main)$/.test(name))
-    .flatMap((name) => [name, `${name}.js`, name.replace(/\/index$/, "")]);
+    .filter((name) => !/\/(run|cli\/main)$/.test(name));
+  const isPublic = /^talos-stack\/(index$|provider$|(machine|cluster|client|imagefactory|types|config)\/)/;
+  const subpaths = modules.flatMap((name) =>
+    isPublic.test(name) ? [name, `${name}.js`, name.replace(/\/index$/, "")] : `./sdks/${name}.js`,
+  );
   project.write({
     "load.mjs": `
       import { createRequire } from "node:module";
@@ -34,6 +38,15 @@ it("loads every module with only the dependencies that it declares, by require a
   expect((await succeeds(run(process.execPath, ["load.mjs"], { cwd: project.directory }))).stdout).toBe("");
   const help = await run(path.join(project.directory, "node_modules/.bin/talos-stack"), ["--help"]);
   expect(help.stdout).toContain("Usage: talos-stack");
+});
+
+it("exports what stored Commands and pipelines load, and nothing internal", async () => {
+  const project = await exampleProject();
+  linkModules(project.directory);
+  const { resolve } = createRequire(path.join(project.directory, "index.js"));
+  for (const name of ["run", "cli/main", "spec/load"]) expect(resolve(`talos-stack/${name}`)).toContain(`/${name}.js`);
+  for (const name of ["support/json", "steps/dispatch.js", "program/sdk-internals"])
+    expect(() => resolve(`talos-stack/${name}`)).toThrow('is not defined by "exports"');
 });
 
 it("is committed even where the project ignores *.js", async () => {

@@ -14,22 +14,8 @@ it.each(["index.js", "steps/dispatch.js", "cli/main.js"])("%s loads no optional 
   expect(loaded.filter((file) => OPTIONAL.test(file.replace(CHECKOUT, "")))).toEqual([]);
 });
 
-it.each([
-  ["TalosCluster, loadClusterSpec", "program/cluster/", "program/compat/"],
-  ["machine, cluster, client, imagefactory, Provider", "program/compat/", "program/cluster/"],
-])("loads only the API of %s", async (names, used, unused) => {
-  const script = `const { ${names} } = require("./lib/runtime/entry.js"); console.log(Object.keys(require.cache).join())`;
+it("starts the export of the state before it loads the SDK", async () => {
+  const script = `require("./lib/runtime/index.js"); console.log(Object.keys(require.cache).join())`;
   const { stdout } = await succeeds(run(process.execPath, ["-e", script], { cwd: CHECKOUT }));
-  expect(stdout).toContain(used);
-  expect(stdout).not.toContain(unused);
-});
-
-it("gives an ES module every export of index.ts by name", async () => {
-  const script = `import * as entry from "./lib/runtime/entry.js";
-    import index from "./lib/runtime/index.js";
-    console.log(JSON.stringify(Object.keys(index).map((name) => [name, entry[name] === index[name]])))`;
-  const { stdout } = await succeeds(run(process.execPath, ["--input-type=module", "-e", script], { cwd: CHECKOUT }));
-  const exported = JSON.parse(stdout);
-  expect(exported).toContainEqual(["machine", true]);
-  expect(exported.filter(([, isSame]) => !isSame)).toEqual([]);
+  expect(stdout.split("@pulumi/pulumi/")[0]).toContain("program/stack-export.js");
 });

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { planRestore, restoreStack } from "../../runtime/features/backup/restore";
 import type { RestorePlan } from "../../runtime/features/backup/restore";
 import { exportPlaintext } from "../../runtime/features/backup/stack-backup";
-import type { StackPlace } from "../../runtime/features/backup/stack-backup";
+import type { StackPlace } from "../../runtime/tools/pulumi/project";
 import { isOldEntry } from "../../runtime/features/remnants/state-remnants";
 import { readBackup } from "../../runtime/formats/backup-file";
 import { changedEntries, entryStamps } from "../../runtime/stack/entry-stamps";

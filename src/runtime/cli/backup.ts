@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { Option } from "commander";
 import type { Command } from "commander";
 import type { BackupOptions } from "../features/backup/full-backup";
-import type { StackPlace } from "../features/backup/stack-backup";
+import type { StackPlace } from "../tools/pulumi/project";
 import { InputError, TalosStackError } from "../support/errors";
 import { projectDirectory } from "../support/project";
 import { selectedStack } from "../tools/pulumi/cli";

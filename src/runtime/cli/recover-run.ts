@@ -14,10 +14,9 @@ import { workDirectory } from "../support/project";
 import { MachineConfig } from "../talos/machine-config";
 import { readIdentities } from "../tools/age/recipient-cipher";
 import { refuseLockedStack } from "../tools/pulumi/locks";
-import { placeOf } from "./backup";
+import { placeOf, typedPath } from "./backup";
 import { confirm } from "./confirm";
 import type { RecoverOptions } from "./recover";
-import { typedPath } from "./restore";
 
 /** A killed run's lock lapses within this time. */
 const LOCK_PATIENCE_MS = 30_000;

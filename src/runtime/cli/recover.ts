@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { withIntentOptions } from "./diff";
 import type { IntentOptions } from "./diff";
 import { repeated } from "./program";
-import { identityOption } from "./restore";
+import { identityOption } from "./backup";
 
 export interface RecoverOptions extends IntentOptions {
   readonly identity?: string[];

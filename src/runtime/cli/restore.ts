@@ -7,8 +7,6 @@ import type { PlaceOptions } from "./backup";
 import { confirm } from "./confirm";
 import { stackOption } from "./stack-option";
 
-export { identityOption, typedPath };
-
 interface RestoreFlags extends PlaceOptions {
   readonly yes?: boolean;
   readonly force?: boolean;

@@ -1,7 +1,7 @@
 import { takeBackup } from "../features/backup/full-backup";
 import { requireBundle } from "../features/backup/import-secrets";
 import { backUpStack } from "../features/backup/stack-backup";
-import type { StackPlace } from "../features/backup/stack-backup";
+import type { StackPlace } from "../tools/pulumi/project";
 import { readApplied } from "../features/inspect/applied";
 import { connectTo, openCluster } from "../features/open-cluster";
 import { withRepairLock } from "../features/repair/lock";

@@ -1,10 +1,9 @@
 import type { Command } from "commander";
-import { placeOf, projectOption } from "./backup";
+import { placeOf, projectOption, typedPath } from "./backup";
 import type { PlaceOptions } from "./backup";
 import { confirm } from "./confirm";
 import { clusterOption } from "./credentials";
 import type { ClusterFlags } from "./credentials";
-import { typedPath } from "./restore";
 import { stackOption } from "./stack-option";
 
 type Options = PlaceOptions & ClusterFlags & { readonly yes?: boolean };

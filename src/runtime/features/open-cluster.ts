@@ -9,7 +9,7 @@ import { resourcesOf } from "../tools/pulumi/state";
 import type { StateResource } from "../tools/pulumi/state";
 import { Talosctl } from "../tools/talosctl/talosctl";
 import { explainKeyFailure } from "./backup/stack-backup";
-import type { StackPlace } from "./backup/stack-backup";
+import type { StackPlace } from "../tools/pulumi/project";
 
 /** The stack's entries with their secrets in plain text. */
 export async function decryptedResources({ stack, directory }: StackPlace): Promise<StateResource[]> {

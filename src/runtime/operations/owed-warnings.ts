@@ -7,7 +7,7 @@ import { listPaths } from "../talos/machine-config";
 import type { MachineConfig } from "../talos/machine-config";
 import type { NodeClient } from "../tools/talosctl/node-client";
 import type { Cluster } from "./cluster";
-import { schematicAmong } from "./upgrade-talos";
+import { schematicAmong } from "../tools/talosctl/machine-facts";
 
 /** The installer image is left to `warnAboutUpgrade`, since an upgrade has usually gone before. */
 export function warnAboutInstall(

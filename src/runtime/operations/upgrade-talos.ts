@@ -13,8 +13,6 @@ import { throughBoot } from "./reboot";
 import { checkKernelArgs, lendKernelArgs, requireUpgradeFits } from "./upgrade-fit";
 import type { KernelArgsPlan } from "./upgrade-fit";
 
-export { schematicAmong };
-
 export interface TalosTarget {
   readonly version: string;
   readonly image: string;

@@ -14,7 +14,7 @@ import type { StateResource } from "../tools/pulumi/state";
 import { Talosctl } from "../tools/talosctl/talosctl";
 import { openEnding } from "./ending";
 import { RosterWriter } from "./roster";
-import { abortUpdate, dropRpcTraces, isInlineProgram, isMocked, perRun, skipPromiseStackTraces } from "./sdk-internals";
+import { abortUpdate, dropRpcTraces, isInlineProgram, isMocked, perRun } from "./sdk-internals";
 import { stateBeforeRun } from "./stack-export";
 
 export function qualifiedStack(): string {
@@ -69,7 +69,6 @@ async function readGuardedState(): Promise<StateResource[]> {
   // Under `pulumi.runtime.setMocks` there is no engine, no stack and nothing to delete.
   if (isMocked()) return [];
   dropRpcTraces();
-  skipPromiseStackTraces();
   const [resources] = await Promise.all([readState(), requireStash()]);
   const leftovers = leftoverResources(resources);
   if (leftovers.length > 0) throw new TalosStackError(describeLeftovers(pulumi.getStack(), leftovers));

@@ -8,25 +8,6 @@ import * as dependsOn from "@pulumi/pulumi/runtime/dependsOn";
 import * as state from "@pulumi/pulumi/runtime/state";
 
 const sdkRequire = createRequire(require.resolve("@pulumi/pulumi"));
-const debuggable = sdkRequire("./runtime/debuggable") as { debuggablePromise: (...args: unknown[]) => unknown };
-const tracedPromise = debuggable.debuggablePromise;
-
-/**
- * The SDK takes a stack trace for each of its promises, and ts-node maps every one to its source, which is a large
- * part of a preview. Only PULUMI_DEBUG_PROMISE_LEAKS ever shows those traces. All others stay as they are.
- */
-export function skipPromiseStackTraces(): void {
-  if (process.env.PULUMI_DEBUG_PROMISE_LEAKS || debuggable.debuggablePromise !== tracedPromise) return;
-  Reflect.set(debuggable, "debuggablePromise", (...args: unknown[]) => {
-    const limit = Error.stackTraceLimit;
-    Error.stackTraceLimit = 0;
-    try {
-      return tracedPromise(...args);
-    } finally {
-      Error.stackTraceLimit = limit;
-    }
-  });
-}
 
 const sdkLog = sdkRequire("./log") as { debug: typeof pulumi.log.debug };
 const sdkDebug = sdkLog.debug;
@@ -38,17 +19,6 @@ const RPC_TRACE = /^(\w+ )?\w+ RPC finished|^(Registering resource|RegisterResou
  */
 export function dropRpcTraces(): void {
   sdkLog.debug = (message, ...rest) => (RPC_TRACE.test(message) ? Promise.resolve() : sdkDebug(message, ...rest));
-}
-
-/** The SDK stores a stack trace with each resource. That of a component's child would only show the runtime's own code. */
-export function withoutSourcePositions<T>(declare: () => T): T {
-  const callsites: unknown = Reflect.get(pulumi.Resource, "callsites");
-  Reflect.set(pulumi.Resource, "callsites", () => []);
-  try {
-    return declare();
-  } finally {
-    Reflect.set(pulumi.Resource, "callsites", callsites);
-  }
 }
 
 export function isMocked(): boolean {

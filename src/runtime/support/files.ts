@@ -5,7 +5,7 @@ import { codeOf, explainFullDisk, InputError, messageOf } from "./errors";
 
 export const MIB = 1024 * 1024;
 
-/** Reads a file that a person saved: UTF-8 or UTF-16, with or without a BOM, with any line ends. */
+/** Reads a file that a person saved: UTF-8, with or without a BOM, with any line ends. */
 export function readTextFile(path: string, { label = path, limit = 4 * MIB } = {}): string {
   let bytes: Buffer;
   try {
@@ -41,9 +41,8 @@ export function decodeText(bytes: Buffer, label: string): string {
 }
 
 function decode(bytes: Buffer): string | undefined {
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)] ?? "utf-8";
   try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
   } catch {
     return undefined;
   }

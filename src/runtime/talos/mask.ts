@@ -3,8 +3,6 @@ import { isRecord } from "../support/json";
 import { CREDENTIAL_NAME, holdsYaml, isCredentialPath, isInCredentialTree, valuesIn } from "./credential-places";
 import type { PlacedValue } from "./credential-places";
 
-export { isCredentialPath };
-
 export const MASK = "[secret]";
 
 /** Shorter values would garble ordinary words, and be found by guessing anyway. */

@@ -7,8 +7,6 @@ import { problemsOf } from "../support/zod-problems";
 import { TALOSCTL_PLATFORMS } from "./support-matrix";
 import { RELEASE, SETTINGS_FILE, SETTINGS_VERSION } from "./talosctl-pin";
 
-export { SETTINGS_FILE, SETTINGS_VERSION };
-
 const checksum = z
   .string()
   .trim()

@@ -25,7 +25,7 @@ describeEachTalosctl("a file of secrets", (tool) => {
     const { sim, talosctl, bundle } = await runningCluster({ talosVersion: tool.version }, { talosctl: tool });
     const printed = await talosctlOn(sim.node("cp-1"), ["get", "machineconfig", "-o", "yaml"], { talosctl: tool });
     const windows = `\ufeff${YAML.stringify(bundle).replaceAll("\n", "\r\n")}`;
-    for (const content of [windows, Buffer.from(windows, "utf16le"), printed.stdout]) {
+    for (const content of [windows, printed.stdout]) {
       expect((await readClusterKeys(talosctl, saved(content))).bundle).toEqual(bundle);
     }
   });

@@ -35,8 +35,6 @@ it("adds a node to a flow mapping, and keeps the comments and the spelling of ve
   expect(YAML.parse(text).nodes).toEqual({ a: { role: "a" }, "w-1": NODE });
 });
 
-it.each(["utf8", "utf16le"] as const)("writes %s with a BOM and CRLF back as such", (encoding) => {
-  expect(encodedLike(Buffer.from("\uFEFFa\r\n", encoding), "a\nb\n")).toEqual(
-    Buffer.from("\uFEFFa\r\nb\r\n", encoding),
-  );
+it("writes a file with a BOM and CRLF back as such", () => {
+  expect(encodedLike(Buffer.from("\uFEFFa\r\n"), "a\nb\n")).toEqual(Buffer.from("\uFEFFa\r\nb\r\n"));
 });

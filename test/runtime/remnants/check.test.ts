@@ -74,7 +74,7 @@ describe("check", () => {
   it("reads a state file, also one that PowerShell saved", async () => {
     const own = entry("lab:index:Talos", "own", { custom: false });
     const text = stateOf(own, entry("lab:index:Talos$talos:machine/secrets:Secrets", "s", { parent: own.urn }));
-    const { remnants } = await checkState(Buffer.from(`\uFEFF${text}`, "utf16le"));
+    const { remnants } = await checkState(Buffer.from(`\uFEFF${text}`));
     expect(remnants.map((remnant) => [describeRemnant(remnant), remnant.needsAdopt])).toEqual([
       ["stack prod: talos:machine/secrets:Secrets s", undefined],
     ]);

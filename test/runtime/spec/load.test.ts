@@ -110,7 +110,6 @@ describe("a mistake in the spec is reported with its line and its fix", () => {
 describe("a spec reads the same", () => {
   it.each([
     ["with a BOM and CRLF", `\uFEFF${SAMPLE.replaceAll("\n", "\r\n")}`],
-    ["in UTF-16", Buffer.from(`\uFEFF${SAMPLE}`, "utf16le")],
     [
       "with or without v",
       sampleWith(["v1.12.6", "1.12.6"], ["v1.33.2", "V1.33.2"], ["contract: v1.12", "contract: 1.12"]),
@@ -122,6 +121,10 @@ describe("a spec reads the same", () => {
     ["with keys whose entries are commented out", sampleWith(top("extraSANs:\n  # - a.example"), worker("labels:"))],
     ["with anchors", sampleWith(["    role: worker", "    <<: { role: worker }"])],
   ])("%s", (_name, text) => expect(read(text).spec).toEqual(checkSpecText(SAMPLE, "sample")));
+});
+
+it("names the cause for a spec in UTF-16", () => {
+  expect(() => read(Buffer.from(`\uFEFF${SAMPLE}`, "utf16le"))).toThrow("is not UTF-8 text. Save it as UTF-8.");
 });
 
 describe("values", () => {

@@ -16,7 +16,8 @@ import { clustersIn } from "../../stack/stack-cluster";
 import type { StackCluster } from "../../stack/stack-cluster";
 import { hasCode, InputError, messageOf, TalosStackError } from "../../support/errors";
 import { sha256OfFile } from "../../support/files";
-import { loadSettings, SETTINGS_FILE } from "../../talos/settings";
+import { loadSettings } from "../../talos/settings";
+import { SETTINGS_FILE } from "../../talos/talosctl-pin";
 import { checkRecipients, writeAgeFile } from "../../tools/age/recipient-cipher";
 import { exportStack } from "../../tools/pulumi/cli";
 import { hasCiphertext } from "../../tools/pulumi/decrypt";
@@ -29,7 +30,7 @@ import { connectTo } from "../open-cluster";
 import { saveBestSnapshot } from "./best-snapshot";
 import { keyOf } from "./backup-key";
 import { exportPlaintext } from "./stack-backup";
-import type { StackPlace } from "./stack-backup";
+import type { StackPlace } from "../../tools/pulumi/project";
 
 export interface BackupOptions {
   /** Contacts no node. Without the stack's key it still saves the state, whose secrets then stay encrypted. */

@@ -20,7 +20,7 @@ import { differingSecrets, withOneEncryptionKey } from "../../tools/talosctl/sec
 import type { ClusterKeys } from "../../tools/talosctl/secrets-file";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
 import { backUpStack, replaceState } from "./stack-backup";
-import type { StackPlace } from "./stack-backup";
+import type { StackPlace } from "../../tools/pulumi/project";
 
 export interface CheckedSecrets {
   readonly bundle: SecretsBundle;

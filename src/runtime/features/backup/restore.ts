@@ -17,7 +17,7 @@ import type { StackState } from "../../tools/pulumi/state";
 import { decryptBackup } from "./backup-key";
 import { requireOwnBackup } from "./ownership";
 import { backUpStack, inNewStack, replaceState } from "./stack-backup";
-import type { StackPlace } from "./stack-backup";
+import type { StackPlace } from "../../tools/pulumi/project";
 
 export interface RestoreOptions {
   readonly force?: boolean;

@@ -11,8 +11,6 @@ import type { StackPlace } from "../../tools/pulumi/project";
 import { stackConfigFile } from "../../tools/pulumi/stack-config";
 import type { StackState } from "../../tools/pulumi/state";
 
-export type { StackPlace };
-
 /** Needs no passphrase, since the secrets stay encrypted. */
 export async function backUpStack(place: StackPlace, reason = "manual"): Promise<Backup> {
   const { directory } = place;

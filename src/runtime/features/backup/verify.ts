@@ -16,7 +16,7 @@ import { decryptBackup, keyOf } from "./backup-key";
 import { partFile } from "./find-snapshot";
 import { nameInBackup } from "./ownership";
 import { exportPlaintext } from "./stack-backup";
-import type { StackPlace } from "./stack-backup";
+import type { StackPlace } from "../../tools/pulumi/project";
 
 export interface Verified {
   readonly path: string;

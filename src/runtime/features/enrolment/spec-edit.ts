@@ -53,11 +53,9 @@ function append(text: string, name: string, node: object): string {
   return `${text.trimEnd()}\n${stringify({ nodes: { [name]: node } }, { lineWidth: 0 })}`;
 }
 
-/** Text with LF line ends, in the encoding and with the line ends of the file that it came from. */
+/** Text with LF line ends, with the BOM and the line ends of the file that it came from. */
 export function encodedLike(original: Buffer, text: string): Buffer {
-  const bom = /^(efbbbf|fffe|feff)/.exec(original.toString("hex", 0, 3))?.[0];
-  const usesCrlf = /\r\0?\n/.test(original.toString("latin1"));
-  const content = (bom ? "\uFEFF" : "") + (usesCrlf ? text.replaceAll("\n", "\r\n") : text);
-  if (bom === "feff") return Buffer.from(content, "utf16le").swap16();
-  return Buffer.from(content, bom === "fffe" ? "utf16le" : "utf8");
+  const before = original.toString();
+  const bom = before.startsWith("\uFEFF") ? "\uFEFF" : "";
+  return Buffer.from(bom + (before.includes("\r\n") ? text.replaceAll("\n", "\r\n") : text));
 }

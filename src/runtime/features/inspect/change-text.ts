@@ -3,7 +3,8 @@ import { diffArrays } from "diff";
 import { stringify } from "yaml";
 import { isRecord } from "../../support/json";
 import type { ConfigChange, MachineConfig } from "../../talos/machine-config";
-import { isCredentialPath, MASK } from "../../talos/mask";
+import { MASK } from "../../talos/mask";
+import { isCredentialPath } from "../../talos/credential-places";
 import type { Masker } from "../../talos/mask";
 
 export const WITHHELD = "[withheld]";

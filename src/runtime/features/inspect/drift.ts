@@ -1,5 +1,5 @@
 import { availableParallelism } from "node:os";
-import { schematicAmong } from "../../operations/upgrade-talos";
+import { schematicAmong } from "../../tools/talosctl/machine-facts";
 import { isStandIn } from "../../spec/from-code";
 import type { Intent, NodeIntent } from "../../stack/intent";
 import type { StackCluster } from "../../stack/stack-cluster";

@@ -5,7 +5,7 @@ import { exportStack } from "../../tools/pulumi/cli";
 import { refuseLockedStack } from "../../tools/pulumi/locks";
 import { COMMAND_TYPE, resourcesOf } from "../../tools/pulumi/state";
 import type { StateResource } from "../../tools/pulumi/state";
-import type { StackPlace } from "../backup/stack-backup";
+import type { StackPlace } from "../../tools/pulumi/project";
 
 /** The plain records of the Commands, which change with whatever an update does to a node or a release. */
 function recordsIn(resources: readonly StateResource[]): string {

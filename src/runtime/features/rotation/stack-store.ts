@@ -9,7 +9,7 @@ import { resourcesOf, STASH_TYPE, unwrapSecrets, wrapSecret } from "../../tools/
 import type { StateResource } from "../../tools/pulumi/state";
 import { requireBundle } from "../backup/import-secrets";
 import { exportPlaintext, replaceState } from "../backup/stack-backup";
-import type { StackPlace } from "../backup/stack-backup";
+import type { StackPlace } from "../../tools/pulumi/project";
 import { rotatedState } from "./rotated-state";
 
 /** A rotation's record in the secrets Stash. Each write starts from the state as it is, and from the keys that it must hold. */

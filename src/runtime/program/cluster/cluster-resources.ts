@@ -27,7 +27,7 @@ import type { StoredCredentials } from "../../talos/pki/stored-credentials";
 import { requireContract } from "../../tools/talosctl/binary";
 import { watchForLeftOut, watchForOwedUpgrade, watchForStagedConfig } from "../owed";
 import { orStopProgram, programTalosctl, qualifiedStack, storedValue } from "../program";
-import { isMocked, withoutSourcePositions } from "../sdk-internals";
+import { isMocked } from "../sdk-internals";
 import { attemptOf, planCluster, replacementTriggerOf } from "./cluster-plan";
 import type { ClusterPlan } from "./cluster-plan";
 import { nodeStdin } from "./node-stdin";
@@ -157,7 +157,7 @@ export class ClusterResources {
     let lastWorkers: Command[] = [];
     for (const batch of this.batches) {
       const dependsOn = [upgrade, ...controlPlanes, ...lastWorkers];
-      const commands = withoutSourcePositions(() => batch.map((node) => this.addNode(node, configs, dependsOn)));
+      const commands = batch.map((node) => this.addNode(node, configs, dependsOn));
       batch.forEach((node, index) => nodes.set(node, commands[index]!));
       if (this.inputs.shape.nodes[batch[0]!]!.role === "worker") lastWorkers = commands;
       else controlPlanes.push(...commands);

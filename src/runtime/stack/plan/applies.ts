@@ -7,7 +7,7 @@ import type { ApplyRequest } from "../../formats/compat/requests";
 import { withoutEmptyPatches } from "../../spec/node-config";
 import { parseVersion } from "../../support/versions";
 import { tagOf } from "../../talos/image-names";
-import { SETTINGS_FILE } from "../../talos/settings";
+import { SETTINGS_FILE } from "../../talos/talosctl-pin";
 import { nameOfUrn } from "../../tools/pulumi/state";
 import type { StateResource } from "../../tools/pulumi/state";
 import type { Talosctl } from "../../tools/talosctl/talosctl";

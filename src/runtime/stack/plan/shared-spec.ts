@@ -1,6 +1,7 @@
 import { specFilesIn } from "../../spec/load";
 import { shortStackName } from "../../support/project";
-import { loadSettings, SETTINGS_FILE } from "../../talos/settings";
+import { loadSettings } from "../../talos/settings";
+import { SETTINGS_FILE } from "../../talos/talosctl-pin";
 
 /** cluster.yaml serves one stack. Any other that falls back to it aims at that stack's machines. */
 export function sharedSpecWarnings(stack: string, file: string, directory: string): string[] {

@@ -5,7 +5,7 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { codeOf, explainFullDisk, InputError, messageOf } from "../../support/errors";
 import { MIB, readTextFile } from "../../support/files";
-import { SETTINGS_FILE } from "../../talos/settings";
+import { SETTINGS_FILE } from "../../talos/talosctl-pin";
 
 const MAGIC = "age-encryption.org/v1\n";
 
