@@ -11,6 +11,7 @@ const CASES: Record<string, () => Promise<Row[]>> = {
   migration: async () => (await import("./migration")).benchMigration(),
   inspection: async () => (await import("./inspection")).benchInspection(),
   validate: async () => (await import("./validate")).benchValidate(),
+  "plan-against": async () => (await import("./validate")).benchPlanAgainst(),
   bundle: async () => (await import("./bundle")).benchBundle(),
   "real-machine": async () => (await import("./real-machine")).benchRealMachine(),
 };

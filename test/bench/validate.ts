@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { CHECKOUT, writeFiles } from "../support/checkout";
+import { commitAll } from "../support/git";
 import { succeeds } from "../support/run";
 import { Workspace } from "../support/workspace";
 import { type Row, row, sideBySide } from "./measure";
@@ -64,6 +65,27 @@ export async function benchValidate(rounds = 7): Promise<Row[]> {
       row("`talos-stack validate`, 500 nodes that share their patches against 5", many, few, 2),
       row("`talos-stack validate`, 500 nodes in five pools against 5", fleet, small, 3),
     ];
+  } finally {
+    await workspace.remove();
+  }
+}
+
+export async function benchPlanAgainst(rounds = 7): Promise<Row[]> {
+  const workspace = new Workspace();
+  const measure = async (title: string, files: Record<string, string>) => {
+    const cwd = workspace.path(title.replaceAll(" ", "-"));
+    await succeeds(workspace.generator([cwd, "--yes", "--no-install"]));
+    writeFiles(cwd, files);
+    await commitAll(cwd);
+    writeFiles(cwd, { "patches/all/new.yaml": 'machine: { sysctls: { fs.file-max: "100000" } }\n' });
+    const cli = join(CHECKOUT, "lib/runtime/cli/main.js");
+    const running = (args: string[]) => () =>
+      succeeds(workspace.run(process.execPath, [cli, ...args, "--stack", "prod"], { cwd }));
+    const [plan, validate] = await sideBySide([running(["plan", "--against", "HEAD"]), running(["validate"])], rounds);
+    return row(`\`plan --against\` for a patch to 100 nodes ${title}, against \`validate\``, plan, validate, 2);
+  };
+  try {
+    return [await measure("that are alike", uniformOf(100)), await measure("in five pools", fleetOf(100))];
   } finally {
     await workspace.remove();
   }

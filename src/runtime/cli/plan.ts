@@ -9,6 +9,7 @@ import { stackOption } from "./stack-option";
 
 interface PlanOptions extends PlaceOptions, ClusterFlags {
   readonly spec?: string;
+  readonly against?: string;
   readonly json?: boolean;
 }
 
@@ -20,8 +21,13 @@ export function addPlanCommand(program: Command): void {
     .addOption(projectOption())
     .addOption(clusterOption())
     .option("--spec <file>", "the spec's file, if the program names one of its own")
+    .option("--against <ref>", "compare with the files at a git ref, which needs no stack, key or node")
     .option("--json", "print the result as JSON")
-    .action(showPlan);
+    .action(async (options: PlanOptions) =>
+      options.against === undefined
+        ? showPlan(options)
+        : (await import("./plan-against.js")).showPlanAgainst(options.against, options),
+    );
 }
 
 async function showPlan(options: PlanOptions): Promise<void> {

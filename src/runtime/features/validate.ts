@@ -26,7 +26,11 @@ export interface Validation {
   readonly warnings: string[];
 }
 
-export async function validateSpec(location: SpecLocation): Promise<Validation> {
+/** `unlock` is for a caller that has no keys. */
+export async function validateSpec(
+  location: SpecLocation,
+  unlock: (spec: Spec) => Spec | Promise<Spec> = unlockPatches,
+): Promise<Validation> {
   const { file, valid, problems } = readSpec(location);
   const result: Validation = { file, nodes: Object.keys(valid.nodes), problems, warnings: [] };
   const spec = completed(valid);
@@ -41,11 +45,11 @@ export async function validateSpec(location: SpecLocation): Promise<Validation> 
     const talosctl = await Talosctl.open(location.directory);
     requireContract(talosctl.binary, spec.contract);
     result.warnings.push(...talosctl.binary.warnings);
-    const unlocked = requireTemplates(await unlockPatches(spec), result.warnings);
+    const unlocked = requireTemplates(await unlock(spec), result.warnings);
     const found = await checkPatches(talosctl, unlocked, planNodes(unlocked));
     result.warnings.push(...found.warnings);
     add(found.problems);
-    result.warnings.push(...(await checkValues(spec)));
+    if (unlock === unlockPatches) result.warnings.push(...(await checkValues(spec)));
   } catch (error) {
     if (error instanceof ProblemsError) add(error.problems);
     else if (problems.length === 0 || !(error instanceof InputError)) throw error;

@@ -66,7 +66,7 @@ export async function unlockPatches<T>(spec: T): Promise<T> {
   return mapPatches(spec, () => opened.shift());
 }
 
-function mapPatches<T>(spec: T, replace: (sealed: Patch) => unknown): T {
+export function mapPatches<T>(spec: T, replace: (sealed: Patch) => unknown): T {
   const walk = (value: unknown): unknown => {
     if (isPatch(value)) return value.encrypted ? replace(value) : value;
     if (Array.isArray(value)) return value.map(walk);

@@ -8,7 +8,7 @@ import type { Spec } from "./schema";
 import { fillTemplate, levelsOf } from "./templates";
 import type { Gap } from "./templates";
 
-function writtenPatchesOf(spec: Spec, name: string): Patch[] {
+export function writtenPatchesOf(spec: Spec, name: string): Patch[] {
   const { role, pool, patches } = spec.nodes[name]!;
   const lists = {
     "patches.all": spec.patches.all,

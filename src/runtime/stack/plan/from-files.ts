@@ -33,12 +33,13 @@ export async function planFromFiles(
   talosctl: Talosctl,
   resources: readonly StateResource[],
   source: PlanSource,
+  loaded?: Spec,
 ): Promise<PlanResult> {
   const { stack, directory } = source;
   const cluster = clustersIn(resources).length > 0 ? chooseCluster(resources, source) : undefined;
   if (cluster && !cluster.entries)
     throw new InputError("A migrated program has no spec file to plan from. pulumi preview prints its plan.");
-  const written = await unlockPatches(loadSpec(source));
+  const written = loaded ?? (await unlockPatches(loadSpec(source)));
   if (
     cluster &&
     written.name !== cluster.clusterName &&
