@@ -73,7 +73,8 @@ async function prepare(machine: MachineUnderTest, directory: string) {
       if (!(await holds())) throw new NotYet("not yet");
     });
   const patched = (patch: object) => patchConfig(talosctl, config, [JSON.stringify(patch)]);
-  return { machine, directory, bundle, render, config, patched, node, cluster, until };
+  const identities = new Map<string, string[]>();
+  return { identities, machine, directory, bundle, render, config, patched, node, cluster, until };
 }
 
 async function noteFacts(recorder: Recorder, phase: string, facts: MachineFacts) {
@@ -91,12 +92,34 @@ async function noteFacts(recorder: Recorder, phase: string, facts: MachineFacts)
   );
 }
 
-async function maintenance({ node, render, until }: Subject, recorder: Recorder) {
+/** Each value is noted by its number among those seen so far, which shows what changes it. */
+async function noteIdentity({ node, identities }: Subject, recorder: Recorder, phase: string, inMaintenance = false) {
+  const forms = {
+    identity: ["nodeId", /^[0-9A-Za-z]{43,44}$/],
+    systeminformation: ["uuid", /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/],
+  } as const;
+  for (const [type, [field, form]] of Object.entries(forms)) {
+    await recorder.note(`${phase}: ${type}`, async () => {
+      const args = ["get", type, "-o", "json"];
+      const resources = parseResources<Record<string, string>>(
+        await (inMaintenance ? node.runInsecure(args, undefined) : node.run(args)),
+      );
+      return resources.map(({ metadata, spec: { [field]: value = "" } }) => {
+        identities.set(type, [...new Set([...(identities.get(type) ?? []), value])]);
+        return { id: metadata.id, hasItsForm: form.test(value), number: identities.get(type)!.indexOf(value) + 1 };
+      });
+    });
+  }
+}
+
+async function maintenance(subject: Subject, recorder: Recorder) {
+  const { node, render, until } = subject;
   await until("maintenance mode", async () => (await node.presence()).state === "maintenance");
   const facts = new MachineFacts(node, "maintenance");
   const insecure = (...args) => node.runInsecure(args, undefined);
   const tryConfig = (content: string) => insecure("apply-config", "--dry-run", "--file", { content });
   await noteFacts(recorder, "maintenance", facts);
+  await noteIdentity(subject, recorder, "maintenance", true);
   await recorder.note(
     "maintenance: has the empty schematic",
     async () => (await facts.schematic()) === EMPTY_SCHEMATIC,
@@ -119,7 +142,8 @@ async function maintenance({ node, render, until }: Subject, recorder: Recorder)
   );
 }
 
-async function firstConfig({ node, cluster, config, bundle, until }: Subject, recorder: Recorder) {
+async function firstConfig(subject: Subject, recorder: Recorder) {
+  const { node, cluster, config, bundle, until } = subject;
   await recorder.noteOutcome("first config: apply", async () => {
     const presence = await node.presence();
     await node.applyInMaintenance(config, presence.state === "maintenance" ? presence.fingerprint : "");
@@ -131,6 +155,7 @@ async function firstConfig({ node, cluster, config, bundle, until }: Subject, re
   await until("etcd to wait for a bootstrap", async () => (await node.service("etcd")).state === "Preparing");
 
   await noteFacts(recorder, "first config", new MachineFacts(node, "ours"));
+  await noteIdentity(subject, recorder, "first config");
   await recorder.note("first config: version", () => node.version());
   await recorder.note("first config: stage", () => node.stage());
   await recorder.note("first config: keeps the text", async () => {
@@ -214,13 +239,15 @@ async function applyModes({ node, patched }: Subject, recorder: Recorder) {
   await recorder.note("apply: has rebooted", async () => (await node.bootId()) !== bootId);
 }
 
-async function upgrade({ node, machine, cluster, until }: Subject, recorder: Recorder) {
+async function upgrade(subject: Subject, recorder: Recorder) {
+  const { node, machine, cluster, until } = subject;
   const member = await node.etcdMemberId();
   const args = ["upgrade", `--image=${machine.installerImage}`, "--wait=false", "--drain=false"];
   await recorder.noteOutcome("upgrade: reboots", () =>
     throughBoot(cluster, node, "upgrade", () => node.run(args, { timeoutMs: machine.timeoutMs })),
   );
   await until("etcd", async () => (await node.service("etcd")).healthy);
+  await noteIdentity(subject, recorder, "upgrade");
   await recorder.note("upgrade: version", () => node.version());
   await recorder.note("upgrade: config", () => marks(node));
   await recorder.note("upgrade: keeps its member", async () => (await node.etcdMemberId()) === member);
@@ -230,9 +257,11 @@ async function upgrade({ node, machine, cluster, until }: Subject, recorder: Rec
   );
 }
 
-async function reset({ node, cluster }: Subject, recorder: Recorder) {
+async function reset(subject: Subject, recorder: Recorder) {
+  const { node, cluster } = subject;
   await recorder.noteOutcome("reset: ends", () => resetNode(cluster, node, { graceful: false, reboot: true }));
   await recorder.note("reset: presence", async () => (await node.presence()).state);
   const facts = new MachineFacts(node, "maintenance");
   await recorder.note("reset: is installed", () => cluster.wait("its disks", "node", () => facts.isInstalled()));
+  await noteIdentity(subject, recorder, "reset", true);
 }

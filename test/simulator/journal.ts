@@ -7,7 +7,7 @@ const CHANGES = [
   "shutdown",
   "reset", // graceful, reboot, labels
   "etcd-leave",
-  "etcd-remove", // member (its hostname); `node` is the one that was asked
+  "etcd-remove", // member (its hostname), of (its machine); `node` is the one that was asked
   "etcd-forfeit",
   "cordon",
   "uncordon",
@@ -23,6 +23,7 @@ export type Kind =
   | "snapshot"
   | "down" // cause, membersDown
   | "up" // version, maintenance
+  | "lease" // from, to
   | "ca-changed" // which
   | "kubernetes-version" // component, from, to
   | "etcd-founded"
@@ -33,7 +34,7 @@ export type Kind =
 
 export interface Entry {
   kind: Kind;
-  /** The simulated node's name. */
+  /** The machine's name in the simulator, whichever address or hostname it has. */
   node?: string;
   at: number;
   [detail: string]: unknown;
@@ -80,6 +81,11 @@ export class Journal {
   /** Everything that changed a node or the cluster, as lines such as `apply cp-1`. */
   changes(): string[] {
     return this.of(...CHANGES).map((entry) => `${entry.kind} ${entry.node}`);
+  }
+
+  /** The machines that any change was done to. A removal from etcd counts for the member, not for the node that was asked. */
+  harmed(): string[] {
+    return [...new Set(this.of(...CHANGES).map(({ of, node }) => (of as string | undefined) ?? node!))].sort();
   }
 
   /** The names of the nodes that were connected to, or reached through another node. */

@@ -6,6 +6,7 @@ import { type BootEntry, canBoot, installEntry } from "./boot-entry";
 import { fingerprintOf, issueServerCertificate, maintenanceCertificate } from "./certificates";
 import { installDisk } from "./disks";
 import { EtcdService } from "./etcd/service";
+import { Identity } from "./identity";
 import type { Journal } from "./journal";
 import { type Component, COMPONENTS, imageTag, type MachineConfig, minorOf } from "./machine-config";
 import { defaultDisks, type Disk, type Link, type NodeFaults, type NodeOptions } from "./options";
@@ -23,6 +24,7 @@ export interface Addresses {
 /** One machine. It emits `change` whenever something that its API shows may have changed. */
 export class SimulatedNode extends EventEmitter {
   readonly journal: Journal;
+  readonly identity: Identity;
   disks: Disk[];
   readonly links: Link[];
   readonly volumes = new Volumes();
@@ -54,7 +56,9 @@ export class SimulatedNode extends EventEmitter {
   kubeletRuns = 1;
   api?: ApiServer;
   private kubeletFailed = false;
-  private readonly leasedAddress: string;
+  private leasedAddress: string;
+  /** Talos's own hostnames are stable, so a new lease does not change this. */
+  private namedAfter: string;
   private bootAt = Infinity;
   private readonly timers = new Set<NodeJS.Timeout>();
   private maintenancePair = maintenanceCertificate();
@@ -67,7 +71,8 @@ export class SimulatedNode extends EventEmitter {
   ) {
     super();
     this.setMaxListeners(0);
-    this.leasedAddress = addresses.ip;
+    this.leasedAddress = this.namedAfter = addresses.ip;
+    this.identity = new Identity(options);
     this.journal = simulator.journal.forNode(name);
     this.version = options.talosVersion ?? simulator.talosVersion;
     this.disks = options.disks ?? defaultDisks;
@@ -117,7 +122,7 @@ export class SimulatedNode extends EventEmitter {
   }
 
   get fqdn(): string {
-    return this.config?.hostname ?? `talos-${this.addresses.ip.replace(/[.:]+/g, "-").replace(/^-/, "")}`;
+    return this.config?.hostname ?? `talos-${this.namedAfter.replace(/[.:]+/g, "-").replace(/^-/, "")}`;
   }
 
   get schematic(): string | undefined {
@@ -187,11 +192,39 @@ export class SimulatedNode extends EventEmitter {
   async replaceMachine(): Promise<void> {
     this.powerOff();
     this.wipe(["STATE", "EPHEMERAL", "BOOT"]);
+    await this.replaceMainboard();
+  }
+
+  /** The same disks in other hardware: the UUID changes, and the id stays. */
+  async replaceMainboard(): Promise<void> {
+    this.powerOff();
+    this.identity.uuid = randomUUID();
     await this.powerOn();
+  }
+
+  /** Someone wipes it and installs the config that it had: the id changes, and the UUID stays. Its etcd data is gone. */
+  async reinstallByHand(): Promise<void> {
+    const config = this.persistentConfig;
+    this.powerOff();
+    this.wipe(["STATE", "EPHEMERAL"]);
+    this.persistentConfig = config;
+    await this.powerOn();
+  }
+
+  /** DHCP gives it another address, which no other machine may still have. It goes on running. */
+  async lease(address: string): Promise<void> {
+    this.journal.record("lease", { from: this.address, to: address });
+    this.leasedAddress = address;
+    this.moveTo(address);
+    const certificate = this.state === "configured" && this.api && this.certificate();
+    if (certificate) this.api!.present(certificate, this.config!.acceptedTalosCas);
+    if (this.state === "maintenance") this.renewMaintenanceKey();
+    await this.api?.port.listening;
   }
 
   wipe(labels: string[]): void {
     if (labels.includes("STATE")) this.persistentConfig = undefined;
+    if (labels.includes("STATE")) this.identity.wipeState();
     if (labels.includes("EPHEMERAL")) this.etcd.wipe();
     if (labels.includes("BOOT")) this.installedDisk = this.nextEntry = undefined;
     this.volumes.wipe(labels);
@@ -265,6 +298,11 @@ export class SimulatedNode extends EventEmitter {
     if (!this.options.followsNetwork) return;
     const [ip = this.leasedAddress] = this.config?.staticAddresses ?? [];
     if (ip === this.addresses.ip) return;
+    this.namedAfter = ip;
+    this.moveTo(ip);
+  }
+
+  private moveTo(ip: string): void {
     Object.assign(this.addresses, { address: ip, ip, listenOn: this.simulator.owns(ip) ? [ip] : [] });
     this.etcd.advertise();
     this.api?.relisten();
@@ -305,6 +343,7 @@ export class SimulatedNode extends EventEmitter {
       this.volumes.open(this.persistentConfig);
       // The config is on STATE.
       if (this.volumes.errors.has("STATE")) return;
+      this.identity.mountState();
       this.activate(this.persistentConfig);
       this.state = "configured";
       this.kubelet = this.stuck || this.faults.failingServices?.kubelet ? "stopped" : "started";

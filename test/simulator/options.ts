@@ -53,6 +53,13 @@ export interface NodeOptions {
   bootLoader?: "grub" | "systemd-boot";
   /** The id of the schematic that it first boots. */
   schematic?: string;
+  /**
+   * The mainboard's UUID, by default a random one. Cheap boards share theirs. An empty one is left out of the system
+   * information, and with null, as on a board without SMBIOS, there is no such resource.
+   */
+  uuid?: string | null;
+  /** The id that its first install ends up with. Give two machines the same, as if one's disk were the other's clone. */
+  nodeId?: string;
 }
 
 /** Set and clear these at any time. */

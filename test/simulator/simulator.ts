@@ -92,6 +92,30 @@ export class Simulator {
     return node;
   }
 
+  /** The machine that has this address now. */
+  machineAt(address: string): SimulatedNode | undefined {
+    return this.nodes.find((node) => node.address === address);
+  }
+
+  /** DHCP gives each of two machines the other's address. */
+  async swapAddresses(first: string, second: string): Promise<void> {
+    const [a, b] = [this.node(first), this.node(second)];
+    const [ofA, ofB] = [a.address, b.address];
+    await Promise.all([a.lease(ofB), b.lease(ofA)]);
+  }
+
+  /** The machine moves to a new address, and nothing answers at its old one. Gives the old one. */
+  async loseAddress(name: string): Promise<string> {
+    const { address } = this.node(name);
+    await this.node(name).lease(await this.claim());
+    return address;
+  }
+
+  /** `heir` gets the address of `former`, which moves to a new one. Either may be switched off. */
+  async inheritAddress(heir: string, former: string): Promise<void> {
+    await this.node(heir).lease(await this.loseAddress(former));
+  }
+
   /** Claims one more address on which no node listens. */
   async addFloatingAddress(): Promise<string> {
     const address = await this.claim();

@@ -68,6 +68,11 @@ export const hardwareKinds: Record<string, ResourceKind> = {
   "UnattendedInstallStatuses.runtime.talos.dev": { namespace: "runtime", since: 14, items: unattendedInstall },
   "LinkStatuses.net.talos.dev": { namespace: "network", aliases: ["link", "links"], items: links },
   "ExtensionStatuses.runtime.talos.dev": { namespace: "runtime", aliases: ["extensions"], items: extensions },
+  "SystemInformations.hardware.talos.dev": {
+    namespace: "hardware",
+    items: ({ identity: { uuid } }) =>
+      uuid === null ? [] : [{ id: "systeminformation", spec: { manufacturer: "Simulated", uuid: uuid || undefined } }],
+  },
   "PlatformMetadatas.talos.dev": single("platformmetadata", ({ platform }) => ({ platform })),
   "SecurityStates.talos.dev": single("securitystate", ({ options, bootLoader, minor }) => ({
     secureBoot: options.secureBoot ?? false,

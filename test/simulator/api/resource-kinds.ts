@@ -66,9 +66,10 @@ function members(self: SimulatedNode): Item[] {
   const peers = self.simulator.nodes.filter(
     (node) => node.config && node.config.talosCa.crt === self.config?.talosCa.crt,
   );
-  return peers.map(({ hostname, addresses, config, version }) => ({
+  return peers.map(({ hostname, addresses, config, version, identity }) => ({
     id: hostname,
     spec: {
+      nodeId: identity.nodeId,
       addresses: [addresses.ip],
       hostname,
       machineType: config!.machine.type,
@@ -113,6 +114,11 @@ export const resourceKinds: Record<string, ResourceKind> = {
         id,
         spec: { addresses: [`${ip}/${ip.includes(":") ? 128 : 8}`] },
       })),
+  },
+  "Identities.cluster.talos.dev": {
+    namespace: "cluster",
+    aliases: ["identity"],
+    items: ({ identity: { nodeId } }) => (nodeId ? [{ id: "local", spec: { nodeId } }] : []),
   },
   "Members.cluster.talos.dev": { namespace: "cluster", items: members },
   "EtcdMembers.etcd.talos.dev": {
