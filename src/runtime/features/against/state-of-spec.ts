@@ -14,7 +14,7 @@ const COMPONENT = `urn:pulumi:stack::project::${CLUSTER_TYPE}::cluster`;
 
 function child(type: string, name: string, rest: Partial<StateResource>): StateResource {
   const urn = `urn:pulumi:stack::project::${CLUSTER_TYPE}$${type}::cluster-${name}`;
-  return { urn, type, parent: COMPONENT, ...rest } as StateResource;
+  return { urn, type, parent: COMPONENT, ...rest };
 }
 
 function command(name: string, request: object, result: object, triggers?: string[]): StateResource {
