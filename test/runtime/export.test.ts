@@ -21,7 +21,7 @@ describe("an export", () => {
     const reference = await referenceStack();
     const resources = resourcesOf(rewriteState(reference.state, { organization: "organization" }).state);
     const [talosctl, cluster] = [await Talosctl.open(), clustersIn(resources)[0]!];
-    const [secrets, talosconfig, ...nodes] = await clusterFiles(talosctl, cluster, resources);
+    const [secrets, talosconfig, ...nodes] = await clusterFiles(talosctl, cluster);
 
     const sent = Object.entries(reference.nodes).map(([name, address]) => [
       address,
@@ -38,7 +38,7 @@ describe("an export", () => {
     expect(made[0]!.toJS().machine.ca).toEqual(exported[0]![1].machine.ca);
 
     // As for a program that gets its secrets from elsewhere.
-    const [derived] = await clusterFiles(talosctl, { ...cluster, bundle: undefined }, resources);
+    const [derived] = await clusterFiles(talosctl, { ...cluster, bundle: undefined });
     expect(YAML.parse(derived!.text).certs).toEqual(YAML.parse(secrets!.text).certs);
   });
 

@@ -28,8 +28,20 @@ export async function runningCluster(
   const nodes = sim.nodes.map(({ name, address, isControlPlane }) => ({
     role: isControlPlane ? ("controlplane" as const) : ("worker" as const),
     route: { name, address },
+    hostname: name,
+    urn: name,
+    render: async () => configs[name],
   }));
-  const cluster = { resourceName: "cluster", clusterName: "lab", bundle, credentials, kubeconfig, nodes };
+  const cluster = {
+    resourceName: "cluster",
+    clusterName: "lab",
+    bundle,
+    credentials,
+    kubeconfig,
+    nodes,
+    releases: [],
+    isFounded: true,
+  };
   const client = (name: string) => new NodeClient(talosctl, { name, address: sim.node(name).address }, credentials);
   return { sim, talosctl, cluster, configs, bundle, client };
 }

@@ -41,24 +41,22 @@ export function addDiffCommand(program: Command): void {
 }
 
 async function diff(options: DiffOptions): Promise<void> {
-  const [{ openCluster }, { readIntent }, { findDrift }, { remedyFor }, { readApplied }] = await Promise.all([
+  const [{ openCluster }, { readDesired }, { findDrift }, { remedyFor }] = await Promise.all([
     import("../features/open-cluster.js"),
-    import("../stack/intent.js"),
+    import("../stack/desired.js"),
     import("../features/inspect/drift.js"),
     import("../features/inspect/remedy.js"),
-    import("../features/inspect/applied.js"),
   ]);
   const place = await placeOf(options);
   const { talosctl, cluster, resources } = await openCluster(place, options.cluster);
-  const intent = await readIntent(talosctl, cluster, resources, {
+  const desired = await readDesired(talosctl, cluster, resources, {
     ...place,
     file: options.spec,
     applied: options.applied,
   });
-  const applied = readApplied(talosctl, cluster, resources);
-  const { nodes, owed, unknown } = await findDrift(talosctl, cluster, intent, applied, options);
+  const { nodes, owed, unknown } = await findDrift(talosctl, cluster, desired, options);
   const repair = repairCommand(place.stack, options.cluster);
-  const remedy = remedyFor({ nodes, owed }, cluster, { stack: place.stack, repair, spec: intent.spec });
+  const remedy = remedyFor({ nodes, owed }, cluster, { stack: place.stack, repair, spec: desired.spec });
   const count = (state: NodeDrift["state"]) => nodes.filter((node) => node.state === state).length;
   const drifted = nodes.length - count("matches") - count("unreachable") - count("skipped");
   const drift = drifted + owed.length > 0;
@@ -66,7 +64,7 @@ async function diff(options: DiffOptions): Promise<void> {
   process.exitCode = isIncomplete ? ExitCode.failed : drift ? ExitCode.finding : ExitCode.done;
   if (options.json) return printJson({ version: 1, cluster: cluster.clusterName, drift, nodes, owed, unknown, remedy });
 
-  const source = intent.spec ? "the spec" : "what the last up sent";
+  const source = desired.spec ? "the spec" : "what the last up sent";
   const shown = nodes.filter(({ state }) => state !== "matches");
   // A node's own lines tell of its staged config.
   const findings = describeFindings({

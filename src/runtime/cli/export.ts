@@ -24,8 +24,8 @@ async function exportCluster(directory: string, flags: PlaceOptions & ClusterFla
   if (directory.trim() === "") throw new InputError("Name the folder to export to.");
   const { openCluster } = await import("../features/open-cluster.js");
   const { clusterFiles, writeExport } = await import("../features/export.js");
-  const { talosctl, cluster, resources } = await openCluster(await placeOf(flags), flags.cluster);
-  const files = await clusterFiles(talosctl, cluster, resources);
+  const { talosctl, cluster } = await openCluster(await placeOf(flags), flags.cluster);
+  const files = await clusterFiles(talosctl, cluster);
   await writeExport(directory, files);
   if (cluster.nodes.length === 0) {
     process.stderr.write("warning: The stack has recorded no node yet, so there are no configs and no endpoints.\n");

@@ -1,4 +1,3 @@
-import { readApplied } from "../features/inspect/applied";
 import { connectTo, openCluster } from "../features/open-cluster";
 import { namesOf, planReboot, rebootNodes } from "../features/reboot";
 import { withRepairLock } from "../features/repair/lock";
@@ -14,12 +13,11 @@ export async function runReboot(names: readonly string[], options: RebootOptions
   // The lock is found from where a Command would run.
   process.chdir(place.directory);
   const { talosctl, cluster, resources } = await openCluster(place, options.cluster);
-  const applied = readApplied(talosctl, cluster, resources);
-  if (!applied.isFounded)
+  if (!cluster.isFounded)
     throw new InputError(`Cluster ${cluster.clusterName} is not bootstrapped yet. Run pulumi up.`);
   const requireNoUpdate = updateGuard(place, resources);
 
-  const plan = await planReboot(talosctl, cluster, applied, { names, batchSize: Number(options.batchSize) });
+  const plan = await planReboot(talosctl, cluster, { names, batchSize: Number(options.batchSize) });
   const { staged, skipped } = plan;
   const batches = plan.batches.map(namesOf);
   const finish = (text: string, done: boolean) =>
@@ -37,7 +35,7 @@ export async function runReboot(names: readonly string[], options: RebootOptions
   await confirm(`Reboot ${batches.flat().length} node(s)?`, options.yes);
 
   const controlPlanes = cluster.nodes.filter(({ role }) => role === "controlplane").map(({ route }) => route);
-  const gates = connectTo(talosctl, cluster, place).cluster(controlPlanes, applied.policy);
+  const gates = connectTo(talosctl, cluster, place).cluster(controlPlanes);
   await withRepairLock(place.stack, () => rebootNodes(gates, plan, requireNoUpdate)).catch((error: unknown) => {
     throw new TalosStackError(talosctl.masker.mask(`${messageOf(error)}\nLogs: ${gates.log.directory}`), {
       cause: error,

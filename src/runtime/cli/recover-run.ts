@@ -4,8 +4,9 @@ import { connectTo, openCluster } from "../features/open-cluster";
 import { recoverCluster } from "../operations/recover";
 import { withOpenSnapshot } from "../operations/snapshots/etcd-snapshot";
 import { isStandIn } from "../spec/from-code";
-import { readIntent } from "../stack/intent";
-import type { Intent, NodeIntent } from "../stack/intent";
+import { readDesired } from "../stack/desired";
+import type { Desired } from "../stack/desired";
+import type { StoredNode } from "../stack/read";
 import type { StackCluster } from "../stack/stack-cluster";
 import { hasCode, InputError, messageOf, TalosStackError } from "../support/errors";
 import { canonicalHost, isHost } from "../support/hosts";
@@ -35,19 +36,19 @@ export async function runRecover(file: string, options: RecoverOptions): Promise
   });
   await refuseLockedStack(place, "no node was touched");
   const path = await snapshotFileOf(typedPath(file), cluster, identities);
-  const intent = await readIntent(talosctl, cluster, resources, {
+  const desired = await readDesired(talosctl, cluster, resources, {
     ...place,
     file: options.spec,
     applied: options.applied,
     appliedPatches: !options.edited,
     addresses,
   });
-  const controlPlanes = controlPlanesOf(intent, cluster, addresses);
+  const controlPlanes = controlPlanesOf(desired, cluster, addresses);
   const etcdKey =
     cluster.bundle?.certs.etcd.key ??
-    new MachineConfig(await controlPlanes[0]!.render()).textAt("cluster.etcd.ca.key")!;
+    new MachineConfig(await controlPlanes[0]!.render(talosctl)).textAt("cluster.etcd.ca.key")!;
 
-  const connection = connectTo(talosctl, cluster, place, { timeouts: intent.spec?.timeouts });
+  const connection = connectTo(talosctl, cluster, place, desired.spec?.timeouts);
   const { log } = connection.session;
   const gates = connection.cluster(controlPlanes.map(({ route }) => route));
   const targets = controlPlanes.map((node, index) => ({ ...node, node: gates.controlPlanes[index]! }));
@@ -82,7 +83,7 @@ export async function runRecover(file: string, options: RecoverOptions): Promise
 }
 
 /** The files alone lack what the program sets in code, and nothing tells that apart from an edit. */
-function describeSource(controlPlanes: readonly NodeIntent[], { edited }: RecoverOptions): string[] {
+function describeSource(controlPlanes: readonly StoredNode[], { edited }: RecoverOptions): string[] {
   const names = controlPlanes.filter(({ urn, pending }) => urn && pending).map(({ route }) => route.name);
   if (names.length === 0) return [];
   const differs = `For ${names.join(", ")} the spec's files differ from what the last up sent.`;
@@ -104,7 +105,7 @@ function parseAddresses(given: readonly string[]): Map<string, string> {
   );
 }
 
-function controlPlanesOf({ nodes, spec }: Intent, { entries }: StackCluster, addresses: ReadonlyMap<string, string>) {
+function controlPlanesOf({ nodes, spec }: Desired, { entries }: StackCluster, addresses: ReadonlyMap<string, string>) {
   const controlPlanes = nodes.filter(({ role }) => role === "controlplane");
   const names = controlPlanes.map(({ route }) => route.name);
   if (names.length === 0) throw new InputError("The stack holds no control plane's config, so it cannot rebuild one.");

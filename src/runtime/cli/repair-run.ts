@@ -1,4 +1,3 @@
-import { readApplied } from "../features/inspect/applied";
 import { connectTo, openCluster } from "../features/open-cluster";
 import { withRepairLock } from "../features/repair/lock";
 import { carryOut } from "../features/repair/mend";
@@ -21,13 +20,12 @@ export async function runRepair(names: readonly string[], options: RepairOptions
   process.chdir(directory);
   const { talosctl, cluster, resources } = await openCluster(place, options.cluster);
   refuseDuringRotation(cluster);
-  const applied = readApplied(talosctl, cluster, resources);
-  if (!applied.isFounded)
+  if (!cluster.isFounded)
     throw new InputError(`The first up of cluster ${cluster.clusterName} has not finished. Run pulumi up.`);
   const requireNoUpdate = updateGuard(place, resources);
   await requireNoUpdate();
 
-  const plan = await planRepair(talosctl, cluster, applied, names);
+  const plan = await planRepair(talosctl, cluster, names);
   const repairs = repairsOf(plan);
   const finish = (now: RepairPlan, lines: readonly string[], done: boolean) => {
     const { left, unknown } = now;
@@ -51,10 +49,7 @@ export async function runRepair(names: readonly string[], options: RepairOptions
   const { log } = connection.session;
   const routesOf = (nodes: typeof cluster.nodes) => nodes.map(({ route }) => route);
   const nodes = connection.clients(routesOf(cluster.nodes));
-  const gates = connection.cluster(
-    routesOf(cluster.nodes.filter(({ role }) => role === "controlplane")),
-    applied.policy,
-  );
+  const gates = connection.cluster(routesOf(cluster.nodes.filter(({ role }) => role === "controlplane")));
   await withRepairLock(stack, () => carryOut(plan, { talosctl, log, cluster: gates, nodes, requireNoUpdate })).catch(
     (error: unknown) => {
       const lines = [messageOf(error), "The repair stopped.", ...outcomeLines(log.entries)];
@@ -63,7 +58,7 @@ export async function runRepair(names: readonly string[], options: RepairOptions
     },
   );
 
-  const after = await planRepair(talosctl, cluster, applied, names);
+  const after = await planRepair(talosctl, cluster, names);
   const again = repairsOf(after).map(({ subject, actions }) => ({
     subject,
     reason: `It still needs this: ${actions.join("; ")}. Run the same command again.`,

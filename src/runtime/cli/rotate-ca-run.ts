@@ -1,8 +1,6 @@
 import { takeBackup } from "../features/backup/full-backup";
 import { requireBundle } from "../features/backup/import-secrets";
 import { backUpStack } from "../features/backup/stack-backup";
-import type { StackPlace } from "../tools/pulumi/project";
-import { readApplied } from "../features/inspect/applied";
 import { connectTo, openCluster } from "../features/open-cluster";
 import { withRepairLock } from "../features/repair/lock";
 import { updateGuard } from "../features/repair/no-update";
@@ -14,6 +12,7 @@ import type { StackCluster } from "../stack/stack-cluster";
 import { InputError, messageOf, TalosStackError } from "../support/errors";
 import { AUTHORITIES, authoritiesOf } from "../talos/pki/rotation";
 import type { Rotation } from "../talos/pki/rotation";
+import type { StackPlace } from "../tools/pulumi/project";
 import { generateSecrets } from "../tools/talosctl/configs";
 import type { Talosctl } from "../tools/talosctl/talosctl";
 import { placeOf } from "./backup";
@@ -25,14 +24,13 @@ export async function runRotateCa(options: RotateOptions): Promise<void> {
   process.chdir(place.directory);
   const { talosctl, cluster, resources } = await openCluster(place, options.cluster);
   const bundle = requireBundle(cluster);
-  const applied = readApplied(talosctl, cluster, resources);
-  if (!applied.isFounded || cluster.nodes.length === 0 || (cluster.entries && !cluster.entries.credentials))
+  if (!cluster.isFounded || cluster.nodes.length === 0 || (cluster.entries && !cluster.entries.credentials))
     throw new InputError(`The stack has not recorded the nodes of ${cluster.clusterName} yet. Run pulumi up first.`);
   const requireNoUpdate = updateGuard(place, resources);
   await requireNoUpdate();
 
   let rotation = await rotationFor(talosctl, cluster, options);
-  const gates = connectTo(talosctl, cluster, place).cluster([], applied.policy);
+  const gates = connectTo(talosctl, cluster, place).cluster();
   const plan = { talosctl, options: gates.options, bundle, rotation };
   await checkOmissions(plan, cluster, options.without ?? []);
   const job = { ...plan, members: await findMembers(plan, cluster) };

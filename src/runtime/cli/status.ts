@@ -19,14 +19,13 @@ export function addStatusCommand(program: Command): void {
     .addOption(clusterOption())
     .option("--json", "print the result as JSON")
     .action(async (options: PlaceOptions & ClusterFlags & { json?: boolean }) => {
-      const [{ openCluster }, { readStatus }, { readApplied }] = await Promise.all([
+      const [{ openCluster }, { readStatus }] = await Promise.all([
         import("../features/open-cluster.js"),
         import("../features/inspect/status.js"),
-        import("../features/inspect/applied.js"),
       ]);
       const place = await placeOf(options);
-      const { talosctl, cluster, resources } = await openCluster(place, options.cluster);
-      const status = await readStatus(talosctl, cluster, readApplied(talosctl, cluster, resources));
+      const { talosctl, cluster } = await openCluster(place, options.cluster);
+      const status = await readStatus(talosctl, cluster);
       if (options.json) printJson(status);
       else printStatus(status, repairCommand(place.stack, options.cluster));
     });

@@ -2,8 +2,8 @@
 import { existsSync, readdirSync, rmSync, statSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { stringify } from "yaml";
-import { readIntent } from "../stack/intent";
-import { talosconfigOf } from "../stack/stack-cluster";
+import { hasConfig } from "../stack/read";
+import { refuseDuringRotation, talosconfigOf } from "../stack/stack-cluster";
 import type { StackCluster } from "../stack/stack-cluster";
 import { mapLimited } from "../support/concurrency";
 import { InputError, messageOf, TalosStackError } from "../support/errors";
@@ -12,7 +12,6 @@ import { findOnPath, runProgram } from "../support/process";
 import type { Role } from "../talos/node";
 import { DAY_MS } from "../talos/pki/certificate";
 import { issueTalosAdmin } from "../talos/pki/credentials";
-import type { StateResource } from "../tools/pulumi/state";
 import { secretsOfConfig } from "../tools/talosctl/configs";
 import type { Talosctl } from "../tools/talosctl/talosctl";
 
@@ -26,18 +25,14 @@ export interface ExportedFile {
 /** As long as one from `talosctl gen config`. */
 const CLIENT_LIFETIME_MS = 365 * DAY_MS;
 
-/** Each node's config is what the last update sent it. `resources` are decrypted. */
-export async function clusterFiles(
-  talosctl: Talosctl,
-  cluster: StackCluster,
-  resources: readonly StateResource[],
-): Promise<ExportedFile[]> {
-  const source = { directory: ".", applied: true };
-  const nodes = cluster.nodes.length > 0 ? (await readIntent(talosctl, cluster, resources, source)).nodes : [];
+/** Each node's config is what the last update sent it. */
+export async function clusterFiles(talosctl: Talosctl, cluster: StackCluster): Promise<ExportedFile[]> {
+  refuseDuringRotation(cluster);
+  const nodes = cluster.nodes.filter(hasConfig);
   const taken = new Set<string>();
   const configs = await mapLimited(nodes, 4, async ({ role, route: { name, address }, render }) => {
     const path = `nodes/${freeName(name, taken)}.yaml`;
-    return { path, text: await render(), node: { name, role, address } };
+    return { path, text: await render(talosctl), node: { name, role, address } };
   });
   const controlPlane = configs.find(({ node }) => node.role === "controlplane");
   const bundle = cluster.bundle ?? (controlPlane && (await secretsOfConfig(talosctl, controlPlane.text)));

@@ -1,6 +1,8 @@
 import type { ClusterRequest } from "../formats/cluster/request-types";
-import { Connection, waitLimitsOf } from "../operations/connection";
+import { ALLOW_QUORUM_LOSS, compatOverrides } from "../formats/compat/overrides";
+import { Connection, policyOf } from "../operations/connection";
 import { specSchema } from "../spec/schema";
+import { readGates } from "../stack/read";
 import { chooseCluster } from "../stack/stack-cluster";
 import type { StackCluster } from "../stack/stack-cluster";
 import { StepLog } from "../support/step-log";
@@ -27,21 +29,20 @@ export async function openCluster(place: StackPlace, name: string | undefined) {
   return { talosctl, resources, cluster };
 }
 
-/** A command's way to the nodes, under a `TalosCluster`'s timeouts and gates, or else the defaults. */
+/** A command's way to the nodes, under the timeouts and gates of the last update, or else the defaults. */
 export function connectTo(
   talosctl: Talosctl,
   cluster: StackCluster,
-  place: StackPlace,
-  settings: Partial<Pick<ClusterRequest, "timeouts" | "probes" | "allowQuorumLoss">> = {},
+  { stack, directory: project }: StackPlace,
+  timeouts?: ClusterRequest["timeouts"],
 ): Connection {
-  const { stack, directory: project } = place;
-  const { timeouts = specSchema.shape.timeouts.parse({}), probes, allowQuorumLoss } = settings;
-  const log = new StepLog({ stack, project, clusterId: cluster.bundle?.cluster.id, mask: talosctl.masker.mask });
+  const { entries, bundle, credentials } = cluster;
+  const log = new StepLog({ stack, project, clusterId: bundle?.cluster.id, mask: talosctl.masker.mask });
   talosctl.log = log;
-  return new Connection({ talosctl, log }, cluster.credentials, {
+  const last = entries && readGates(entries);
+  return new Connection({ talosctl, log }, credentials, {
     stack,
-    timeouts: waitLimitsOf(timeouts),
-    probes,
-    allowQuorumLoss,
+    ...policyOf({ ...last, timeouts: timeouts ?? last?.timeouts ?? specSchema.shape.timeouts.parse({}) }),
+    ...(!entries && { ...compatOverrides(), quorumAdvice: `To go on all the same, set ${ALLOW_QUORUM_LOSS}=1.` }),
   });
 }

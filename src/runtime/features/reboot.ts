@@ -12,7 +12,6 @@ import { shellWord } from "../support/shell";
 import type { Role } from "../talos/node";
 import { NodeClient } from "../tools/talosctl/node-client";
 import type { Talosctl } from "../tools/talosctl/talosctl";
-import type { Applied } from "./inspect/applied";
 import { findOwed, OWED_RESOURCES } from "./inspect/owed";
 import { surveyNodes } from "./inspect/survey";
 import { chooseNodes } from "./repair/plan";
@@ -36,21 +35,16 @@ export const namesOf = (nodes: readonly Rebooting[]): string[] => nodes.map(({ c
 export async function planReboot(
   talosctl: Talosctl,
   cluster: StackCluster,
-  applied: Applied,
   { names, batchSize }: { names: readonly string[]; batchSize: number },
 ): Promise<RebootPlan> {
   const chosen = chooseNodes(cluster, names);
   const nodes = cluster.nodes
     .filter(({ route }) => !route.skipped && (names.length === 0 || chosen.includes(route.name)))
-    .map(({ role, route }) => ({
-      role,
-      client: new NodeClient(talosctl, route, cluster.credentials),
-      pool: applied.nodes.get(route.address)?.pool,
-    }));
+    .map((node) => ({ ...node, client: new NodeClient(talosctl, node.route, cluster.credentials) }));
   const answers = await surveyNodes(nodes, OWED_RESOURCES);
   const surveyed = nodes.map((node, index) => ({ ...node, answer: answers[index]! }));
   // Only what their next boots bring. The gates ask etcd and Kubernetes at each turn.
-  const { owed, unknown } = await findOwed(talosctl, surveyed, { ...applied, isFounded: false });
+  const { owed, unknown } = await findOwed(talosctl, surveyed, { ...cluster, isFounded: false });
   const obstacles = [
     ...surveyed.flatMap(({ client, answer }) =>
       answer.state === "up" ? [] : `${client.label} does not answer as a node of this cluster: ${answer.reason}.`,

@@ -5,6 +5,7 @@ import { sha256OfFile, writeFileAtomic } from "../support/files";
 import { validateConfig } from "../tools/talosctl/configs";
 import type { DiskTraits } from "../talos/disks";
 import type { NodeClient } from "../tools/talosctl/node-client";
+import type { Talosctl } from "../tools/talosctl/talosctl";
 import { bootstrapOnce, isBootstrapped } from "./bootstrap";
 import type { Cluster } from "./cluster";
 import { waitForEtcdMember } from "./etcd";
@@ -30,7 +31,7 @@ export interface Recovery {
 
 export interface RecoveryTarget {
   readonly node: NodeClient;
-  readonly render: () => Promise<string>;
+  readonly render: (talosctl: Talosctl) => Promise<string>;
   readonly fingerprint?: string;
   readonly maintenanceAddress?: string;
   readonly diskTraits?: DiskTraits;
@@ -105,7 +106,7 @@ async function preflight(cluster: Cluster, { targets, former, consent }: Recover
     const presence = reached[index]!;
     if (presence.state !== "maintenance") continue;
     const node = presence.blank ?? own;
-    const first = { config: await render(), fingerprint: presence.fingerprint, expectedFingerprint };
+    const first = { config: await render(node.talosctl), fingerprint: presence.fingerprint, expectedFingerprint };
     requireFingerprint(node, first);
     await validateConfig(node.talosctl, first.config);
     blank.push({ node, ...first, installation: await planInstallation(cluster, node, first.config, diskTraits) });

@@ -55,13 +55,18 @@ function clusterOf(resources: readonly StateResource[], entries: readonly Entry<
     entries.filter(({ record }) => record.kind === kind) as unknown as Entry<R>[];
   const current = <R>(candidates: Entry<R>[]) => candidates.find(({ resource }) => !resource.delete);
   const parent = entries[0]?.resource.parent;
+  const bootstrap = current(ofKind<BootstrapRecord>("bootstrap"));
+  const withIdentity = ({ resource, record }: Entry<NodeRecord>) => {
+    const identity = record.identity?.id ? undefined : bootstrap?.record.identities?.[record.nonce];
+    return { resource, record: identity ? { ...record, identity } : record };
+  };
   return {
     component: resources.find(({ urn }) => urn === parent),
     secrets: stashOf(resources, parent, "secrets"),
     credentials: stashOf(resources, parent, "credentials"),
     upgrade: current(ofKind<UpgradeRecord>("upgrade")),
-    bootstrap: current(ofKind<BootstrapRecord>("bootstrap")),
-    nodes: ofKind<NodeRecord>("node"),
+    bootstrap,
+    nodes: ofKind<NodeRecord>("node").map(withIdentity),
   };
 }
 

@@ -1,15 +1,13 @@
 import { liveEntries } from "../formats/compat/entries";
 import { kubeconfigIn, readKubeconfig } from "../formats/compat/kubeconfig-text";
-import { appliedNodes, recordedNodes } from "../formats/compat/records";
 import { currentClient } from "../formats/compat/renewal";
 import type { CompatSecrets } from "../formats/compat/renewal";
 import type { ApplyRequest, MachineRequest } from "../formats/compat/requests";
-import { tryParseJson } from "../support/json";
-import type { NodeRoute, Role } from "../talos/node";
 import type { ClientCredentials } from "../talos/pki/credentials";
 import type { StoredSecrets } from "../talos/pki/secrets-bundle";
 import { unwrapSecrets } from "../tools/pulumi/state";
 import type { StateResource } from "../tools/pulumi/state";
+import { requestsOfKind } from "./read";
 
 /** One cluster of a program on the compatible API. */
 export interface CompatCluster {
@@ -18,18 +16,12 @@ export interface CompatCluster {
   readonly secrets?: StoredSecrets;
   readonly credentials: ClientCredentials;
   readonly clusterName?: string;
-  /** Those with a ConfigurationApply or a Bootstrap. State does not know the nodes that only get user data. */
-  readonly nodes: readonly (NodeRoute & { readonly role: Role })[];
   readonly kubeconfig?: string;
 }
 
 /** Reads an export with `--show-secrets`. Resources belong together when they share a CA. */
 export function readCompatClusters(resources: readonly StateResource[]): CompatCluster[] {
-  const requests = <R = MachineRequest>(kind: "apply" | "bootstrap" | "fetch") =>
-    liveEntries(resources, kind).flatMap((entry) => {
-      const request = tryParseJson(String(unwrapSecrets(entry.inputs?.stdin))) as R | undefined;
-      return request ? [{ entry, request }] : [];
-    });
+  const requests = <R = MachineRequest>(kind: "apply" | "bootstrap" | "fetch") => requestsOfKind<R>(resources, kind);
   const [applies, fetches] = [requests<ApplyRequest>("apply"), requests("fetch")];
   const found = new Map<string, Pick<CompatCluster, "secretsUrn" | "secrets" | "credentials">>();
   // An apply's credentials are renewed, and the others' are not, so later ones win.
@@ -49,15 +41,6 @@ export function readCompatClusters(resources: readonly StateResource[]): CompatC
     const kubeconfig = fetched ? kubeconfigIn(unwrapSecrets(fetched) as string) : undefined;
     const named = /^\s*clusterName: ["']?(.*?)["']?$/m.exec(applies.find(ours)?.request.config ?? "")?.[1];
     const clusterName = kubeconfig ? readKubeconfig(kubeconfig).clusterName : named;
-    return [{ ...access, clusterName, kubeconfig, nodes: nodesOf(resources, ca) }];
+    return [{ ...access, clusterName, kubeconfig }];
   });
-}
-
-function nodesOf(resources: readonly StateResource[], ca: string): CompatCluster["nodes"] {
-  const applied = appliedNodes(resources, ca);
-  const bootstrapped = applied.some(({ role }) => role === "controlplane")
-    ? []
-    : recordedNodes(liveEntries(resources, "bootstrap"), ca);
-  const byAddress = new Map([...bootstrapped, ...applied].map(({ urn, ...node }) => [node.address, node]));
-  return [...byAddress.values()];
 }

@@ -1,8 +1,7 @@
 import { CLUSTER_TYPE } from "../formats/cluster/records";
+import { compatOverrides } from "../formats/compat/overrides";
 import { dialledEndpoints } from "../spec/routes";
 import { InputError } from "../support/errors";
-import { routeOnly } from "../talos/node";
-import type { NodeRoute, Role } from "../talos/node";
 import { DAY_MS, expiryOf } from "../talos/pki/certificate";
 import { issueTalosAdmin, talosconfigText } from "../talos/pki/credentials";
 import type { ClientCredentials } from "../talos/pki/credentials";
@@ -16,6 +15,8 @@ import type { StateResource } from "../tools/pulumi/state";
 import { findCluster, stashOf } from "./cluster-entries";
 import type { ClusterEntries } from "./cluster-entries";
 import { readCompatClusters } from "./compat-clusters";
+import { readClusterNodes, readMigratedNodes, readReleases } from "./read";
+import type { AppliedRelease, StoredNode } from "./read";
 
 /** A cluster as its stack's decrypted state has it. */
 export interface StackCluster {
@@ -30,7 +31,12 @@ export interface StackCluster {
   /** Those of the stack's talosconfig output, where they are not the same. */
   readonly storedClient?: ClientCredentials;
   readonly kubeconfig?: string;
-  readonly nodes: readonly { readonly role: Role; readonly route: NodeRoute }[];
+  readonly nodes: readonly StoredNode[];
+  readonly releases: readonly AppliedRelease[];
+  /** False until the first update has finished, when there is no etcd or Kubernetes to ask yet. */
+  readonly isFounded: boolean;
+  /** The operator of a migrated program has said that the Kubernetes API is out of reach. */
+  readonly withoutKubernetes?: boolean;
   /** Only for a `TalosCluster`. */
   readonly entries?: ClusterEntries;
 }
@@ -66,7 +72,7 @@ export function clustersIn(resources: readonly StateResource[]): StackCluster[] 
   const components = resources
     .filter(({ type }) => type === CLUSTER_TYPE)
     .flatMap(({ urn }) => readComponent(resources, urn) ?? []);
-  const compatible = readCompatClusters(resources).map(({ secretsUrn, secrets, nodes, ...rest }, index) => {
+  const compatible = readCompatClusters(resources).map(({ secretsUrn, secrets, ...rest }, index) => {
     const resourceName = secretsUrn ? nameOfUrn(secretsUrn).replace(/-talos-secrets$/, "") : `cluster-${index + 1}`;
     return {
       ...rest,
@@ -74,7 +80,10 @@ export function clustersIn(resources: readonly StateResource[]): StackCluster[] 
       clusterName: rest.clusterName ?? resourceName,
       bundle: secrets?.bundle,
       ...(secrets && duringRotation(secrets)),
-      nodes: nodes.map((node) => ({ role: node.role, route: routeOnly(node) })),
+      nodes: readMigratedNodes(resources, rest.credentials.ca),
+      releases: [],
+      isFounded: true,
+      withoutKubernetes: compatOverrides().withoutKubernetes,
     };
   });
   return [...components, ...compatible];
@@ -89,7 +98,6 @@ function readComponent(resources: readonly StateResource[], urn: string): StackC
   const stored = valueOf<StoredCredentials>("credentials", "output");
   const usable = stored?.talos.ca === bundle.certs.os.crt && expiryOf(stored.talos.crt).getTime() > Date.now();
   const entries = findCluster(resources, bundle.cluster.id);
-  const records = entries.nodes.filter(({ resource }) => !resource.delete).map(({ record }) => record);
   return {
     resourceName: nameOfUrn(urn),
     clusterName: valueOf<{ clusterName: string }>("config", "input")?.clusterName ?? nameOfUrn(urn),
@@ -97,7 +105,9 @@ function readComponent(resources: readonly StateResource[], urn: string): StackC
     credentials: usable ? stored.talos : issueTalosAdmin(bundle.certs.os, DAY_MS),
     storedClient: stored?.talos,
     kubeconfig: stored?.kubeconfig,
-    nodes: records.map((record) => ({ role: record.role, route: routeOnly(record) })),
+    nodes: readClusterNodes(entries),
+    releases: readReleases(resources, urn),
+    isFounded: entries.bootstrap !== undefined,
     entries,
     ...duringRotation(secrets),
   };

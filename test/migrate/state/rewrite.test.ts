@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { beforeAll, describe, expect, it } from "vitest";
 import YAML from "yaml";
 import { defaultsInState, differingPaths, rewriteState } from "../../../src/migrate/state";
-import { readCompatClusters } from "../../../src/runtime/stack/compat-clusters";
+import { clustersIn } from "../../../src/runtime/stack/stack-cluster";
 import {
   isSecretEnvelope,
   resourcesOf,
@@ -146,13 +146,13 @@ describe("any state", () => {
 
 describe("the reference stack", () => {
   it("keeps its secrets, nodes and kubeconfig where the commands find them", () => {
-    const [cluster, ...others] = readCompatClusters(resourcesOf(rewrite(reference.state).state));
+    const [cluster, ...others] = clustersIn(resourcesOf(rewrite(reference.state).state));
     expect(others).toEqual([]);
-    expect(cluster!.secrets!.bundle).toEqual(YAML.parse(reference.secrets));
+    expect(cluster!.bundle).toEqual(YAML.parse(reference.secrets));
     expect(cluster!.credentials.crt).toBe(reference.credentials.clientConfiguration.clientCertificate);
     expect(cluster).toMatchObject({ clusterName: "lab", kubeconfig: reference.outputs.kubeconfig });
     const roleOf = (name: string) => (name.startsWith("cp") ? "controlplane" : "worker");
-    expect(cluster!.nodes).toEqual(
+    expect(cluster!.nodes.map(({ route, role }) => ({ ...route, role }))).toEqual(
       Object.entries(reference.nodes).map(([name, address]) => ({ name, address, role: roleOf(name) })),
     );
   });

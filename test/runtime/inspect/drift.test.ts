@@ -2,12 +2,11 @@ import { describe, expect, it } from "vitest";
 import { findDrift } from "../../../src/runtime/features/inspect/drift";
 import { remedyFor } from "../../../src/runtime/features/inspect/remedy";
 import { readStatus } from "../../../src/runtime/features/inspect/status";
-import { withCodePatches } from "../../../src/runtime/stack/intent";
+import { withCodePatches } from "../../../src/runtime/stack/desired";
 import { editConfig } from "../../simulator";
 import { MachineConfig } from "../../simulator/machine-config";
 import { findLeaks, secretsOf } from "../../support";
 import { describeEachTalosctl } from "../../toolchain";
-import { appliedOf } from "../repair/stack";
 import { runningCluster } from "../running-cluster";
 
 describeEachTalosctl("looking at a cluster", (tool) => {
@@ -42,8 +41,7 @@ describeEachTalosctl("looking at a cluster", (tool) => {
     );
     const journal = sim.journal.fromNow();
 
-    const applied = appliedOf(cluster, configs);
-    const { nodes, owed } = await findDrift(talosctl, cluster, intent, applied);
+    const { nodes, owed } = await findDrift(talosctl, cluster, intent);
 
     expect(nodes).toMatchObject([
       {
@@ -65,7 +63,7 @@ describeEachTalosctl("looking at a cluster", (tool) => {
     expect(owed.filter(({ kind }) => kind === "staged").map(({ subject }) => subject)).toEqual(["w-2", "w-6"]);
     expect(remedyFor({ nodes, owed }, cluster, { stack: "dev", repair: "repair" }).command).toBe("repair");
     expect(findLeaks(secretsOf(sim), { report: JSON.stringify(nodes) })).toEqual([]);
-    const paths = await findDrift(talosctl, cluster, { nodes: intent.nodes.slice(0, 1) }, applied, { pathsOnly: true });
+    const paths = await findDrift(talosctl, cluster, { nodes: intent.nodes.slice(0, 1) }, { pathsOnly: true });
     expect(JSON.stringify(paths.nodes)).not.toContain("lines");
     expect(journal.changes()).toEqual([]);
   });
@@ -82,7 +80,7 @@ describeEachTalosctl("looking at a cluster", (tool) => {
     sim.node("cp-3").powerOff();
     sim.node("w-1").powerOff();
 
-    const status = await readStatus(talosctl, { ...cluster, nodes }, appliedOf(cluster, configs));
+    const status = await readStatus(talosctl, { ...cluster, nodes });
 
     expect(status).toMatchObject({
       healthy: false,

@@ -1,5 +1,4 @@
 import { describe, expect, it } from "vitest";
-import { readApplied } from "../../../src/runtime/features/inspect/applied";
 import { stagedAmong } from "../../../src/runtime/features/inspect/staged";
 import { waitingImageIn } from "../../../src/runtime/features/inspect/waiting-os";
 import { planRepair, repairsOf } from "../../../src/runtime/features/repair/plan";
@@ -186,7 +185,7 @@ describe("repair", () => {
       return { urn: `urn:pulumi:dev::lab::${type}::${name}-talos-apply`, type, inputs: { stdin }, outputs };
     });
     const migrated = chooseCluster(resources, { stack: "dev" });
-    const plan = () => planRepair(tool, migrated, readApplied(tool, migrated, resources));
+    const plan = () => planRepair(tool, migrated);
     editConfig(sim.node("cp-1"), setSysctl);
     leaveStaged(sim.node("w-1"));
     const journal = sim.journal.fromNow();

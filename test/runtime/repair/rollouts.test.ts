@@ -5,7 +5,7 @@ import { prepareForChange, prepareForDowntime } from "../../../src/runtime/opera
 import { soak } from "../../../src/runtime/operations/soak";
 import { upgradeCluster } from "../../../src/runtime/operations/upgrade-cluster";
 import { useTalosctl } from "../../toolchain";
-import { appliedOf, repairableCluster } from "./stack";
+import { repairableCluster } from "./stack";
 
 useTalosctl();
 
@@ -13,9 +13,8 @@ const skipped = (client) => client.at({ ...client.route, skipped: true });
 
 it("reboots control planes first, then pool by pool, past a skipped node, and stops at a failure", async () => {
   const c = await repairableCluster({ workers: 4 }, {});
-  const applied = appliedOf(c.cluster, c.configs);
-  for (const name of ["w-1", "w-3"]) applied.nodes.get(c.sim.node(name).address).pool = "gpu";
-  const plan = (...names) => planReboot(c.talosctl, c.cluster, applied, { names, batchSize: 2 });
+  for (const index of [1, 3]) c.cluster.nodes[index].pool = "gpu";
+  const plan = (...names) => planReboot(c.talosctl, c.cluster, { names, batchSize: 2 });
   c.sim.node("w-4").powerOff();
   await expect(plan()).rejects.toThrow(/w-4 .* does not answer[^]*No node was rebooted/);
   c.cluster.nodes[4].route.skipped = true;

@@ -1,5 +1,4 @@
 import { onTestFinished } from "vitest";
-import type { Applied, AppliedNode } from "../../../src/runtime/features/inspect/applied";
 import { readStatus } from "../../../src/runtime/features/inspect/status";
 import { carryOut } from "../../../src/runtime/features/repair/mend";
 import { planRepair, type RepairPlan } from "../../../src/runtime/features/repair/plan";
@@ -8,23 +7,14 @@ import { StepLog } from "../../../src/runtime/support/step-log";
 import { runningCluster } from "../running-cluster";
 import { scratch } from "../scratch";
 
-/** What a stack would have stored, had it sent these configs. */
-export function appliedOf(cluster, configs, more: Partial<AppliedNode> = {}): Applied {
-  const nodes = cluster.nodes.map(({ route: { name, address } }) => [
-    address,
-    { urn: name, render: async () => configs[name], wasStaged: false, refusesReboots: false, ...more },
-  ]);
-  return { nodes: new Map(nodes), releases: [], isFounded: true };
-}
-
 /** A running cluster with the stack that made it, in a project folder of its own. */
-export async function repairableCluster(options, made, more: Partial<AppliedNode> = {}) {
+export async function repairableCluster(options, made, more = {}) {
   const before = process.cwd();
   process.chdir(scratch({ "Pulumi.yaml": "name: lab\nruntime: nodejs\n" }));
   onTestFinished(() => process.chdir(before));
   const running = await runningCluster(options, made);
-  const { sim, talosctl, cluster, configs, client } = running;
-  const applied = appliedOf(cluster, configs, { talos: { version: sim.talosVersion }, ...more });
+  const { sim, talosctl, cluster, client } = running;
+  for (const node of cluster.nodes) Object.assign(node, { talos: { version: sim.talosVersion }, ...more });
   const log = (talosctl.log = new StepLog({ stack: "dev", print: () => {} }));
   const gates = (health = 60_000) =>
     new Cluster({
@@ -36,8 +26,8 @@ export async function repairableCluster(options, made, more: Partial<AppliedNode
   return {
     ...running,
     gates,
-    status: () => readStatus(talosctl, cluster, applied),
-    plan: (...names: string[]) => planRepair(talosctl, cluster, applied, names),
+    status: () => readStatus(talosctl, cluster),
+    plan: (...names: string[]) => planRepair(talosctl, cluster, names),
     mend: (plan: RepairPlan, { health = 60_000, requireNoUpdate = async () => {} } = {}) =>
       carryOut(plan, {
         ...{ talosctl, log, requireNoUpdate },

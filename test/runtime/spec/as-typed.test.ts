@@ -2,7 +2,7 @@ import { expect, it } from "vitest";
 import { loadSpec } from "../../../src/runtime/spec/load";
 import { patchTextsOf, planNodes } from "../../../src/runtime/spec/node-plan";
 import { planRelease } from "../../../src/runtime/spec/releases/release-plan";
-import { withPatchesFromCode } from "../../../src/runtime/stack/intent";
+import { withPatchesFromCode } from "../../../src/runtime/stack/desired";
 import { scratch } from "../scratch";
 
 const SPEC = `version: 1

@@ -4,6 +4,7 @@ import { loadSpec } from "../../spec/load";
 import { planNodes } from "../../spec/node-plan";
 import { recordOf } from "../../stack/cluster-entries";
 import { changedEntries, entryStamps } from "../../stack/entry-stamps";
+import type { StoredNode } from "../../stack/read";
 import { refuseDuringRotation } from "../../stack/stack-cluster";
 import type { StackCluster } from "../../stack/stack-cluster";
 import { mapLimited } from "../../support/concurrency";
@@ -47,7 +48,9 @@ export async function checkNewSecrets(
   refuseDuringRotation(cluster);
   // A stack that was made anew for a running cluster has secrets that no node ever took, and knows no node.
   const isUnused = cluster.entries !== undefined && cluster.nodes.length === 0 && !cluster.entries.bootstrap;
-  const listed = isUnused ? planNodes(loadSpec(place)).filter(({ address }) => !isStandIn(address)) : cluster.nodes;
+  const listed: readonly StoredNode[] = isUnused
+    ? planNodes(loadSpec(place)).filter(({ address }) => !isStandIn(address))
+    : cluster.nodes;
   const nodes = await mapLimited(listed, 16, async ({ role, route }) => {
     const client = new NodeClient(talosctl, route, keys.credentials);
     return { role, client, presence: await client.presence() };

@@ -1,7 +1,7 @@
 import { openBackup } from "../../formats/backup-file";
 import { clusterIdentity } from "../../operations/snapshots/cluster-key";
 import { verifySnapshot } from "../../operations/snapshots/etcd-snapshot";
-import { readIntent } from "../../stack/intent";
+import { hasConfig } from "../../stack/read";
 import { clustersIn } from "../../stack/stack-cluster";
 import type { StackCluster } from "../../stack/stack-cluster";
 import { InputError } from "../../support/errors";
@@ -10,7 +10,7 @@ import { isAgeFile, NoIdentityError } from "../../tools/age/recipient-cipher";
 import { exportStack } from "../../tools/pulumi/cli";
 import { hasCiphertext } from "../../tools/pulumi/decrypt";
 import { providerOf, resourcesOf, secretsIn } from "../../tools/pulumi/state";
-import type { StackState, StateResource } from "../../tools/pulumi/state";
+import type { StackState } from "../../tools/pulumi/state";
 import { Talosctl } from "../../tools/talosctl/talosctl";
 import { decryptBackup, keyOf } from "./backup-key";
 import { partFile } from "./find-snapshot";
@@ -77,14 +77,13 @@ async function snapshotKeys(state: StackState): Promise<string[]> {
   const resources = resourcesOf(state);
   const keys: string[] = [];
   for (const cluster of clustersIn(resources)) {
-    const key = cluster.bundle?.certs.etcd.key ?? (await appliedEtcdKey(cluster, resources));
+    const key = cluster.bundle?.certs.etcd.key ?? (await appliedEtcdKey(cluster));
     if (key) keys.push(await clusterIdentity(key));
   }
   return keys;
 }
 
-async function appliedEtcdKey(cluster: StackCluster, resources: readonly StateResource[]): Promise<string | undefined> {
-  if (!cluster.nodes.some(({ role }) => role === "controlplane")) return undefined;
-  const { nodes } = await readIntent(await Talosctl.open(), cluster, resources, { directory: ".", applied: true });
-  return new MachineConfig(await nodes[0]!.render()).textAt("cluster.etcd.ca.key");
+async function appliedEtcdKey({ nodes }: StackCluster): Promise<string | undefined> {
+  const node = nodes.filter(hasConfig).find(({ role }) => role === "controlplane");
+  return node && new MachineConfig(await node.render(await Talosctl.open())).textAt("cluster.etcd.ca.key");
 }

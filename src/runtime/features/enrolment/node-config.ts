@@ -1,11 +1,11 @@
 import type { NodeRequest, RenderRequest } from "../../formats/cluster/request-types";
-import { decodeRequest } from "../../formats/packed-request";
 import { isStandIn } from "../../spec/from-code";
 import { patchesOfNode, renderNodeConfig } from "../../spec/node-config";
 import type { StoredConfigs } from "../../spec/node-config";
 import { configSettingsOf, planNodes } from "../../spec/node-plan";
 import type { Spec } from "../../spec/schema";
 import { stashOf } from "../../stack/cluster-entries";
+import { requestOf } from "../../stack/read";
 import { chooseCluster } from "../../stack/stack-cluster";
 import { InputError } from "../../support/errors";
 import { stableJson } from "../../support/json";
@@ -15,7 +15,6 @@ import { diskLabel } from "../../talos/disks";
 import type { SecretsBundle } from "../../talos/pki/secrets-bundle";
 import { exportStack } from "../../tools/pulumi/cli";
 import { COMMAND_TYPE, nameOfUrn, resourcesOf, unwrapSecrets } from "../../tools/pulumi/state";
-import type { StateResource } from "../../tools/pulumi/state";
 import { validateConfig } from "../../tools/talosctl/configs";
 import type { ConfigSettings } from "../../tools/talosctl/configs";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
@@ -41,7 +40,6 @@ export async function readDeployedCluster(stack: string, cluster?: string): Prom
   if (!bundle || !stash || !render || !entries.bootstrap) {
     throw new InputError(`Stack ${stack} has no running TalosCluster for a machine to join. Run pulumi up first.`);
   }
-  const requestOf = <R>({ inputs }: StateResource) => decodeRequest<R>(unwrapSecrets(inputs?.stdin))!;
   return {
     bundle,
     configs: unwrapSecrets(stash.outputs?.input) as StoredConfigs,

@@ -1,7 +1,8 @@
 import { availableParallelism } from "node:os";
 import { schematicAmong } from "../../tools/talosctl/machine-facts";
 import { isStandIn } from "../../spec/from-code";
-import type { Intent, NodeIntent } from "../../stack/intent";
+import type { Desired } from "../../stack/desired";
+import type { StoredNode } from "../../stack/read";
 import type { StackCluster } from "../../stack/stack-cluster";
 import { mapLimited } from "../../support/concurrency";
 import { compareVersions } from "../../support/versions";
@@ -15,7 +16,6 @@ import type { Role } from "../../talos/node";
 import { comparableConfigs } from "../../tools/talosctl/live-configs";
 import { configsAmong, NodeClient } from "../../tools/talosctl/node-client";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
-import type { Applied } from "./applied";
 import { ChangeText } from "./change-text";
 import { findOwed, OWED_RESOURCES } from "./owed";
 import type { Findings, SurveyedNode } from "./owed";
@@ -69,25 +69,24 @@ const NOTHING = { needsReboot: false, staged: false, versions: [], changes: [] }
 export async function findDrift(
   talosctl: Talosctl,
   cluster: StackCluster,
-  intent: Intent,
-  applied: Applied,
+  desired: Desired,
   { pathsOnly = false } = {},
 ): Promise<Drift> {
-  const reachable = intent.nodes.filter(({ route }) => !isStandIn(route.address));
+  const reachable = desired.nodes.filter(({ route }) => !isStandIn(route.address));
   const isListed = ({ name, address }: { name: string; address: string }) =>
-    intent.nodes.some(({ route }) => route.name === name || route.address === address);
+    desired.nodes.some(({ route }) => route.name === name || route.address === address);
   const unlisted = cluster.nodes.filter(({ route }) => !isListed(route));
   // Without a spec, those are nodes that got their configs as user data. With one, they are to be removed.
-  const clients = [...reachable, ...(intent.spec ? [] : unlisted)].map(({ role, route }) => ({
-    role,
-    client: new NodeClient(talosctl, route, cluster.credentials),
+  const clients = [...reachable, ...(desired.spec ? [] : unlisted)].map((node) => ({
+    ...node,
+    client: new NodeClient(talosctl, node.route, cluster.credentials),
   }));
   const [answers, configs] = await Promise.all([
     surveyNodes(clients, [...OWED_RESOURCES, "extensions"]),
-    mapLimited(reachable, availableParallelism(), (node) => node.render()),
+    mapLimited(reachable, availableParallelism(), (node) => node.render(talosctl)),
   ]);
-  const listed = await mapLimited(intent.nodes, availableParallelism(), async (node): Promise<NodeDrift> => {
-    const { role, route, urn, pending } = node;
+  const listed = await mapLimited(desired.nodes, availableParallelism(), async (node): Promise<NodeDrift> => {
+    const { role, route, urn, pending = false } = node;
     const index = reachable.indexOf(node);
     const answer = answers[index];
     const known = { name: route.name, role, address: answer && route.address, urn, pending };
@@ -96,7 +95,7 @@ export async function findDrift(
     const isNew = !answer || (urn === undefined && answer.state !== "foreign" && answer.state !== "skipped");
     return { ...known, ...NOTHING, state: isNew ? "added" : answer.state, reason: answer?.reason };
   });
-  const removed = (intent.spec ? unlisted : []).map(({ role, route }): NodeDrift => ({
+  const removed = (desired.spec ? unlisted : []).map(({ role, route }): NodeDrift => ({
     name: route.name,
     role,
     address: route.address,
@@ -107,13 +106,13 @@ export async function findDrift(
   const surveyed = clients
     .map((node, index) => ({ ...node, answer: answers[index]! }))
     .filter((_, index) => !reachable[index] || reachable[index].urn !== undefined);
-  const { owed, unknown } = await findOwed(talosctl, surveyed, applied);
+  const { owed, unknown } = await findOwed(talosctl, surveyed, cluster);
   return { nodes: [...listed, ...removed], owed, unknown, surveyed };
 }
 
 async function compare(
   talosctl: Talosctl,
-  node: NodeIntent,
+  node: StoredNode,
   answer: Extract<Answer, { state: "up" }>,
   config: string,
   pathsOnly: boolean,
@@ -151,7 +150,7 @@ async function compare(
   };
 }
 
-function talosDrift({ talos }: NodeIntent, { version, resources }: Extract<Answer, { state: "up" }>): VersionDrift[] {
+function talosDrift({ talos }: StoredNode, { version, resources }: Extract<Answer, { state: "up" }>): VersionDrift[] {
   if (!talos) return [];
   const [live, wanted] = [schematicAmong(resources.extensions!), schematicIdOf(talos.image ?? "")];
   return [

@@ -3,10 +3,11 @@ import { firstAnswer } from "../../operations/cluster";
 import { viewEtcd } from "../../operations/etcd";
 import { fits } from "../../operations/gates/identity";
 import { describeLabelEdits } from "../../operations/node-labels";
+import type { StoredNode } from "../../stack/read";
+import type { StackCluster } from "../../stack/stack-cluster";
 import { mapLimited } from "../../support/concurrency";
 import { messageOf } from "../../support/errors";
 import { MachineConfig } from "../../talos/machine-config";
-import type { Role } from "../../talos/node";
 import { KubernetesApi } from "../../tools/kubernetes/api";
 import { readManifestNote } from "../../tools/kubernetes/manifest-note";
 import { labelEdits } from "../../tools/kubernetes/node-labels";
@@ -17,7 +18,6 @@ import { configsAmong } from "../../tools/talosctl/node-client";
 import type { NodeClient } from "../../tools/talosctl/node-client";
 import { TalosctlError } from "../../tools/talosctl/talosctl";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
-import type { Applied } from "./applied";
 import { matchMembers } from "./membership";
 import { releaseDrift } from "./releases";
 import { waitsForBoot } from "./staged";
@@ -46,8 +46,7 @@ export interface Findings {
   readonly unknown: readonly Unknown[];
 }
 
-export interface SurveyedNode {
-  readonly role: Role;
+export interface SurveyedNode extends StoredNode {
   readonly client: NodeClient;
   /** To a survey of at least `OWED_RESOURCES`. */
   readonly answer: Answer;
@@ -61,17 +60,17 @@ export const OWED_RESOURCES = ["machineconfig", "nodename"];
 export const WHOLE_CLUSTER = "cluster";
 
 /** Only reads. A node that did not answer is left to the caller, who knows that already. */
-export async function findOwed(talosctl: Talosctl, nodes: readonly SurveyedNode[], applied: Applied) {
+export async function findOwed(talosctl: Talosctl, nodes: readonly SurveyedNode[], cluster: StackCluster) {
   const found = new Collector(talosctl);
   const answering = nodes.filter(isAnswering);
   const controlPlanes = nodes.filter(({ role }) => role === "controlplane");
   const serving = answering.filter(({ role }) => role === "controlplane").map(({ client }) => client);
   // A stack of workers alone has no way to etcd or Kubernetes, and does nothing there.
-  const hasCluster = applied.isFounded && controlPlanes.length > 0;
+  const hasCluster = cluster.isFounded && controlPlanes.length > 0;
   const [members] = await Promise.all([
     checkEtcd(hasCluster ? found : new Collector(talosctl), controlPlanes, serving),
-    checkNextBoots(found, answering, applied),
-    hasCluster && !applied.policy?.withoutKubernetes && checkKubernetes(found, nodes, serving, applied),
+    checkNextBoots(found, answering, cluster),
+    hasCluster && !cluster.withoutKubernetes && checkKubernetes(found, nodes, serving, cluster),
   ]);
   return { ...found.sorted(), ...members };
 }
@@ -127,18 +126,18 @@ async function checkEtcd(found: Collector, controlPlanes: readonly SurveyedNode[
   return members;
 }
 
-async function checkNextBoots(found: Collector, nodes: readonly Answering[], applied: Applied): Promise<void> {
+async function checkNextBoots(found: Collector, nodes: readonly Answering[], cluster: StackCluster): Promise<void> {
   const modern = nodes.filter(({ answer }) => installsBeforeReboot(answer.version)).map(({ client }) => client);
   const gateway = nodes.find(({ role, client }) => role === "controlplane" && !client.route.proxied)?.client;
   const waitingImageOf = await surveyWaitingImages(gateway, modern);
   await mapLimited(nodes, CALLS_AT_ONCE, async ({ client, answer }) => {
     const { name, address } = client.route;
-    const last = applied.nodes.get(address);
+    const last = cluster.nodes.find(({ route }) => route.address === address);
     const isStaged = await found.read(name, "its staged config", async () =>
       waitsForBoot(
         found.talosctl,
         configsAmong(answer.resources.machineconfig!),
-        last?.wasStaged ? last.render : undefined,
+        last?.wasStaged && last.render ? () => last.render!(found.talosctl) : undefined,
       ),
     );
     if (isStaged) found.owe("staged", name, "has a staged config that waits for its next boot");
@@ -152,7 +151,7 @@ async function checkKubernetes(
   found: Collector,
   nodes: readonly SurveyedNode[],
   serving: readonly NodeClient[],
-  { releases }: Applied,
+  { releases }: StackCluster,
 ): Promise<void> {
   const reached = await found.read(WHOLE_CLUSTER, "cordons, labels, manifests and releases", async () => {
     const api = KubernetesApi.fromKubeconfig(await firstAnswer(serving, (node) => node.kubeconfig()));

@@ -1,13 +1,9 @@
 // Reads Helm's own records through the Kubernetes API, so that `diff` needs neither helm nor a key for the values.
 import { gunzipSync } from "node:zlib";
-import type { ReleaseRecord, ReleaseRequest } from "../../formats/cluster/releases";
+import type { ReleaseRecord } from "../../formats/cluster/releases";
+import type { AppliedRelease } from "../../stack/read";
 import { tryParseJson } from "../../support/json";
 import type { KubernetesApi } from "../../tools/kubernetes/api";
-
-export interface AppliedRelease {
-  readonly request: ReleaseRequest;
-  readonly record: ReleaseRecord;
-}
 
 interface HelmSecret {
   readonly metadata: { readonly labels: { readonly status: string; readonly version: string } };

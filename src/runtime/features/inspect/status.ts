@@ -6,7 +6,6 @@ import type { Role } from "../../talos/node";
 import { expiryOf } from "../../talos/pki/certificate";
 import { configsAmong, NodeClient } from "../../tools/talosctl/node-client";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
-import type { Applied } from "./applied";
 import type { Membership } from "./membership";
 import { findOwed, OWED_RESOURCES } from "./owed";
 import type { Findings } from "./owed";
@@ -46,16 +45,16 @@ interface MachineStatus {
   readonly status?: { readonly ready?: boolean; readonly unmetConditions?: { name: string; reason: string }[] };
 }
 
-export async function readStatus(talosctl: Talosctl, cluster: StackCluster, applied: Applied): Promise<ClusterStatus> {
+export async function readStatus(talosctl: Talosctl, cluster: StackCluster): Promise<ClusterStatus> {
   const nodes = cluster.nodes
-    .map(({ role, route }) => ({ role, client: new NodeClient(talosctl, route, cluster.credentials) }))
+    .map((node) => ({ ...node, client: new NodeClient(talosctl, node.route, cluster.credentials) }))
     .sort(
       (a, b) =>
         a.role.localeCompare(b.role) || a.client.route.name.localeCompare(b.client.route.name, "en", { numeric: true }),
     );
   const answers = await surveyNodes(nodes, [...OWED_RESOURCES, "machinestatus"]);
   const surveyed = nodes.map((node, index) => ({ ...node, answer: answers[index]! }));
-  const { owed, unknown, strays, membershipOf } = await findOwed(talosctl, surveyed, applied);
+  const { owed, unknown, strays, membershipOf } = await findOwed(talosctl, surveyed, cluster);
 
   const statuses = nodes.map(({ role, client }, index): NodeStatus => {
     const answer = answers[index]!;

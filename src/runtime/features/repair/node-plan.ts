@@ -1,7 +1,6 @@
 import { SECRETS_IMPORT_ADVICE } from "../../operations/reach";
 import { distanceFromTarget } from "../../operations/upgrade-talos";
 import type { TalosTarget } from "../../operations/upgrade-talos";
-import type { NodeIntent } from "../../stack/intent";
 import { messageOf } from "../../support/errors";
 import { compareVersions } from "../../support/versions";
 import type { Role } from "../../talos/node";
@@ -13,8 +12,6 @@ import type { Owed, SurveyedNode } from "../inspect/owed";
 
 export interface NodeFacts {
   readonly node: SurveyedNode;
-  /** Absent for a node of a migrated program that got its config as user data. */
-  readonly intent?: NodeIntent;
   readonly drift?: NodeDrift;
   readonly owed: readonly Owed["kind"][];
   readonly hasUnknown: boolean;
@@ -47,19 +44,19 @@ const PATHS_SHOWN = 6;
 
 /** What mends a node, or why it is left wholly alone. Undefined when it needs nothing or did not answer. */
 export async function planNode(facts: NodeFacts): Promise<NodeRepair | string | undefined> {
-  const { client, role, answer } = facts.node;
+  const { client, role, answer, talos, render } = facts.node;
   if (answer.state === "unreachable" || answer.state === "skipped") return undefined;
   if (answer.state === "foreign") return `It has another CA than this stack's. ${SECRETS_IMPORT_ADVICE}`;
   if (answer.state !== "up")
     return "It is in maintenance mode, and repair never installs. talos-stack diff says how to bring it back.";
 
-  const { intent, owed } = facts;
+  const { owed } = facts;
   const { changes = [], versions = [] } = facts.drift ?? {};
   if (owed.length + changes.length + versions.length === 0) return undefined;
   const movesKubernetes = versions.some(({ of }) => of === "kubernetes");
   const needsOs = owed.includes("waiting-os") || versions.some(({ of }) => of !== "kubernetes");
-  const image = intent?.talos?.image;
-  const upgrade = needsOs && image ? { version: intent.talos.version, image } : undefined;
+  const image = talos?.image;
+  const upgrade = needsOs && image ? { version: talos.version, image } : undefined;
   if (needsOs && !upgrade) {
     return (
       "The stack does not know which installer image it should run, and a reboot may start another Talos. " +
@@ -90,7 +87,9 @@ export async function planNode(facts: NodeFacts): Promise<NodeRepair | string | 
     ...{ client, role, actions, reboots, dropsStaged, upgrade, rejoins, movesKubernetes },
     // Also after an upgrade, which may have lent the node other kernel arguments.
     config:
-      intent && (changes.length > 0 || upgrade) ? { text: await intent.render(), reboots: configReboots } : undefined,
+      render && (changes.length > 0 || upgrade)
+        ? { text: await render(client.talosctl), reboots: configReboots }
+        : undefined,
     changesManifests: changes.some(({ effect }) => effect === "sync"),
   };
 }
@@ -110,7 +109,8 @@ function obstacleTo(facts: NodeFacts, reboots: boolean): string | undefined {
     if (of === "kubernetes" && !facts.canMoveKubernetes)
       return `It runs Kubernetes ${live}, not ${wanted}. That upgrade takes all nodes: name none, while all answer and none is ahead.`;
   }
-  if (!facts.intent && facts.owed.includes("staged")) return "It has a staged config, and the stack holds none for it.";
+  if (!facts.node.render && facts.owed.includes("staged"))
+    return "It has a staged config, and the stack holds none for it.";
   if (reboots && facts.hasUnknown) return "It needs a reboot, and not all that the reboot would bring about is known.";
   if (reboots && !facts.mayReboot)
     return `It needs a reboot, and the stack refuses reboots. To allow this one, run: talos-stack repair ${facts.node.client.route.name}`;

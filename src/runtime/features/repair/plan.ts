@@ -1,6 +1,7 @@
 // What `repair` would do. Its only measure is what the stack last applied, so an edit of the spec never counts.
 import { availableParallelism } from "node:os";
-import type { NodeIntent } from "../../stack/intent";
+import { hasConfig } from "../../stack/read";
+import type { AppliedRelease, ConfiguredNode, StoredNode } from "../../stack/read";
 import type { StackCluster } from "../../stack/stack-cluster";
 import { mapLimited } from "../../support/concurrency";
 import { InputError } from "../../support/errors";
@@ -8,11 +9,9 @@ import { compareVersions, parseVersion } from "../../support/versions";
 import { tagOf } from "../../talos/image-names";
 import { MachineConfig } from "../../talos/machine-config";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
-import type { Applied, AppliedNode } from "../inspect/applied";
 import { findDrift } from "../inspect/drift";
 import { WHOLE_CLUSTER } from "../inspect/owed";
 import type { Owed, Unknown } from "../inspect/owed";
-import type { AppliedRelease } from "../inspect/releases";
 import { planNode } from "./node-plan";
 import type { NodeRepair } from "./node-plan";
 
@@ -32,12 +31,11 @@ export interface RepairPlan {
 export async function planRepair(
   talosctl: Talosctl,
   cluster: StackCluster,
-  applied: Applied,
   names: readonly string[] = [],
 ): Promise<RepairPlan> {
   const chosen = chooseNodes(cluster, names);
-  const intents = await intentsOf(cluster, applied);
-  const found = await findDrift(talosctl, cluster, { nodes: intents }, applied, { pathsOnly: true });
+  const nodesAsSent = await withRenderedConfigs(talosctl, cluster);
+  const found = await findDrift(talosctl, cluster, { nodes: nodesAsSent }, { pathsOnly: true });
   const isChosen = ({ subject }: Pick<Owed, "subject">) => names.length === 0 || chosen.includes(subject);
   const moves = found.nodes.flatMap(({ versions }) => versions).filter(({ of }) => of === "kubernetes");
   // `upgrade-k8s` goes over every node, so all must answer and none may be ahead.
@@ -51,11 +49,10 @@ export async function planRepair(
     const { name, address } = node.client.route;
     const verdict = await planNode({
       node,
-      intent: intents.find(({ route }) => route.address === address),
       drift: found.nodes.find((drift) => drift.address === address),
       owed: found.owed.filter(({ subject }) => subject === name).map(({ kind }) => kind),
       hasUnknown: found.unknown.some(({ subject }) => subject === name),
-      mayReboot: names.length > 0 || !applied.nodes.get(address)?.refusesReboots,
+      mayReboot: names.length > 0 || !node.refusesReboots,
       otherNames: cluster.nodes.map(({ route }) => route.name).filter((other) => other !== name),
       canMoveKubernetes,
     });
@@ -90,7 +87,7 @@ export async function planRepair(
     nodes: nodes.sort((a, b) => turnOf(a) - turnOf(b)),
     kubernetes: nodes.some(({ movesKubernetes }) => movesKubernetes) ? moves[0]!.wanted : undefined,
     syncsManifests: isOwed("manifests", WHOLE_CLUSTER) || nodes.some(({ changesManifests }) => changesManifests),
-    releases: applied.releases.filter(({ record }) => isOwed("release", record.release)),
+    releases: cluster.releases.filter(({ record }) => isOwed("release", record.release)),
     left: [...left, ...strangers],
     unknown: [...silent, ...found.unknown.filter((item) => isChosen(item) || item.subject === WHOLE_CLUSTER)],
   };
@@ -112,19 +109,15 @@ export function chooseNodes({ nodes, clusterName }: StackCluster, names: readonl
   });
 }
 
-async function intentsOf({ nodes }: StackCluster, applied: Applied): Promise<NodeIntent[]> {
-  const intents = await mapLimited(nodes, availableParallelism(), async ({ role, route }) => {
-    const last = applied.nodes.get(route.address);
-    if (!last) return [];
-    const config = await last.render();
-    const render = () => Promise.resolve(config);
-    return { role, route, render, talos: talosOf(last, config), urn: last.urn, pending: false };
+function withRenderedConfigs(talosctl: Talosctl, { nodes }: StackCluster): Promise<ConfiguredNode[]> {
+  return mapLimited(nodes.filter(hasConfig), availableParallelism(), async (node) => {
+    const config = await node.render(talosctl);
+    return { ...node, render: () => Promise.resolve(config), talos: talosOf(node, config) };
   });
-  return intents.flat();
 }
 
 /** An image whose tag is another version than the stack's is never installed. */
-function talosOf({ talos }: AppliedNode, config: string): NodeIntent["talos"] {
+function talosOf({ talos }: StoredNode, config: string): StoredNode["talos"] {
   if (!talos || talos.image) return talos;
   const image = new MachineConfig(config).installerImage;
   const tag = tagOf(image ?? "") ?? "";

@@ -1,6 +1,7 @@
 // The plain stdout of a TalosCluster's Commands. It is a stored format: deletes and later runs find the cluster by it,
 // with no passphrase, whatever the component is called by then.
 import { sha256 } from "../../support/json";
+import type { MachineIdentity } from "../../talos/machine-identity";
 import type { NodeRoute, Role } from "../../talos/node";
 import { parseRecord } from "../version";
 
@@ -17,6 +18,8 @@ export interface NodeRecord extends ClusterRecord, NodeRoute {
   readonly role: Role;
   readonly hostname: string;
   readonly machine?: string;
+  /** Absent until a step has visited the running machine. */
+  readonly identity?: MachineIdentity;
   /** Tells this entry from its replacement, which has the same URN. */
   readonly nonce: string;
   /** A keyed hash of all that decides the node's config. */
@@ -67,6 +70,8 @@ export function versionsOf({ own = {}, talosVersion, kubernetesVersion }: Upgrad
 
 export interface BootstrapRecord extends ClusterRecord {
   readonly kind: "bootstrap";
+  /** By the nonce of each founding node, whose own step had ended before Talos made its id. */
+  readonly identities?: Readonly<Record<string, MachineIdentity>>;
 }
 
 export function clusterKey(clusterId: string): string {
@@ -88,8 +93,9 @@ export function isSameMachine(
   return a.machine === b.machine && (a.machine !== undefined || a.address === b.address);
 }
 
-export function bootstrapRecord(clusterId: string): string {
-  return JSON.stringify({ version: 1, kind: "bootstrap", cluster: clusterKey(clusterId) } satisfies BootstrapRecord);
+export function bootstrapRecord(clusterId: string, identities?: BootstrapRecord["identities"]): string {
+  const record: BootstrapRecord = { version: 1, kind: "bootstrap", cluster: clusterKey(clusterId), identities };
+  return JSON.stringify(record);
 }
 
 /** Whether the last step that ran for a node ran on this address and machine. */

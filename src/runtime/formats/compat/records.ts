@@ -1,5 +1,6 @@
 import { createCipheriv, createDecipheriv } from "node:crypto";
 import { sha256, tryParseJson } from "../../support/json";
+import type { MachineIdentity } from "../../talos/machine-identity";
 import type { NodeRoute, Role } from "../../talos/node";
 import type { StateResource } from "../../tools/pulumi/state";
 import { parseRecord } from "../version";
@@ -13,6 +14,8 @@ export interface MachineRecord {
   /** Sealed with the cluster's CA certificate, since an address may be a secret. */
   readonly route: string;
   readonly role: Role;
+  /** Absent until a step has visited the machine. A migration visits none. */
+  readonly identity?: MachineIdentity;
   /** Of what the node was given; an update with the same digest has nothing to send. */
   readonly digest?: string;
   readonly mode?: string;

@@ -14,7 +14,7 @@ import { MachineConfig } from "../../talos/machine-config";
 import { unwrapSecrets } from "../../tools/pulumi/state";
 import type { StateResource } from "../../tools/pulumi/state";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
-import { withPatchesFromCode } from "../intent";
+import { withPatchesFromCode } from "../desired";
 import { chooseCluster, clustersIn } from "../stack-cluster";
 import { planChanges } from "./cluster";
 import type { PlanResult } from "./cluster";

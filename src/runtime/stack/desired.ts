@@ -1,16 +1,11 @@
 // What each node should be, without running the program: today's files, and from the state what only code knows.
-import { versionsOf } from "../formats/cluster/records";
 import type { NodeRequest } from "../formats/cluster/request-types";
 import { nodeDigest } from "../formats/cluster/requests";
-import { liveEntries } from "../formats/compat/entries";
-import { routeOfMachine } from "../formats/compat/requests";
-import type { ApplyRequest } from "../formats/compat/requests";
-import { decodeRequest } from "../formats/packed-request";
 import { isStandIn } from "../spec/from-code";
 import { generatedPatches, machineSans } from "../spec/generated-patches";
 import { loadSpec, specFilesIn } from "../spec/load";
 import type { SpecLocation } from "../spec/load";
-import { patchedConfig, patchesOfNode, renderBaseConfigs, renderNodeConfig } from "../spec/node-config";
+import { patchesOfNode, renderBaseConfigs, renderNodeConfig } from "../spec/node-config";
 import type { ConfigPatch, StoredConfigs } from "../spec/node-config";
 import { configSettingsOf, planNodes } from "../spec/node-plan";
 import type { NodePlan } from "../spec/node-plan";
@@ -20,35 +15,22 @@ import type { Spec } from "../spec/schema";
 import { unlockPatches } from "../spec/unlock";
 import { InputError } from "../support/errors";
 import { traitsOf } from "../talos/disks";
-import type { DiskTraits } from "../talos/disks";
-import type { NodeRoute, Role } from "../talos/node";
+import type { NodeRoute } from "../talos/node";
 import { unwrapSecrets } from "../tools/pulumi/state";
 import type { StateResource } from "../tools/pulumi/state";
 import type { Talosctl } from "../tools/talosctl/talosctl";
 import { stashOf } from "./cluster-entries";
+import { hasConfig, requestOf } from "./read";
+import type { ConfiguredNode } from "./read";
 import type { StackCluster } from "./stack-cluster";
 
-export interface NodeIntent {
-  readonly role: Role;
-  /** Its address is a stand-in for a new node whose address comes from code. */
-  readonly route: NodeRoute;
-  readonly fingerprint?: string;
-  readonly maintenanceAddress?: string;
-  readonly diskTraits?: DiskTraits;
-  readonly render: () => Promise<string>;
-  readonly talos?: { readonly version: string; readonly image?: string };
-  /** Of its Command; absent for a node that no up has got through. */
-  readonly urn?: string;
-  /** Its inputs have changed, so a plain up goes over it. */
-  readonly pending: boolean;
-}
-
-export interface Intent {
-  readonly nodes: readonly NodeIntent[];
+export interface Desired {
+  /** The address of a new node is a stand-in if it comes from code. */
+  readonly nodes: readonly ConfiguredNode[];
   readonly spec?: Spec;
 }
 
-export interface IntentSource extends SpecLocation {
+export interface DesiredSource extends SpecLocation {
   readonly directory: string;
   readonly applied?: boolean;
   /** Takes the nodes and their addresses from the spec, and each node's patches from its last up, where it had one. */
@@ -57,15 +39,15 @@ export interface IntentSource extends SpecLocation {
   readonly addresses?: ReadonlyMap<string, string>;
 }
 
-export async function readIntent(
+export async function readDesired(
   talosctl: Talosctl,
   cluster: StackCluster,
   resources: readonly StateResource[],
-  source: IntentSource,
-): Promise<Intent> {
+  source: DesiredSource,
+): Promise<Desired> {
   const hasSpec = cluster.entries && (source.file !== undefined || specFilesIn(source.directory).length > 0);
-  if (hasSpec && !source.applied) return specIntent(talosctl, cluster, resources, source);
-  const nodes = appliedNodes(talosctl, cluster, resources).map((node) => {
+  if (hasSpec && !source.applied) return fromSpec(talosctl, cluster, resources, source);
+  const nodes = cluster.nodes.filter(hasConfig).map((node) => {
     const { name } = node.route;
     const address = source.addresses?.get(name);
     return address === undefined ? node : { ...node, route: { name, address } };
@@ -76,45 +58,12 @@ export async function readIntent(
   );
 }
 
-function requestOf<R>({ inputs }: StateResource): R | undefined {
-  return decodeRequest<R>(unwrapSecrets(inputs?.stdin));
-}
-
-function nodeRequests({ entries }: StackCluster) {
-  return (entries?.nodes ?? [])
-    .filter(({ resource }) => !resource.delete)
-    .map(({ resource, record }) => ({ urn: resource.urn, record, request: requestOf<NodeRequest>(resource)! }));
-}
-
-/** What the last ups sent, which is all that there is for a program without a spec. */
-function appliedNodes(talosctl: Talosctl, cluster: StackCluster, resources: readonly StateResource[]): NodeIntent[] {
-  const upgrade = cluster.entries?.upgrade?.record;
-  const own = nodeRequests(cluster).map(({ urn, request }) => ({
-    role: request.role,
-    route: request.route,
-    fingerprint: request.fingerprint,
-    maintenanceAddress: request.maintenanceAddress,
-    diskTraits: request.diskTraits,
-    render: () => renderNodeConfig(talosctl, request),
-    talos: { version: (upgrade ? versionsOf(upgrade, request.route.name) : request).talosVersion },
-    urn,
-    pending: false,
-  }));
-  const compatible = liveEntries(cluster.entries ? [] : resources, "apply").flatMap((entry) => {
-    const request = requestOf<ApplyRequest>(entry);
-    const node = request && cluster.nodes.find(({ route }) => route.address === routeOfMachine(request).address);
-    if (!node || request.credentials.ca !== cluster.credentials.ca) return [];
-    return [{ ...node, render: () => patchedConfig(talosctl, request), urn: entry.urn, pending: false }];
-  });
-  return [...own, ...compatible].sort((a, b) => a.role.localeCompare(b.role));
-}
-
-async function specIntent(
+async function fromSpec(
   talosctl: Talosctl,
   cluster: StackCluster,
   resources: readonly StateResource[],
-  { addresses, appliedPatches, ...location }: IntentSource,
-): Promise<Intent> {
+  { addresses, appliedPatches, ...location }: DesiredSource,
+): Promise<Desired> {
   const written = await unlockPatches(loadSpec(location));
   rememberSchematics(written, location.directory);
   if (
@@ -125,13 +74,16 @@ async function specIntent(
       `The spec is of cluster ${written.name}, not ${cluster.clusterName}. Name its file with --spec.`,
     );
   }
-  const applied = new Map(nodeRequests(cluster).map((node) => [node.record.name, node]));
+  const current = cluster.entries!.nodes.filter(({ resource }) => !resource.delete);
+  const applied = new Map(
+    current.map(({ resource, record }) => [record.name, { record, request: requestOf<NodeRequest>(resource) }]),
+  );
   // A value that was secret stays so after its patch is deleted, while a node may still hold it.
   for (const { request } of applied.values()) {
     request.patches.filter(({ secret }) => secret).forEach(({ text }) => talosctl.masker.addYaml(text, true));
   }
   const stash = stashOf(resources, cluster.entries?.component?.urn, "config");
-  const stored = unwrapSecrets(stash?.outputs?.input) as StoredConfigs | undefined;
+  const configs = unwrapSecrets(stash?.outputs?.input) as StoredConfigs | undefined;
   const nodes = Object.entries(written.nodes).map(([name, node]) => {
     const last = isStandIn(node.address) ? applied.get(name)?.record : undefined;
     const address = addresses?.get(name) ?? last?.address ?? node.address;
@@ -140,12 +92,12 @@ async function specIntent(
       { ...node, address, endpoint: node.endpoint ?? (last?.address === address ? last.endpoint : undefined) },
     ] as const;
   });
-  const endpoint = isStandIn(written.endpoint) ? (stored?.endpoint ?? written.endpoint) : written.endpoint;
+  const endpoint = isStandIn(written.endpoint) ? (configs?.endpoint ?? written.endpoint) : written.endpoint;
   const spec: Spec = { ...written, endpoint, nodes: Object.fromEntries(nodes) };
   const bundle = cluster.bundle!;
   let bases: Promise<StoredConfigs> | undefined;
 
-  const intentOf = (planned: NodePlan): NodeIntent => {
+  const desiredOf = (planned: NodePlan): ConfiguredNode => {
     const last = applied.get(planned.name);
     const plan = withPatchesFromCode(spec, planned, last?.request);
     const render = async () => {
@@ -154,6 +106,7 @@ async function specIntent(
       const patches = asApplied ? atRoute(last.request, plan.route, spec) : patchesOfNode(plan);
       return renderNodeConfig(talosctl, { base, patches });
     };
+    const stored = cluster.nodes.find(({ route }) => route.name === plan.name);
     return {
       role: plan.role,
       route: plan.route,
@@ -162,14 +115,17 @@ async function specIntent(
       diskTraits: traitsOf(plan.installDisk),
       render,
       talos: { version: plan.talosVersion, image: plan.installerImage },
-      urn: last?.urn,
+      hostname: stored?.hostname,
+      identity: stored?.identity,
+      urn: stored?.urn,
+      wasStaged: stored?.wasStaged,
       pending:
         last?.record.digest !== nodeDigest({ spec, bundle }, plan) ||
         last.record.address !== plan.address ||
         last.record.skipped !== plan.route.skipped,
     };
   };
-  return { spec, nodes: planNodes(spec).map(intentOf) };
+  return { spec, nodes: planNodes(spec).map(desiredOf) };
 }
 
 /** A request's patches, for a machine that may now be dialled by names that its certificate has to list. */
@@ -180,7 +136,11 @@ function atRoute(request: NodeRequest, route: NodeRoute, spec: Spec): readonly C
 }
 
 /** The generated patches are made again, since a patch from code may declare the VLAN that the VIP is on. */
-export function withPatchesFromCode(spec: Spec, node: NodePlan, lastSent: Pick<NodeRequest, "patches"> | undefined): NodePlan {
+export function withPatchesFromCode(
+  spec: Spec,
+  node: NodePlan,
+  lastSent: Pick<NodeRequest, "patches"> | undefined,
+): NodePlan {
   const patches = withCodePatches(node.patches, lastSent?.patches ?? []);
   if (patches.length === node.patches.length) return node;
   return { ...node, patches, generated: generatedPatches(spec, node.route, patches) };
