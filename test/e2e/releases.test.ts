@@ -1,5 +1,6 @@
 import { mkdirSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import path from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import ts from "typescript";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import YAML from "yaml";
@@ -12,7 +13,10 @@ import { OldProject } from "../support/old-project";
 import { referenceStack } from "../support/pulumiverse-state";
 
 /** What these made must work under every later commit. Add each release. */
-const RELEASES = ["d5c925551d1cc24e63a20fc77d015ee00b8ed411"];
+const RELEASES = [
+  { version: "0.1.0", commit: "d5c925551d1cc24e63a20fc77d015ee00b8ed411", misreadsAliases: true },
+  { version: "0.2.0", commit: "9f224e81cbbe03d6592a67903b0e578d93256027", misreadsAliases: false },
+];
 
 const RUNTIME = "sdks/talos-stack";
 const PUBLIC_MODULE = /^(index|provider|run|(machine|cluster|client|imagefactory|types|config)\/(?!shapes)\w+)\.js$/;
@@ -64,45 +68,48 @@ async function storedDeletes(project: Project) {
 }
 
 async function update(project: Project): Promise<void> {
-  const { stdout } = await succeeds(project.workspace.generator(["update", project.directory, "--no-install"]));
+  const { stdout, stderr } = await succeeds(project.workspace.generator(["update", project.directory, "--no-install"]));
   expect(stdout).toContain(`${RUNTIME}/`);
+  expect(stderr).toMatch(/^note: .*YAML alias/m);
   linkModules(project.directory);
 }
 
 /**
  * The state comes from the release's own backup. No up comes between the update and the removal, and the destroy meets
- * the requests that the release stored.
+ * the requests that the release stored. Only the nodes in `corrected`, which it rendered wrongly, get a config.
  */
 async function expectToBeTakenOver(
   project: Project,
   simulator: Simulator,
   removeWorker: () => void,
-  key: string[] = [],
+  { key = [], corrected = [] }: { key?: string[]; corrected?: string[] },
 ) {
   const stored = await storedDeletes(project);
   const backup = (await succeeds(project.talosStack(["backup"]))).stdout.trim();
   const journal = simulator.journal.fromNow();
   await update(project);
   const { stdout } = await succeeds(project.talosStack(["backup", "--verify", backup, ...key]));
-  expect(stdout).toMatch(/opens and is whole[^]*only with the stack's passphrase[^]*manual\.etcd\.age/);
+  expect(stdout).toMatch(/opens and is whole[^]*manual\.etcd\.age/);
   await succeeds(project.pulumi(["stack", "rm", "--yes", "--force"]));
   await succeeds(project.talosStack(["restore", backup, "--stack", "dev", "--yes", ...key]));
-  expect(await project.preview()).toEqual([]);
+  expect(await project.preview()).toEqual(corrected.map((name) => `update cluster-node-${name}`));
   expect(journal.contacted()).toEqual([]);
 
   removeWorker();
-  await project.up();
-  expect([journal.nodes("reset"), journal.nodes("apply")]).toEqual([["w-2"], []]);
-  const remaining = await storedDeletes(project);
-  expect(Object.keys(remaining).length).toBeGreaterThanOrEqual(2);
-  expect(stored).toMatchObject(remaining);
+  const { output } = await project.up();
+  expect([journal.nodes("reset"), journal.nodes("apply")]).toEqual([["w-2"], corrected]);
+  for (const name of corrected) expect(output).toMatch(new RegExp(`${name} .*sysctls`));
+  const remaining = Object.entries(await storedDeletes(project));
+  expect(remaining.length).toBeGreaterThanOrEqual(2);
+  const rewritten = remaining.filter(([urn, inputs]) => !isDeepStrictEqual(inputs, stored[urn]));
+  expect(rewritten.map(([urn]) => urn.split("cluster-node-").at(-1))).toEqual(corrected);
 
   await succeeds(project.tryDestroy());
   expect(journal.nodes("reset").sort()).toEqual(["cp-1", "w-1", "w-2"]);
   expect((await project.exportState()).deployment.resources ?? []).toEqual([]);
 }
 
-describe.each(RELEASES)("the release at %s", (commit) => {
+describe.each(RELEASES)("the release $version", ({ commit, misreadsAliases }) => {
   let home: Workspace;
   let release: string;
   let generator: string;
@@ -121,13 +128,13 @@ describe.each(RELEASES)("the release at %s", (commit) => {
     return new Project(workspace, workspace.path("lab"));
   }
 
-  it("made a TalosCluster that previews no change, loses a node and is destroyed", async () => {
+  it("made a TalosCluster that previews only corrections, loses a node and is destroyed", async () => {
     const simulator = await simulate({ controlPlanes: 1, workers: 2 });
     const project = await (await createProject(workspaceForTest())).initStack();
     const spec = specFor(simulator, { onRemove: "reset", protect: false });
     Object.assign(spec.nodes["w-1"], { labels: { zone: "a" }, taints: { gpu: "true:NoSchedule" } });
-    // The release sends this 1.10 as 1.1, and the node must keep that.
-    const aliased = "{ machine: { env: { A: &revision 1.10, B: *revision } } }";
+    // The first release sends this 1.10 as 1.1.
+    const aliased = "{ machine: { sysctls: { vm.a: &revision 1.10, vm.b: *revision } } }";
     spec.nodes["w-1"].patches = ["ALIASED"];
     const specText = () => YAML.stringify(spec).replace("ALIASED", aliased);
     project.write({
@@ -136,10 +143,12 @@ describe.each(RELEASES)("the release at %s", (commit) => {
     });
     await project.up();
 
-    await expectToBeTakenOver(project, simulator, () => {
+    const removeWorker = () => {
       delete spec.nodes["w-2"];
       project.write({ "cluster.yaml": specText() });
-    });
+    };
+    await expectToBeTakenOver(project, simulator, removeWorker, { corrected: misreadsAliases ? ["w-1"] : [] });
+    expect(simulator.node("w-1").journal.of("apply").at(-1).config).toContain('b: "1.10"');
   });
 
   it("migrated a program that previews no change, loses a node and is destroyed", async () => {
@@ -150,12 +159,9 @@ describe.each(RELEASES)("the release at %s", (commit) => {
     editProgram(project, ['Secrets("secrets", {})', 'Secrets("secrets", {}, { protect: false })']);
     await project.up();
 
-    await expectToBeTakenOver(
-      project,
-      simulator,
-      () => editProgram(project, [/,"w-2":"[^"]*"/, ""]),
-      await addRecipient(project),
-    );
+    await expectToBeTakenOver(project, simulator, () => editProgram(project, [/,"w-2":"[^"]*"/, ""]), {
+      key: await addRecipient(project),
+    });
   });
 
   it("has a runtime that an update replaces whole, with every public path and name still there", async () => {

@@ -8,7 +8,7 @@ import type { Workspace } from "./workspace";
 export async function buildCommit(workspace: Workspace, commit: string): Promise<string> {
   const directory = workspace.path("earlier");
   const archive = workspace.path("earlier.tar");
-  const files = ["package.json", "tsconfig.json", "LICENSE", "src", "templates"];
+  const files = ["package.json", "tsconfig.json", "LICENSE", "README.md", "docs", "src", "templates"];
   const { code } = await workspace.run("git", ["archive", "--output", archive, commit, ...files], { cwd: CHECKOUT });
   if (code !== 0) throw new Error(`This test needs commit ${commit}. In a shallow clone, run git fetch --unshallow.`);
   mkdirSync(directory);
