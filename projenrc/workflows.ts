@@ -8,25 +8,42 @@ const node = (version: string) => ({
   with: { "node-version": version, "package-manager-cache": false },
 });
 
+const testSteps = (version: string) => [
+  // The update tests build earlier commits.
+  checkout({ "fetch-depth": 0 }),
+  node(version),
+  { uses: "pulumi/actions@v7" },
+  { uses: "mamba-org/setup-micromamba@v2" },
+  { run: "npm ci" },
+  {
+    name: "Install the official talosctl releases",
+    run: 'npx tsx test/toolchain/official-talosctl.ts "$RUNNER_TEMP" >> "$GITHUB_PATH"',
+  },
+  { name: "Install what npm test needs besides", run: "npx tsx test/toolchain/install.ts sops rclone" },
+  { run: "npm test" },
+  { run: "npm run test:e2e" },
+];
+
 const test: github.workflows.Job = {
   runsOn: ["ubuntu-latest"],
   timeoutMinutes: 60,
   permissions: { contents: READ },
   strategy: { failFast: false, matrix: { domain: { node: [20, 24] } } },
+  steps: [...testSteps("${{ matrix.node }}"), { run: "npm run lint" }],
+};
+
+const macos: github.workflows.Job = {
+  runsOn: ["macos-latest"],
+  timeoutMinutes: 90,
+  permissions: { contents: READ },
+  // The registry comes from a Debian package. With this, the tests of a missing tool are skipped and do not fail.
+  env: { CI: "false" },
   steps: [
-    // The update tests build earlier commits.
-    checkout({ "fetch-depth": 0 }),
-    node("${{ matrix.node }}"),
-    { uses: "pulumi/actions@v7" },
-    { uses: "mamba-org/setup-micromamba@v2" },
-    { run: "npm ci" },
     {
-      name: "Install the official talosctl releases",
-      run: 'npx tsx test/toolchain/official-talosctl.ts "$RUNNER_TEMP" >> "$GITHUB_PATH"',
+      name: "Add the addresses of the simulated nodes",
+      run: 'for i in $(seq 2 254); do sudo ifconfig lo0 alias "127.0.0.$i" up; done',
     },
-    { run: "npm run lint" },
-    { run: "npm test" },
-    { run: "npm run test:e2e" },
+    ...testSteps("24"),
   ],
 };
 
@@ -70,6 +87,7 @@ export function addWorkflows(project: Project): void {
   const tests = hub.addWorkflow("test");
   tests.on({ push: { branches: ["main"] }, pullRequest: {}, workflowCall: {} });
   tests.addJob("test", test);
+  tests.addJob("macos", macos);
 
   const machines = hub.addWorkflow("real-machines");
   machines.on({ schedule: [{ cron: "17 3 * * 1" }], workflowDispatch: {} });

@@ -32,12 +32,15 @@ jobs:
       - name: Install the official talosctl releases
         id: install_the_official_talosctl_releases
         run: npx tsx test/toolchain/official-talosctl.ts "$RUNNER_TEMP" >> "$GITHUB_PATH"
-      - id: auto_326d9800
-        run: npm run lint
+      - name: Install what npm test needs besides
+        id: install_what_npm_test_needs_besides
+        run: npx tsx test/toolchain/install.ts sops rclone
       - id: auto_328e123c
         run: npm test
       - id: auto_cd53f3a3
         run: npm run test:e2e
+      - id: auto_326d9800
+        run: npm run lint
     timeout-minutes: 60
     strategy:
       fail-fast: false
@@ -45,3 +48,40 @@ jobs:
         node:
           - 20
           - 24
+  macos:
+    runs-on: macos-latest
+    permissions:
+      contents: read
+    env:
+      CI: "false"
+    steps:
+      - name: Add the addresses of the simulated nodes
+        id: add_the_addresses_of_the_simulated_nodes
+        run: for i in $(seq 2 254); do sudo ifconfig lo0 alias "127.0.0.$i" up; done
+      - id: auto_4f2b73f0
+        uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+          fetch-depth: 0
+      - id: auto_bd2e90ed
+        uses: actions/setup-node@v5
+        with:
+          node-version: "24"
+          package-manager-cache: false
+      - id: auto_9060c5fd
+        uses: pulumi/actions@v7
+      - id: auto_af7a685d
+        uses: mamba-org/setup-micromamba@v2
+      - id: auto_9db3f780
+        run: npm ci
+      - name: Install the official talosctl releases
+        id: install_the_official_talosctl_releases
+        run: npx tsx test/toolchain/official-talosctl.ts "$RUNNER_TEMP" >> "$GITHUB_PATH"
+      - name: Install what npm test needs besides
+        id: install_what_npm_test_needs_besides
+        run: npx tsx test/toolchain/install.ts sops rclone
+      - id: auto_328e123c
+        run: npm test
+      - id: auto_cd53f3a3
+        run: npm run test:e2e
+    timeout-minutes: 90
