@@ -3,13 +3,71 @@ import { AsyncResource } from "node:async_hooks";
 import { createRequire } from "node:module";
 import { promisify } from "node:util";
 import * as pulumi from "@pulumi/pulumi";
-import { RegisterResourceRequest, ResourceInvokeRequest } from "@pulumi/pulumi/proto/resource_pb";
-import * as dependsOn from "@pulumi/pulumi/runtime/dependsOn";
-import * as state from "@pulumi/pulumi/runtime/state";
+import type * as protocol from "@pulumi/pulumi/proto/resource_pb";
+import { NEWEST_TESTED_SDK, OLDEST_PULUMI } from "../talos/support-matrix";
 
 const sdkRequire = createRequire(require.resolve("@pulumi/pulumi"));
 
-const sdkLog = sdkRequire("./log") as { debug: typeof pulumi.log.debug };
+/** A guard that hangs on a part which is gone would silently never run, so the runtime does not even load then. */
+function refuseSdk(lacks: string): never {
+  const { version } = sdkRequire("./package.json") as { version: string };
+  throw new pulumi.RunError(
+    `@pulumi/pulumi ${version} lacks ${lacks}, which talos-stack needs to guard your nodes, so nothing was done. ` +
+      `Run create-talos-stack update, or install a @pulumi/pulumi from ${OLDEST_PULUMI} to ${NEWEST_TESTED_SDK}.`,
+  );
+}
+
+function withFunctions<T>(owner: unknown, label: string, names: readonly (keyof T & string)[]): T {
+  const missing = names.find((name) => typeof Reflect.get(Object(owner) as object, name) !== "function");
+  return missing === undefined ? (owner as T) : refuseSdk(`${missing} in ${label}`);
+}
+
+function sdkModule<T>(path: string, ...names: (keyof T & string)[]): T {
+  try {
+    sdkRequire.resolve(path);
+  } catch {
+    refuseSdk(path);
+  }
+  return withFunctions<T>(sdkRequire(path), path, names);
+}
+
+function replace<T extends object, Name extends keyof T & string>(module: T, name: Name, value: T[Name]): void {
+  if (!Reflect.set(module, name, value)) refuseSdk(`a replaceable ${name}`);
+}
+
+type Anything = Record<string, { prototype: unknown }>;
+const { RegisterResourceRequest, ResourceInvokeRequest, RegisterResourceResponse } = sdkModule<typeof protocol>(
+  "./proto/resource_pb",
+  "RegisterResourceRequest",
+  "ResourceInvokeRequest",
+  "RegisterResourceResponse",
+);
+const { ResourceMonitorClient } = sdkModule<Anything>("./proto/resource_grpc_pb", "ResourceMonitorClient");
+const { Struct } = sdkModule<{ Struct: { fromJavaScript(value: object): never } }>(
+  "google-protobuf/google/protobuf/struct_pb",
+  "Struct",
+);
+sdkModule<Anything>("./runtime/settings", "signalAndWaitForShutdown");
+withFunctions<Monitor>(ResourceMonitorClient!.prototype, "the engine's client", [
+  "registerResource",
+  "invoke",
+  "signalAndWaitForShutdown",
+  "getChannel",
+]);
+withFunctions<protocol.RegisterResourceResponse>(RegisterResourceResponse.prototype, "the engine's answers", [
+  "getId",
+  "getResult",
+  "getObject",
+  "setObject",
+]);
+// An Output makes up any property that is asked of it, as another Output.
+const sample = withFunctions<Record<string, unknown>>(pulumi.output(0), "Output", ["promise", "allResources"]);
+if (!(sample.isKnown instanceof Promise)) refuseSdk("isKnown in Output");
+// These fields exist only on a resource that is registered, which a check may not do.
+if (!String(pulumi.Resource).includes(".__protect")) refuseSdk("__protect in Resource");
+if (!String(pulumi.ProviderResource).includes(".__registrationId")) refuseSdk("__registrationId in ProviderResource");
+
+const sdkLog = sdkModule<{ debug: typeof pulumi.log.debug }>("./log", "debug");
 const sdkDebug = sdkLog.debug;
 const RPC_TRACE = /^(\w+ )?\w+ RPC finished|^(Registering resource|RegisterResource RPC prepared): t=command:local:/;
 
@@ -18,7 +76,9 @@ const RPC_TRACE = /^(\w+ )?\w+ RPC finished|^(Registering resource|RegisterResou
  * keys. Each is also a call of its own, with or without that flag, so those that only announce a Command go too.
  */
 export function dropRpcTraces(): void {
-  sdkLog.debug = (message, ...rest) => (RPC_TRACE.test(message) ? Promise.resolve() : sdkDebug(message, ...rest));
+  replace(sdkLog, "debug", (message, ...rest) =>
+    RPC_TRACE.test(message) ? Promise.resolve() : sdkDebug(message, ...rest),
+  );
 }
 
 export function isMocked(): boolean {
@@ -43,13 +103,13 @@ export async function settle<T>(output: pulumi.Output<T>): Promise<Settled<T>> {
 type DependsOn = pulumi.ResourceOptions["dependsOn"];
 
 /** The SDK's own reading of `dependsOn`, which it does not declare. */
-const sdk = dependsOn as unknown as {
+const sdk = sdkModule<{
   gatherExplicitDependencies(given: DependsOn): Promise<pulumi.Resource[]>;
   getAllTransitivelyReferencedResources(
     resources: Set<pulumi.Resource>,
     exclude: Set<pulumi.Resource>,
   ): Promise<pulumi.Resource[]>;
-};
+}>("./runtime/dependsOn", "gatherExplicitDependencies", "getAllTransitivelyReferencedResources");
 
 /** What `dependsOn` waits for: a component stands for its descendants. */
 export async function expandDependencies(given: DependsOn, exclude = new Set<pulumi.Resource>()) {
@@ -78,7 +138,11 @@ export function hideProviderFromEngine(provider: pulumi.Resource): void {
 }
 
 /** The SDK keeps each run's settings in a store, which is local to the run only for an inline program. */
-const stores = state as unknown as { getStore(): object; getLocalStore(): object | undefined };
+const stores = sdkModule<{ getStore(): object; getLocalStore(): object | undefined }>(
+  "./runtime/state",
+  "getStore",
+  "getLocalStore",
+);
 
 /** One value for each run of a program. The Automation API runs many in one process, even at the same time. */
 export function perRun<T>(make: () => T): () => T {
@@ -99,16 +163,42 @@ type Rpc<Response> = (request: unknown, callback: (error: Error | null, response
 
 /** The gRPC client of the engine's resource monitor. Its calls are those of Pulumi's language protocol. */
 interface Monitor {
-  registerResource: Rpc<{ getId(): string; getResult(): number; setResult(result: number): unknown }>;
+  registerResource: Rpc<protocol.RegisterResourceResponse>;
   invoke: Rpc<{ getReturn(): { toJavaScript(): unknown } | undefined }>;
   /** Says that the program is done. The engine then runs its deletes, and answers after them. */
   signalAndWaitForShutdown: Rpc<unknown>;
   getChannel(): { getConnectivityState(tryToConnect: boolean): number };
 }
 
-const [RESULT_SUCCESS, RESULT_FAIL, RESULT_SKIP] = [0, 1, 2];
+const [RESULT_SUCCESS, RESULT_FAIL] = [0, 1];
 const CHANNEL_TRANSIENT_FAILURE = 3;
 const monitor = () => pulumi.runtime.getMonitor() as unknown as Monitor;
+
+const SKIPPED = "talosStackSkipped";
+const rpc = sdkModule<{ resolveProperties: (...args: unknown[]) => void }>("./runtime/rpc", "resolveProperties");
+const { resolveProperties } = rpc;
+if (resolveProperties.length !== 8) refuseSdk("resolveProperties with its eight parameters");
+replace(rpc, "resolveProperties", (resource, resolvers, type, name, outputs, dependencies, error, keepUnknowns) =>
+  resolveProperties(
+    resource,
+    resolvers,
+    type,
+    name,
+    outputs,
+    dependencies,
+    error,
+    keepUnknowns || SKIPPED in (outputs as object),
+  ),
+);
+
+/**
+ * `--target` and `--run-program` skip a create, whose outputs most SDKs would give as undefined, and not as unknown.
+ * The answer's own result cannot say so: SDKs 3.252 to 3.270 take any but success for an error.
+ */
+function markAsSkipped(response: protocol.RegisterResourceResponse): void {
+  const outputs = (response.getObject() as { toJavaScript(): object } | undefined)?.toJavaScript();
+  response.setObject(Struct.fromJavaScript({ ...outputs, [SKIPPED]: true }));
+}
 
 export interface EngineWatcher {
   resourceFailed(): void;
@@ -127,10 +217,10 @@ export function watchEngine(watcher: EngineWatcher): void {
   client.registerResource = (request, callback) =>
     register(request, (error, response) => {
       wasTurnedAway ||= error !== null;
-      if (response?.getResult() === RESULT_FAIL) watcher.resourceFailed();
-      // `--target` and `destroy --run-program` skip a create. Older SDKs would give its outputs as undefined, not unknown.
-      const isCustom = (request as RegisterResourceRequest).getCustom();
-      if (isCustom && response?.getResult() === RESULT_SUCCESS && !response.getId()) response.setResult(RESULT_SKIP);
+      const result: number | undefined = response?.getResult();
+      if (result === RESULT_FAIL) watcher.resourceFailed();
+      const isCustom = (request as protocol.RegisterResourceRequest).getCustom();
+      if (isCustom && result === RESULT_SUCCESS && !response!.getId()) markAsSkipped(response!);
       callback(error, response);
     });
   const signal = client.signalAndWaitForShutdown.bind(client);
@@ -195,9 +285,6 @@ export function beforeDeletes(work: () => Promise<void>): void {
  */
 export async function readStackOutputs(stackName: string): Promise<Map<string, Record<string, unknown>>> {
   const request = new ResourceInvokeRequest().setTok("pulumi:pulumi:readStackResourceOutputs");
-  const { Struct } = sdkRequire("google-protobuf/google/protobuf/struct_pb") as {
-    Struct: { fromJavaScript(value: object): never };
-  };
   request.setArgs(Struct.fromJavaScript({ stackName }));
   const response = await promisify(monitor().invoke.bind(monitor()))(request);
   const { outputs } = response?.getReturn()?.toJavaScript() as { outputs: Record<string, { outputs?: object }> };

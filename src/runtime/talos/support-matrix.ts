@@ -34,6 +34,7 @@ export const OLDEST_TALOSCTL = 12;
 export const TALOSCTL_PLATFORMS = ["linux-amd64", "linux-arm64", "darwin-amd64", "darwin-arm64"] as const;
 /** Stash came with 3.208; before 3.226 a replacement trigger also fired on a mere change of dependencies. */
 export const OLDEST_PULUMI = "3.226.0";
+export const NEWEST_TESTED_SDK = "3.279.0";
 
 export function releaseOf(talosVersion: string): TalosRelease | undefined {
   return SUPPORT_MATRIX.find(({ talos }) => talos === minorOf(talosVersion));
