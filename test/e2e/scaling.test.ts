@@ -13,7 +13,7 @@ describe("a cluster whose nodes reset on removal", () => {
   beforeAll(async () => {
     workspace = new Workspace();
     sim = await startSimulator({ controlPlanes: 5, workers: 2 });
-    project = await clusterProject(workspace, sim, { onRemove: "reset" });
+    project = await clusterProject(workspace, sim, { onRemove: "reset", rollout: { maxRemovals: 2 } });
     await project.up();
   });
   beforeEach(() => void (journal = sim.journal.fromNow()));

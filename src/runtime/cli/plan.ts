@@ -40,10 +40,10 @@ async function showPlan(options: PlanOptions): Promise<void> {
   const place = await placeOf(options);
   const [talosctl, resources] = await Promise.all([Talosctl.open(place.directory), decryptedResources(place)]);
   const source = { ...place, file: options.spec, cluster: options.cluster };
-  const { plan, problems, warnings } = await planFromFiles(talosctl, resources, source);
+  const { plan, harms, problems, warnings } = await planFromFiles(talosctl, resources, source);
   for (const warning of warnings) process.stderr.write(`warning: ${warning}\n`);
   if (options.json) {
-    printJson({ version: 1, ...plan, refused: problems.length > 0, problems, warnings });
+    printJson({ version: 1, ...plan, harms, refused: problems.length > 0, problems, warnings });
     if (problems.length > 0) process.exitCode = ExitCode.badInput;
     return;
   }

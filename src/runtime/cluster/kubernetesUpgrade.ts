@@ -1,9 +1,7 @@
 import { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
-import { upgradeOrder } from "../program/compat/declaration-order";
 import { requireRelease, upgradeCommand } from "../program/compat/upgrades";
 import { Wiring } from "../program/compat/wiring";
-import { watchForLeftOut } from "../program/owed";
 import { kubernetesUpgradeObstacle } from "../talos/upgrade-paths";
 import type * as inputs from "../types/input";
 
@@ -40,10 +38,9 @@ export class KubernetesUpgrade extends local.Command {
       target,
       obstacle: kubernetesUpgradeObstacle,
     } as const;
-    const { given, inputs, options } = upgradeCommand(wiring, args, plan);
+    const { given, inputs, options, declare } = upgradeCommand(wiring, args, plan);
     super(wiring.nameOf("kubernetes"), inputs, options);
-    upgradeOrder.add(this, name, given);
-    watchForLeftOut(name, this, () => inputs.stdin);
+    declare(this);
     wiring.finish(this, "kubernetes_upgrade", { kubernetesVersion: target.release, node: given.node });
   }
 }

@@ -8,10 +8,14 @@ import { applyRequest, resetInputs } from "../formats/compat/requests";
 import { encodeRequest } from "../formats/request";
 import { guardedTalosctl } from "../program/compat/functions";
 import { migratedPlan } from "../program/compat/migrated-plan";
+import { upgradesBehind } from "../program/compat/upgrades";
 import { nodeOutputs, refuseLookup, Wiring } from "../program/compat/wiring";
 import { declareApply } from "../program/declarations";
 import { watchForLeftOut, watchForStagedConfig } from "../program/owed";
+import { orStopProgram } from "../program/program";
+import { valueOf } from "../program/sdk-internals";
 import { patchedConfig } from "../spec/node-config";
+import type { Part } from "../stack/plan/migrated-parts";
 import { sha256 } from "../support/json";
 import type * as inputs from "../types/input";
 import type * as outputs from "../types/output";
@@ -93,10 +97,20 @@ export class ConfigurationApply extends local.Command {
       },
       { ...wiring.optionsOf("reset"), customTimeouts: { delete: opts.customTimeouts?.delete } },
     );
+    // From the arguments themselves. Their Stash waits for whatever the resource depends on, and the plan must not.
+    const wanted = wiring.derive(pulumi.output(values) as typeof stored, async (known) =>
+      applyRequest(await owner, known),
+    );
+    const part: Part = { kind: "apply", name };
+    const planned = orStopProgram(
+      valueOf(wanted).then(async (request) => {
+        if (request)
+          await migratedPlan().clear(Object.assign(part, { request, follows: await upgradesBehind(wanted, wiring) }));
+      }),
+    );
     const stdin = wiring.derive(stored, async (known) => {
-      const request = applyRequest(await owner, known);
-      await migratedPlan().checkApply(request);
-      return encodeRequest(request);
+      await planned;
+      return encodeRequest(applyRequest(await owner, known));
     });
     super(
       wiring.nameOf("apply"),
@@ -105,14 +119,10 @@ export class ConfigurationApply extends local.Command {
     );
     wiring.add(stash);
     wiring.add(reset);
-    migratedPlan().declareApply(name);
+    migratedPlan().declare(part, this, values.node);
     declareApply({ name, node: given.node, clientConfiguration: given.clientConfiguration, reset, apply: this });
     // Not `stdin`, which follows the stored arguments when their Stash is left out too.
-    watchForLeftOut(name, this, () =>
-      wiring.derive(pulumi.output(values) as typeof stored, async (known) =>
-        encodeRequest(applyRequest(await owner, known)),
-      ),
-    );
+    watchForLeftOut(name, this, () => wanted.apply(encodeRequest));
     watchForStagedConfig(this);
 
     // Outputs keep the comments that stored configs leave out.

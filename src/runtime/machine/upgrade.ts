@@ -1,10 +1,8 @@
 import { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
 import { requiredText } from "../formats/compat/arguments";
-import { upgradeOrder } from "../program/compat/declaration-order";
 import { requireRelease, talosTargets, upgradeCommand } from "../program/compat/upgrades";
 import { Wiring } from "../program/compat/wiring";
-import { watchForLeftOut } from "../program/owed";
 import { tagOf } from "../talos/image-names";
 import { talosUpgradeObstacle } from "../talos/upgrade-paths";
 import type * as inputs from "../types/input";
@@ -49,10 +47,9 @@ export class Upgrade extends local.Command {
       }),
     );
     const plan = { kind: "upgrade", operation: "machine-upgrade", target, obstacle: talosUpgradeObstacle } as const;
-    const { given, inputs, options } = upgradeCommand(wiring, args, plan);
+    const { given, inputs, options, declare } = upgradeCommand(wiring, args, plan);
     super(wiring.nameOf("upgrade"), inputs, options);
-    upgradeOrder.add(this, name, given);
-    watchForLeftOut(name, this, () => inputs.stdin);
+    declare(this);
     talosTargets.set(this, target);
     wiring.finish(this, "machine_upgrade", { image: target.image, node: given.node, talosVersion: target.release });
   }

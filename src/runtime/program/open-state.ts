@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { OpenState } from "../stack/plan/plan";
+import type { OpenState } from "../stack/read";
 import { messageOf, TalosStackError } from "../support/errors";
 import { guardedState, qualifiedStack } from "./program";
 import { perRun, readStackOutputs } from "./sdk-internals";

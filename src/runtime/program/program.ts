@@ -1,8 +1,11 @@
 import * as pulumi from "@pulumi/pulumi";
+import { startUpdateLog } from "../formats/update-log";
 import { ofKnownVersion } from "../formats/version";
 import { requireKnownRecords } from "../stack/cluster-entries";
 import { factsOf } from "../stack/deletes/state-facts";
 import { describeLeftovers, leftoverResources } from "../stack/leftovers";
+import { entriesWithRecords } from "../stack/running-update";
+import type { InlineWorkspace } from "../steps/workspace";
 import { messageOf, TalosStackError } from "../support/errors";
 import { isRecord } from "../support/json";
 import { findStartWith } from "../support/project";
@@ -12,6 +15,7 @@ import { checkPulumiVersion, lostSecrets } from "../tools/pulumi/cli";
 import { resourcesOf } from "../tools/pulumi/state";
 import type { StateResource } from "../tools/pulumi/state";
 import { Talosctl } from "../tools/talosctl/talosctl";
+import { Binding } from "./binding";
 import { openEnding } from "./ending";
 import { RosterWriter } from "./roster";
 import { abortUpdate, dropRpcTraces, isInlineProgram, isMocked, perRun } from "./sdk-internals";
@@ -52,12 +56,15 @@ export const runningRoster = perRun(() =>
 
 const inlineWorkspace = perRun(async () => {
   const workspace = await (await import("./workspace.js")).askWorkspace(qualifiedStack());
-  place().directory = workspace.directory;
+  Object.assign(place(), { directory: workspace.directory, planFiles: workspace.planFiles });
   return workspace;
 });
 
-const place = perRun((): { directory?: string } => ({}));
+const place = perRun((): Partial<Pick<InlineWorkspace, "directory" | "planFiles">> => ({}));
 findStartWith(() => place().directory ?? process.cwd());
+
+/** Only once the state is guarded. */
+export const planBinding = perRun(() => new Binding(qualifiedStack(), place().planFiles ?? process.env));
 
 /**
  * The stack as it was before this run, with secrets still encrypted. Every resource of the runtime waits for it:
@@ -73,7 +80,9 @@ async function readGuardedState(): Promise<StateResource[]> {
   const leftovers = leftoverResources(resources);
   if (leftovers.length > 0) throw new TalosStackError(describeLeftovers(pulumi.getStack(), leftovers));
   requireKnownRecords(resources);
+  planBinding();
   runningRoster()?.open(qualifiedStack(), factsOf(resources));
+  if (runningRoster()) startUpdateLog(qualifiedStack(), entriesWithRecords(resources));
   openEnding(openTalosctl);
   return resources;
 }

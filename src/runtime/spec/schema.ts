@@ -109,7 +109,7 @@ export const specSchema = z.strictObject({
       allowQuorumLoss: field.flag.default(false).describe("Skips the check of etcd's quorum."),
       maxRemovals: field
         .whole(0, MAX_NODES)
-        .optional()
+        .default(1)
         .describe("How many nodes one update may remove without confirm."),
     })
     .prefault({})

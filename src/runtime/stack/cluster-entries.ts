@@ -23,7 +23,7 @@ export interface ClusterEntries {
 }
 
 /** A program's own Commands may print anything. */
-function isRuntimeCommand({ type, inputs }: StateResource): boolean {
+export function isRuntimeCommand({ type, inputs }: StateResource): boolean {
   return type === COMMAND_TYPE && Array.isArray(inputs?.interpreter) && inputs.interpreter.at(-1) === LAUNCHER.at(-1);
 }
 

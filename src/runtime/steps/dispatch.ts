@@ -4,6 +4,7 @@ import { FORMAT_VERSION, newerFormat } from "../formats/version";
 import { describeSoFar } from "../operations/rollout-report";
 import { openSession } from "../operations/session";
 import type { Session } from "../operations/session";
+import { noteFinished } from "../stack/running-update";
 import { maskedCause, messageOf, TalosStackError } from "../support/errors";
 import { isRecord } from "../support/json";
 import { Masker } from "../talos/mask";
@@ -56,7 +57,9 @@ export async function dispatch(verb: string, stdin: string, previous: string | u
     ]);
     session = opened;
     const context = { ...session, verb: verb as Verb, previous, roster, packing: packingOf(stdin) };
-    return await handler({ ...request, stack } as never, context);
+    const record = await handler({ ...request, stack } as never, context);
+    if (verb !== "delete") noteFinished(stored, record);
+    return record;
   } catch (error) {
     const logs = session ? `${describeSoFar(session.log.report?.read() ?? [])}\nLogs: ${session.log.directory}` : "";
     throw new TalosStackError(masker.mask(messageOf(error)) + logs, { cause: maskedCause(error, masker.mask) });

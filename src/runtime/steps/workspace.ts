@@ -10,9 +10,18 @@ export interface InlineWorkspace {
   readonly directory: string;
   readonly talosctl: TalosctlBinary;
   readonly resources: StateResource[];
+  /** The environment variables that name them. */
+  readonly planFiles: Record<string, string | undefined>;
 }
 
 export const handleWorkspace: Handler<Request> = async ({ stack }, { talosctl }) => {
   const resources = resourcesOf(await exportStack(stack));
-  return JSON.stringify({ directory: process.cwd(), talosctl: talosctl.binary, resources } satisfies InlineWorkspace);
+  const { TALOS_STACK_PLAN, TALOS_STACK_SAVE_PLAN } = process.env;
+  const planFiles = { TALOS_STACK_PLAN, TALOS_STACK_SAVE_PLAN };
+  return JSON.stringify({
+    directory: process.cwd(),
+    talosctl: talosctl.binary,
+    resources,
+    planFiles,
+  } satisfies InlineWorkspace);
 };

@@ -48,6 +48,11 @@ export const settingsSchema = z.strictObject({
   answers: z.record(z.string(), z.unknown()).optional().describe("The generator's flags, as last given."),
   migrated: z.record(z.string(), pin.nullable()).optional().describe("A migrated program's defaults, by stack."),
   confirm: z.array(z.string()).optional().describe("The spec's confirm, for a migrated program."),
+  maxRemovals: z
+    .int()
+    .min(0)
+    .optional()
+    .describe("How many nodes one update of a migrated program may reset without confirm. The default is 1."),
   talosctl: z
     .strictObject({
       version: matching(RELEASE, "Use a release such as v1.14.1.")

@@ -12,6 +12,8 @@ type Nodes = Record<string, { role: string; address: string; hostname?: string }
 
 /** Calls that change something. One of them fails, loses its answer, or is where the run is stopped. */
 const CALLS = ["ApplyConfiguration", "Reboot", "Upgrade", "LifecycleUpgrade", "EtcdLeaveCluster", "Reset"];
+/** The removals of failed updates add up. */
+const MOST_REMOVALS = 100;
 const SIZES = { controlplane: { fewest: 2, most: 4 }, worker: { fewest: 0, most: 2 } };
 
 /** Edits one cluster at random, and after every run of the engine checks that no wanted machine was harmed. */
@@ -40,6 +42,8 @@ export class CarelessOperator {
     const project = await (api === "TalosCluster"
       ? clusterProject(workspace, sim, { onRemove: "reset", timeouts: { node: "1m", health: "1m" } })
       : compatProject(workspace, sim));
+    if (api !== "TalosCluster")
+      project.write({ "talos-stack.json": JSON.stringify({ version: 1, maxRemovals: MOST_REMOVALS }) });
     const operator = new CarelessOperator(api, sim, stateServer, project);
     operator.edit(({ nodes }) => (operator.nodes = nodes));
     await project.up();
@@ -132,7 +136,7 @@ export class CarelessOperator {
       spec.nodes = nodes;
       spec.talosVersion = `v1.${anyTalosctl().minor}.${this.patchLevel}`;
       spec.patches = { all: this.greeting ? [{ machine: { env: { GREETING: this.greeting } } }] : [] };
-      spec.rollout = { allowQuorumLoss: this.allowsQuorumLoss };
+      spec.rollout = { allowQuorumLoss: this.allowsQuorumLoss, maxRemovals: MOST_REMOVALS };
     });
   }
 

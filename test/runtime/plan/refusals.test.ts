@@ -33,7 +33,7 @@ function keepAndRemove(spec) {
 }
 
 it.each([
-  ["a spec cut short", limited, dropWorkers, /removes 2 nodes \(w-1, w-2\)/, ["remove w-1", "remove w-2"]],
+  ["a spec cut short", asItIs, dropWorkers, /removes 2 nodes \(w-1, w-2\)/, ["remove w-1", "remove w-2"]],
   [
     "another cluster's spec",
     asItIs,
@@ -139,7 +139,6 @@ it("tells a node's own reset from the default's by the other nodes, in a state t
 });
 
 it.each([
-  ["several removals without maxRemovals", asItIs, dropWorkers, /removes 2 nodes.*rollout\.maxRemovals/],
   [
     "a new VIP",
     asItIs,

@@ -63,7 +63,11 @@ export function hashOfCa(ca: string): string {
 }
 
 export function machineKey(ca: string, node: string): string {
-  return sha256(`${hashOfCa(ca)} ${splitHostPort(node).host}`).slice(0, 32);
+  return machineKeyIn(hashOfCa(ca), node);
+}
+
+export function machineKeyIn(clusterId: string, node: string): string {
+  return sha256(`${clusterId} ${splitHostPort(node).host}`).slice(0, 32);
 }
 
 export function routeOfMachine({
@@ -138,6 +142,10 @@ export interface MachineUpgradeRequest extends MachineRequest {
 export interface TalosUpgradeRequest extends MachineUpgradeRequest {
   readonly image: string;
   readonly allowQuorumLoss: boolean;
+}
+
+export function upgradeDigest({ credentials, node, release, image }: TalosUpgradeRequest): string {
+  return sha256(JSON.stringify([credentials.ca, node, release, image]));
 }
 
 /** The arguments that a stored request was made from. */

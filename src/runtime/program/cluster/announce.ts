@@ -1,5 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
+import type { NodeHarm } from "../../formats/harms";
 import { locateInSpec } from "../../spec/load";
+import { harmsOf, harmsOfCluster } from "../../stack/plan/harms";
 import type { PlanInput } from "../../stack/plan/input";
 import type { Plan } from "../../stack/plan/plan";
 import { formatPlan } from "../../stack/plan/text";
@@ -8,17 +10,17 @@ import { diskLabel } from "../../talos/disks";
 import { DAY_MS } from "../../talos/pki/certificate";
 import { issueTalosAdmin } from "../../talos/pki/credentials";
 import { watchForRemovals } from "../owed";
-import { orStopProgram, programTalosctl } from "../program";
+import { orStopProgram, planBinding, programTalosctl } from "../program";
 import { beforeDeletes, settle } from "../sdk-internals";
 
 export type PlanFacts = Omit<PlanInput, "state" | "talosctl">;
 
-/** Prints the plan among the component's diagnostics, and then rejects if it is refused. */
+/** Prints the plan among the component's diagnostics, and then rejects if it is refused. Gives its harms. */
 export async function announcePlan(
   facts: PlanFacts,
   component: pulumi.Resource,
   { besideEngine = false } = {},
-): Promise<void> {
+): Promise<NodeHarm[]> {
   const [{ planChanges }, state, talosctl] = await Promise.all([
     import("../../stack/plan/cluster.js"),
     import("../open-state.js").then(({ openState }) => openState()),
@@ -27,10 +29,13 @@ export async function announcePlan(
   const { plan, problems, warnings } = await planChanges({ ...facts, state, talosctl });
   if (plan) await pulumi.log.info(formatPlan(plan), component);
   for (const warning of warnings) await pulumi.log.warn(warning, component);
-  if (problems.length > 0) throw new ProblemsError(problems);
-  if (!plan || pulumi.runtime.isDryRun()) return;
-  watchForRemovals(plan);
-  await requireDisks(facts, plan);
+  if (!plan || problems.length > 0) throw new ProblemsError(problems);
+  planBinding().announce(harmsOfCluster(plan, facts.spec));
+  if (!pulumi.runtime.isDryRun()) {
+    watchForRemovals(plan);
+    await requireDisks(facts, plan);
+  }
+  return harmsOf(plan);
 }
 
 /** For the nodes that the plan installs by the traits of a disk, and not by a path or a patch's own selector. */
@@ -64,8 +69,8 @@ export function announceDuringPreview(
 ): void {
   const announce = async ({ facts, hasEdits }: Unannounced) => {
     const results = await Promise.all((hasEdits ? steps.slice(0, 1) : steps).map(({ stdout }) => settle(stdout)));
-    if (hasEdits || results.some(({ known }) => !known))
-      return announcePlan(facts, component, { besideEngine: hasEdits });
+    if (hasEdits || facts.spec.confirm.length > 0 || results.some(({ known }) => !known))
+      return void (await announcePlan(facts, component, { besideEngine: hasEdits }));
     const { stack, file } = facts;
     await pulumi.log.info(formatPlan({ stack, file, nodes: [], releases: [], settings: [] }), component);
   };

@@ -1,8 +1,10 @@
 import * as pulumi from "@pulumi/pulumi";
-import { isRecordOf } from "../../formats/cluster/records";
+import { clusterKey, isRecordOf } from "../../formats/cluster/records";
 import type { NodeRecord } from "../../formats/cluster/records";
 import type { NodeRequest } from "../../formats/cluster/request-types";
 import { nodeDigest } from "../../formats/cluster/requests";
+import { addToUpdateLog } from "../../formats/update-log";
+import { isStandIn } from "../../spec/from-code";
 import { planNodes } from "../../spec/node-plan";
 import type { NodePlan } from "../../spec/node-plan";
 import { rememberSchematics } from "../../spec/remembered-images";
@@ -12,9 +14,10 @@ import { requireVariables } from "../../spec/user-patches";
 import { findCluster } from "../../stack/cluster-entries";
 import type { ClusterEntries, Entry } from "../../stack/cluster-entries";
 import { hasMoreThanApplies } from "../../stack/plan/due";
-import { requestOf } from "../../stack/plan/input";
 import { departuresOf, movesOf, ownResetsOf } from "../../stack/plan/machines";
+import { requestOf } from "../../stack/read";
 import { notePendingNodes } from "../../steps/cluster/stopped-rollout";
+import type { NodeRoute } from "../../talos/node";
 import type { SecretsBundle } from "../../talos/pki/secrets-bundle";
 import { openState } from "../open-state";
 import { guardedState, qualifiedStack } from "../program";
@@ -73,9 +76,16 @@ export async function planCluster(
   const facts = { stack, file, spec, nodes, releases: extras?.releases ?? [], unknown, bundle, resources, entries };
   if (pulumi.runtime.isDryRun() && !hasMoreThanApplies(resources, entries, spec, nodes))
     return { ...plan, unannounced: { facts, hasEdits: pending.length > 0 } };
-  await announcePlan(facts, component);
+  const harms = await announcePlan(facts, component);
   if (bundle && !pulumi.runtime.isDryRun()) {
     rememberSchematics(spec);
+    const scope = clusterKey(bundle.cluster.id);
+    const batches = pending.map(({ node: { name } }) => ({ name, batch: batchOf.get(name)! }));
+    addToUpdateLog(
+      stack,
+      { kind: "announced", scope, harms, controlPlanes: reachableControlPlanes(nodes), pending: batches },
+      { kind: "phrases", scope, confirm: spec.confirm, place: file ?? "the spec" },
+    );
     notePendingNodes(
       plan.stack,
       bundle.cluster.id,
@@ -85,20 +95,17 @@ export async function planCluster(
   return plan;
 }
 
+export function reachableControlPlanes(nodes: readonly NodePlan[]): NodeRoute[] {
+  return nodes
+    .filter(({ role, address, skip }) => role === "controlplane" && !isStandIn(address) && !skip)
+    .map(({ route }) => route);
+}
+
 async function lastSentToSkipped({ nodes }: ClusterEntries, spec: Spec): Promise<Map<string, NodeRequest>> {
   const skipped = nodes.filter(({ resource, record }) => !resource.delete && spec.nodes[record.name]?.skip);
   if (skipped.length === 0) return new Map();
   const state = await openState();
-  return new Map(skipped.map(({ resource, record }) => [record.name, requestOf<NodeRequest>(state, resource)]));
-}
-
-/**
- * Until the cluster is bootstrapped, each up goes over every node again, since one that took its config may have
- * failed to install. From then on the number stays, and shows no diff.
- */
-export function attemptOf({ entries, live }: ClusterPlan, name: string): number {
-  const last = live.get(name)?.record.attempt;
-  return last === undefined ? 0 : entries.bootstrap ? last : last + 1;
+  return new Map(skipped.map(({ resource, record }) => [record.name, requestOf<NodeRequest>(resource, state)]));
 }
 
 /**

@@ -14,10 +14,10 @@ import {
 import type { ClusterFacts } from "../../formats/cluster/requests";
 import { commandInputs, encodeRequest } from "../../formats/request";
 import type { Request } from "../../formats/request";
-import { isStandIn } from "../../spec/from-code";
 import type { StoredConfigs } from "../../spec/node-config";
 import { endpointOf } from "../../spec/node-plan";
 import { batchSizeOf, inPoolBatches } from "../../spec/pools";
+import { attemptAfter } from "../../stack/plan/machines";
 import { inBatches } from "../../support/concurrency";
 import { routeOnly } from "../../talos/node";
 import type { Role } from "../../talos/node";
@@ -28,7 +28,7 @@ import { requireContract } from "../../tools/talosctl/binary";
 import { watchForLeftOut, watchForOwedUpgrade, watchForStagedConfig } from "../owed";
 import { orStopProgram, programTalosctl, qualifiedStack, storedValue } from "../program";
 import { isMocked } from "../sdk-internals";
-import { attemptOf, planCluster, replacementTriggerOf } from "./cluster-plan";
+import { planCluster, reachableControlPlanes, replacementTriggerOf } from "./cluster-plan";
 import type { ClusterPlan } from "./cluster-plan";
 import { nodeStdin } from "./node-stdin";
 import type { SpecInputs } from "./spec-inputs";
@@ -184,7 +184,8 @@ export class ClusterResources {
       const plan = await this.plan;
       await (this.lastTurn = this.lastTurn.then(() => setImmediate()));
       const facts = { ...plan, bundle: bundle as SecretsBundle };
-      const request = nodeRequest(facts, planned(plan), (rendered as StoredConfigs)[role], attemptOf(plan, name));
+      const attempt = attemptAfter(plan.entries, plan.live.get(name)?.record);
+      const request = nodeRequest(facts, planned(plan), (rendered as StoredConfigs)[role], attempt);
       return nodeStdin(plan, request);
     });
     const identity = inputs.outputsAt(["nodes", name, "address"], ["nodes", name, "machine"]);
@@ -237,13 +238,10 @@ export class ClusterResources {
 }
 
 function nodeEnvironment({ entries, nodes, moves }: ClusterPlan): Record<string, string> {
-  const controlPlanes = nodes
-    .filter(({ role, address, skip }) => role === "controlplane" && !isStandIn(address) && !skip)
-    .map(({ route }) => route);
   const moved = [...moves.values()].map((record) => ({ ...routeOnly(record), nonce: record.nonce }));
   const context: NodeContext = {
     founding: !entries.bootstrap,
-    controlPlanes,
+    controlPlanes: reachableControlPlanes(nodes),
     moves: moved.length > 0 ? moved : undefined,
   };
   return { [NODE_CONTEXT_VARIABLE]: JSON.stringify(context) };

@@ -1,98 +1,142 @@
-// A migrated program has no component that knows all its nodes, so each resource adds its own lines to the plan.
+// A migrated program has no component that knows all its nodes, so its resources gather here for one plan.
 import * as pulumi from "@pulumi/pulumi";
-import { entryName, isEntry, liveEntries } from "../../formats/compat/entries";
-import { applyDigest, parseMachineRecord } from "../../formats/compat/records";
-import { machineKey } from "../../formats/compat/requests";
-import type { ApplyRequest } from "../../formats/compat/requests";
-import { nodeAction } from "../../stack/plan/plan";
-import type { Move, NodeAction } from "../../stack/plan/plan";
+import { addToUpdateLog } from "../../formats/update-log";
+import { harmsAllowedBy, harmsOfNode } from "../../stack/plan/harms";
+import { machineOfPart, planDropped, settledIn } from "../../stack/plan/migrated-parts";
+import type { Part } from "../../stack/plan/migrated-parts";
+import type { Findings, NodeAction } from "../../stack/plan/plan";
+import { tooManyRemovals } from "../../stack/plan/removal-limit";
 import { ProblemsError } from "../../support/errors";
-import { projectDirectory } from "../../support/project";
 import { loadSettings } from "../../talos/settings";
+import { SETTINGS_FILE } from "../../talos/talosctl-pin";
 import { watchForRemovals } from "../owed";
-import { guardedState, qualifiedStack } from "../program";
-import { beforeDeletes, isMocked, perRun } from "../sdk-internals";
+import { guardedState, orStopProgram, planBinding, qualifiedStack } from "../program";
+import { beforeDeletes, isMocked, perRun, valueOf } from "../sdk-internals";
 import { guardedTalosctl } from "./functions";
 
-const UNKNOWN = "a value is known only during the up: it may be installed, changed or rebooted";
+/** An update holds its changes back until every declared resource is known, and a moment longer for more to come. */
+const SETTLE_MS = 100;
+/** Those that stay unknown for this long are waiting for a machine, or for a change that is held back. */
+const PATIENCE_MS = 3000;
+
+interface Line {
+  readonly action: NodeAction;
+  /** Its `machineKey`, once that is known. */
+  readonly machine?: string;
+}
 
 class MigratedPlan {
-  /** Set once a secret patch has gone into a generated config, after which no key of any config counts as public. */
   hasSecretConfigs = false;
-  /** By name, in the order of declaration. Undefined until its arguments are known. */
-  private readonly machines = new Map<string, string | undefined>();
-  private readonly unprinted: NodeAction[] = [];
-  private readonly warned = new Set<string>();
-  private readonly digests = guardedState().then(
-    (resources) =>
-      new Set(liveEntries(resources, "apply").map(({ outputs }) => parseMachineRecord(outputs?.stdout)?.digest)),
-    () => new Set(),
-  );
+  /** In the order of declaration. */
+  readonly parts = new Map<Part, { readonly resource: pulumi.Resource; readonly located: Promise<void> }>();
+  private readonly unknown = new Set<Part>();
+  private readonly held = new Map<Part, () => void>();
+  private readonly printed = new Set<string>();
+  private readonly settings = guardedState().then(() => loadSettings());
+  private readonly isSettled = guardedState().then(settledIn);
+  private lastRound = orStopProgram(this.open());
+  private timer?: NodeJS.Timeout;
 
-  constructor() {
-    if (!isMocked()) beforeDeletes(() => this.finish());
+  private async open(): Promise<void> {
+    const { confirm = [] } = await this.settings;
+    if (isMocked()) return;
+    // After the roster's own hook, so that a refusal comes before the roster says that deletes have begun.
+    beforeDeletes(() => this.startRound(true));
+    planBinding().announce(harmsAllowedBy(confirm));
+    if (!pulumi.runtime.isDryRun())
+      addToUpdateLog(qualifiedStack(), { kind: "phrases", confirm, place: SETTINGS_FILE });
   }
 
-  declareApply(name: string): void {
-    this.machines.set(name, undefined);
+  declare(part: Part, resource: pulumi.Resource, node: pulumi.Output<string>): void {
+    const located = valueOf(node).then(
+      (address) => void (part.address = address),
+      () => {},
+    );
+    this.parts.set(part, { resource, located });
+    this.unknown.add(part);
   }
 
-  /** Rejects for a bad patch or a refused edit. A config that a node already has needs no second look. */
-  async checkApply(request: ApplyRequest): Promise<void> {
-    this.machines.set(request.name, machineKey(request.credentials.ca, request.node));
-    if ((await this.digests).has(applyDigest(request))) return;
-    const [{ planApply }, { openState }, talosctl, resources] = await Promise.all([
-      import("../../stack/plan/applies.js"),
-      import("../open-state.js"),
+  /** For a part that now has its request. Its Command may register once this resolves. */
+  async clear(part: Part): Promise<void> {
+    const isSettled = (await this.isSettled)(part);
+    this.unknown.delete(part);
+    const cleared = isSettled ? undefined : new Promise<void>((release) => this.held.set(part, release));
+    // A preview sends nothing, so there the plan waits for the end and holds nothing back.
+    if (pulumi.runtime.isDryRun() && !isMocked()) return;
+    clearTimeout(this.timer);
+    const delay = isMocked() ? 0 : this.unknown.size > 0 ? PATIENCE_MS : SETTLE_MS;
+    if (this.held.size > 0) this.timer = setTimeout(() => void this.startRound(false), delay);
+    await cleared;
+  }
+
+  private startRound(isLast: boolean): Promise<void> {
+    return (this.lastRound = this.lastRound.then(() => orStopProgram(this.round(isLast))));
+  }
+
+  private async round(isLast: boolean): Promise<void> {
+    const [resources, { confirm, maxRemovals }] = await Promise.all([guardedState(), this.settings]);
+    const isPreview = pulumi.runtime.isDryRun();
+    const held = new Map(this.held);
+    this.held.clear();
+    const declared = [...this.parts.keys()];
+    const showsUnknown = isPreview ? isLast : !isLast && this.printed.size === 0;
+    const due = declared.filter((part) => held.has(part) || (showsUnknown && this.unknown.has(part) && !part.request));
+    const { lines, problems, warnings } = await this.plan(due, declared);
+    const dropped = planDropped(resources, declared);
+    const resets = dropped.flatMap(({ action }) => (action.wipe ? action.name : []));
+    // Until the end, the program may yet declare them inside an `apply`.
+    if (isLast)
+      problems.push(...tooManyRemovals(resets, { maxRemovals, confirm, key: "maxRemovals", file: SETTINGS_FILE }));
+    const shown = [...lines, ...(isLast || this.unknown.size === 0 ? dropped : [])];
+    if (!isMocked() && due.length + shown.length > 0) await this.print(shown, warnings);
+    if (problems.length > 0) throw new ProblemsError(problems);
+    if (!isMocked()) announce([...lines, ...(isLast ? dropped : [])].filter(({ machine }) => isPreview || machine));
+    held.forEach((release) => release());
+  }
+
+  private async plan(due: Part[], declared: Part[]): Promise<Findings & { lines: Line[] }> {
+    if (due.length === 0) return { lines: [], problems: [], warnings: [] };
+    const [{ planParts }, state, talosctl, resources, { confirm }] = await Promise.all([
+      import("../../stack/plan/migrated.js"),
+      import("../open-state.js").then(({ openState }) => openState()),
       guardedTalosctl(),
       guardedState(),
+      this.settings,
     ]);
-    const { confirm } = loadSettings(projectDirectory());
-    const context = { talosctl, resources, openState, confirm, hasSecretConfigs: this.hasSecretConfigs };
-    const { action, problems, warnings } = await planApply(request, context);
-    if (problems.length > 0) throw new ProblemsError(problems);
-    if (action) await this.add(action);
-    for (const warning of warnings.filter((text) => !this.warned.has(text))) {
-      this.warned.add(warning);
-      await pulumi.log.warn(warning);
+    const input = { talosctl, resources, state, confirm, declared, hasSecretConfigs: this.hasSecretConfigs };
+    // Copies, since a request that arrives meanwhile belongs to the next round.
+    const { planned, ...findings } = await planParts(
+      input,
+      due.map((part) => ({ ...part })),
+    );
+    return { ...findings, lines: planned.map(({ part, action }) => ({ action, machine: machineOfPart(part) })) };
+  }
+
+  private async print(lines: readonly Line[], warnings: readonly string[]): Promise<void> {
+    const isFirst = this.printed.size === 0;
+    const isNew = (text: string) => !this.printed.has(text) && Boolean(this.printed.add(text));
+    const nodes = lines.filter((line) => isNew(JSON.stringify(line))).map(({ action }) => action);
+    if (nodes.length > 0 || (isFirst && pulumi.runtime.isDryRun())) {
+      const { formatPlan } = await import("../../stack/plan/text.js");
+      const plan = { stack: qualifiedStack(), nodes, releases: [], settings: [] };
+      await pulumi.log.info(formatPlan(plan, isFirst ? undefined : "The plan goes on, with what is known only now"));
     }
+    for (const warning of warnings.filter(isNew)) await pulumi.log.warn(warning);
   }
+}
 
-  addUpgrade(name: string, kind: "upgrade" | "kubernetes", move: Move): Promise<void> {
-    const notes = move.from === undefined ? ["that is, unless it runs that release already"] : [];
-    const what = kind === "upgrade" ? { talos: move, drain: true, reboot: true } : { kubernetes: move };
-    return this.add(nodeAction(name, { ...what, notes }));
-  }
-
-  /** An up starts on each node as soon as its arguments are known, so there its lines cannot wait for the rest. */
-  private async add(action: NodeAction): Promise<void> {
-    this.unprinted.push(action);
-    if (!pulumi.runtime.isDryRun()) await this.print();
-  }
-
-  private async finish(): Promise<void> {
-    const resources = await guardedState();
-    const names = [...this.machines.keys()];
-    const unknown = names.filter((name) => this.machines.get(name) === undefined);
-    if (pulumi.runtime.isDryRun())
-      this.unprinted.push(...unknown.map((name) => nodeAction(name, { notes: [UNKNOWN] })));
-    this.unprinted.sort((a, b) => names.indexOf(a.name) - names.indexOf(b.name));
-    const isDeclared = (urn: string) => names.some((name) => urn.endsWith(`::${entryName(name, "reset")}`));
-    if (resources.some((entry) => isEntry(entry, "reset") && !isDeclared(entry.urn))) {
-      const { planResets } = await import("../../stack/plan/applies.js");
-      const machines = new Set([...this.machines.values()].flatMap((machine) => machine ?? []));
-      this.unprinted.push(...planResets(resources, { names: new Set(names), machines }));
-    }
-    await this.print();
-  }
-
-  private async print(): Promise<void> {
-    const nodes = this.unprinted.splice(0);
-    if (nodes.length === 0 || isMocked()) return;
-    watchForRemovals({ nodes, releases: [] });
-    const { formatPlan } = await import("../../stack/plan/text.js");
-    await pulumi.log.info(formatPlan({ stack: qualifiedStack(), nodes, releases: [], settings: [] }));
-  }
+function announce(lines: readonly Line[]): void {
+  planBinding().announce(lines.flatMap(({ action }) => harmsOfNode(action)));
+  if (pulumi.runtime.isDryRun() || lines.length === 0) return;
+  watchForRemovals({ nodes: lines.map(({ action }) => action), releases: [] });
+  addToUpdateLog(
+    qualifiedStack(),
+    ...lines.map(({ action, machine }) => ({
+      kind: "announced" as const,
+      scope: machine!,
+      harms: harmsOfNode(action),
+    })),
+  );
 }
 
 /** Every resource of the compatible API opens it, so that a program that has dropped its last apply has a plan too. */

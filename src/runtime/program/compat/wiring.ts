@@ -25,7 +25,7 @@ export type Outputs<T> = { readonly [K in keyof T]: pulumi.Output<T[K]> };
 /** Spreads one resource of the old API over its entries, so that its options keep their meaning. */
 export class Wiring {
   private readonly entries = new Set<pulumi.Resource>();
-  private readonly dependsOn: Promise<pulumi.Resource[]>;
+  readonly dependsOn: Promise<pulumi.Resource[]>;
 
   constructor(
     private readonly type: string,

@@ -6,7 +6,7 @@ import { MachineConfig } from "../../talos/machine-config";
 import { MASK } from "../../talos/mask";
 import { isNetworkPath } from "../../talos/network-changes";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
-import type { NodeAction, PlannedChange } from "./plan";
+import type { PlannedChange } from "./plan";
 
 export interface ConfigSource {
   readonly base: string;
@@ -84,17 +84,4 @@ export function installDiskOf(config: MachineConfig, mask: (text: string) => str
       ? (config.textAt("machine.install.disk") ?? "the disk that it boots from")
       : /^(?:disk\.dev_path == "([^"]+)"|"([^"]+)" in disk\.symlinks)$/.exec(text)?.slice(1).join("");
   return oneLine(mask(path ?? `the disk that matches ${text}`));
-}
-
-export interface RebootPolicy {
-  readonly onReboot: "reboot" | "stage" | "refuse";
-  /** Treats every change as one that needs a boot. */
-  readonly always?: boolean;
-}
-
-/** How `applyConfig` will bring these changes to a node. What breaks a node is staged at most. */
-export function applyOf(changes: readonly PlannedChange[], { onReboot, always }: RebootPolicy): NodeAction["apply"] {
-  if (changes.length === 0) return undefined;
-  if (changes.some(({ effect }) => effect === "breaks")) return "stage";
-  return always || changes.some(({ effect }) => effect === "reboot") ? onReboot : "live";
 }

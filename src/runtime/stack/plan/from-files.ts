@@ -2,6 +2,7 @@
 import { basename } from "node:path";
 import { CLUSTER_TYPE } from "../../formats/cluster/records";
 import type { NodeRequest } from "../../formats/cluster/request-types";
+import type { PlannedHarm } from "../../formats/plan-file";
 import { isStandIn } from "../../spec/from-code";
 import { findSpecFile, loadSpec } from "../../spec/load";
 import type { SpecLocation } from "../../spec/load";
@@ -16,10 +17,11 @@ import type { StateResource } from "../../tools/pulumi/state";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
 import { withPatchesFromCode } from "../desired";
 import { chooseCluster, clustersIn } from "../stack-cluster";
+import { requestOf } from "../read";
 import { planChanges } from "./cluster";
 import type { PlanResult } from "./cluster";
 import { endpointIn } from "./edit-checks";
-import { requestOf } from "./input";
+import { harmsOfCluster } from "./harms";
 import { sharedSpecWarnings } from "./shared-spec";
 
 export interface PlanSource extends SpecLocation {
@@ -34,7 +36,7 @@ export async function planFromFiles(
   resources: readonly StateResource[],
   source: PlanSource,
   loaded?: Spec,
-): Promise<PlanResult> {
+): Promise<PlanResult & { harms: PlannedHarm[] }> {
   const { stack, directory } = source;
   const cluster = clustersIn(resources).length > 0 ? chooseCluster(resources, source) : undefined;
   if (cluster && !cluster.entries)
@@ -55,7 +57,7 @@ export async function planFromFiles(
   const sent = new Map(
     entries.nodes
       .filter(({ resource }) => !resource.delete)
-      .map(({ resource, record }) => [record.name, requestOf<NodeRequest>(state, resource)]),
+      .map(({ resource, record }) => [record.name, requestOf<NodeRequest>(resource, state)]),
   );
   const spec = withValuesFromCode(written, sent);
   const nodes = planNodes(spec).map((node) => withPatchesFromCode(spec, node, sent.get(node.name)));
@@ -67,7 +69,8 @@ export async function planFromFiles(
     unknown: [],
   });
   const shared = source.file ? [] : sharedSpecWarnings(stack, file, directory);
-  return { ...result, warnings: [...shared, ...result.warnings] };
+  const harms = result.plan ? harmsOfCluster(result.plan, spec) : [];
+  return { ...result, harms, warnings: [...shared, ...result.warnings] };
 }
 
 function withValuesFromCode(spec: Spec, sent: ReadonlyMap<string, NodeRequest>): Spec {

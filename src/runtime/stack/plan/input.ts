@@ -1,14 +1,11 @@
-import { decodeRequest } from "../../formats/packed-request";
 import type { NodePlan } from "../../spec/node-plan";
 import type { ReleasePlan } from "../../spec/releases/release-plan";
 import type { Spec } from "../../spec/schema";
-import { TalosStackError } from "../../support/errors";
 import type { SecretsBundle } from "../../talos/pki/secrets-bundle";
-import { nameOfUrn } from "../../tools/pulumi/state";
 import type { StateResource } from "../../tools/pulumi/state";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
 import type { ClusterEntries } from "../cluster-entries";
-import type { OpenState } from "./plan";
+import type { OpenState } from "../read";
 
 /** All that the plan of a `TalosCluster` is made from. */
 export interface PlanInput {
@@ -29,14 +26,4 @@ export interface PlanInput {
 
 export function isUnknownAt({ unknown }: PlanInput, ...places: string[]): boolean {
   return unknown.some((path) => places.some((place) => `${path}/`.startsWith(`${place}/`)));
-}
-
-/** A Command's stored request. One that does not open must not pass for "no change". */
-export function requestOf<R>(state: OpenState, { urn }: Pick<StateResource, "urn">): R {
-  const request = decodeRequest<R>(state.get(urn)?.stdin);
-  if (request) return request;
-  throw new TalosStackError(
-    `What ${nameOfUrn(urn)} was last sent cannot be read from the stack's state, so there is no telling what would ` +
-      "change, and nothing was done. Check the stack's passphrase or key, or restore a backup of the state.",
-  );
 }

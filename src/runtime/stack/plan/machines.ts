@@ -21,6 +21,14 @@ export function hasUnknownMachine({ address, machine }: NodePlan): boolean {
   return isStandIn(address) || isStandIn(machine);
 }
 
+/**
+ * Until the cluster is bootstrapped, each up goes over every node again, since one that took its config may have
+ * failed to install. From then on the number stays, and shows no diff.
+ */
+export function attemptAfter({ bootstrap }: ClusterEntries, record: NodeRecord | undefined): number {
+  return !record ? 0 : bootstrap ? record.attempt : record.attempt + 1;
+}
+
 /** The entry that stands for this node's machine, under whichever name. */
 export function entryOfMachine(cluster: ClusterEntries, node: NodePlan, nodes: readonly NodePlan[]) {
   const entries = cluster.nodes.filter(({ record }) => isSameMachine(record, node));

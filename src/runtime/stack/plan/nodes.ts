@@ -1,19 +1,22 @@
-// What the up does to each node of a `TalosCluster`. It mirrors steps/cluster/, and a seeded test holds the two together.
+// The plan's line for each node of a `TalosCluster`.
 import type { BootstrapRequest, NodeRequest } from "../../formats/cluster/request-types";
 import { nodeDigest, skippedControlPlanes } from "../../formats/cluster/requests";
+import type { Harm } from "../../formats/harms";
+import { applyOf } from "../../operations/decision";
 import type { NodePlan } from "../../spec/node-plan";
 import { stableJson } from "../../support/json";
 import { traitsOf } from "../../talos/disks";
-import { applyOf } from "./config-edit";
+import { requestOf } from "../read";
 import type { ConfigEdit } from "./config-edit";
-import { isUnknownAt, requestOf } from "./input";
+import { isUnknownAt } from "./input";
 import type { PlanInput } from "./input";
-import { entryOfMachine, hasUnknownMachine } from "./machines";
+import { attemptAfter, entryOfMachine, hasUnknownMachine } from "./machines";
 import type { Departure } from "./machines";
-import { nodeAction } from "./plan";
+import { decideNode, rebootPolicyOf } from "./node";
+import { nodeAction, STAGED_NOTE } from "./plan";
 import type { NodeAction } from "./plan";
 import type { Renderings } from "./renderings";
-import { apartFromUpgrade, upgradeOf } from "./upgrades";
+import { apartFromUpgrade, hasUnknownImage, upgradeOf } from "./upgrades";
 
 export interface PlannedNode {
   readonly action: NodeAction;
@@ -22,6 +25,8 @@ export interface PlannedNode {
   readonly settings?: readonly string[];
 }
 
+const TAKEN_OVER =
+  "take over: it gets what differs from the spec, with a reboot if that needs one; see talos-stack diff";
 const UNKNOWN_CONFIG = "a value of its config is known only during the up: it may be changed, upgraded or rebooted";
 
 export async function planNode(input: PlanInput, renderings: Renderings, node: NodePlan): Promise<PlannedNode> {
@@ -49,55 +54,76 @@ async function planPresentNode(input: PlanInput, renderings: Renderings, node: N
     const drain = reboot && entries.bootstrap !== undefined && (entry ? entries.nodes : input.nodes).length > 1;
     return nodeAction(node.name, { ...upgrade, ...what, reboot, drain });
   };
-  if (!entry || entry.resource.delete)
-    return {
-      action: planned({ notes: ["take over: it gets what differs from the spec, which talos-stack diff shows"] }),
-    };
-  if (hasUnknownConfig(input, node)) return { action: planned({ notes: [UNKNOWN_CONFIG] }) };
+  if (!entry || entry.resource.delete) return { action: planned({ may: ["reboot"], notes: [TAKEN_OVER] }) };
+  if (hasUnknownConfig(input, node)) {
+    const may: Harm[] = [
+      entries.bootstrap ? "reboot" : "install",
+      ...(hasUnknownImage(input, node) ? ["upgrade" as const] : []),
+    ];
+    return { action: planned({ may, notes: [UNKNOWN_CONFIG] }) };
+  }
 
   const { record } = entry;
-  const last = requestOf<NodeRequest>(state, entry.resource);
-  const isEdited = record.digest !== nodeDigest({ spec, bundle: bundle! }, node);
-  const edit = isEdited ? await renderings.editOf(last, node) : undefined;
+  const last = requestOf<NodeRequest>(entry.resource, state);
+  const digest = nodeDigest({ spec, bundle: bundle! }, node);
+  const edit = record.digest === digest ? undefined : await renderings.editOf(last, node);
   const changes = apartFromUpgrade(edit?.changes ?? [], upgrade);
   const settings = changedSettings(input, last, node);
-  const onReboot = spec.rollout.reboot === "drain" ? "reboot" : spec.rollout.reboot;
-  const isMoved = record.name !== node.name || record.address !== node.address;
-  // Any update of its Command goes over a node whose config was staged.
-  const takesStaged = record.staged === true && (isEdited || isMoved || record.skipped === true || settings.length > 0);
-  const apply = applyOf(changes, { onReboot, always: takesStaged }) ?? (takesStaged ? onReboot : undefined);
+  const policy = rebootPolicyOf(spec.rollout.reboot);
+  const wanted = { digest, machine: node.machine, attempt: attemptAfter(entries, record) };
+  const decision = decideNode(record, wanted, policy);
+  const isRenamed = record.name !== node.name;
+  const isMoved = record.address !== node.address;
+  // Pulumi runs no Command whose request stays.
+  const runs =
+    edit !== undefined || isRenamed || isMoved || record.skipped || decision.mayInstall || settings.length > 0;
+  const takesStaged = decision.takesStaged && runs;
+  const apply = applyOf(changes, policy, takesStaged);
+  const disk = decision.mayInstall && (await renderings.diskOf(node));
   const notes = [
-    record.name !== node.name && `was ${record.name}: a rename drains and wipes nothing`,
+    isRenamed && `was ${record.name}: a rename drains and wipes nothing`,
     record.skipped === true && "is no longer skipped: catches up, and passes the health gates",
     upgrade.talos !== undefined && node.talosVersion !== spec.talosVersion && "has a talosVersion of its own",
-    takesStaged && onReboot === "reboot" && "has a staged config: reboots, unless it runs the new config by now",
-    !entries.bootstrap &&
-      `the first up goes on: if its install failed, installs and ERASES ${await renderings.diskOf(node)}`,
+    takesStaged && apply === "reboot" && STAGED_NOTE,
+    disk !== false &&
+      (entries.bootstrap
+        ? `gets a machine key and stays as it is; only if it was reset, it is installed on ${disk}`
+        : `the first up goes on: if its install failed, installs and ERASES ${disk}`),
   ].filter((note) => note !== false);
-  const move = record.address === node.address ? undefined : { from: record.address, to: node.address };
-  return { action: planned({ changes, apply, notes, move }), edit, settings };
+  const move = isMoved ? { from: record.address, to: node.address } : undefined;
+  const may = decision.mayInstall ? ["install" as const] : undefined;
+  return { action: planned({ changes, apply, notes, move, may }), edit, settings };
 }
 
 async function planArrival(input: PlanInput, renderings: Renderings, node: NodePlan): Promise<NodeAction> {
   const isDiskUnknown = isUnknownAt(input, `nodes/${node.name}/installDisk`, `pools/${node.pool}/installDisk`);
   const disk = isDiskUnknown ? "a disk that is known only during the up" : await renderings.diskOf(node);
   const predecessor = input.entries.nodes.find(({ record }) => record.name === node.name)?.record;
-  const notes = !predecessor
-    ? []
-    : hasUnknownMachine(node)
-      ? ["that is, if it is a new machine: its address or machine is known only during the up"]
-      : predecessor.address === node.address
-        ? ["that is, if it is in maintenance mode: its machine key has changed"]
-        : [];
   const { maintenanceAddress } = node;
-  return nodeAction(node.name, { install: { disk, ...(maintenanceAddress && { maintenanceAddress }) }, notes });
+  const install = { disk, ...(maintenanceAddress && { maintenanceAddress }) };
+  if (!predecessor || !hasUnknownMachine(node)) {
+    const notes = ["that is, if it is in maintenance mode: its machine key has changed"];
+    return nodeAction(node.name, { install, notes: predecessor?.address === node.address ? notes : [] });
+  }
+  const { talos, kubernetes } = upgradeOf(input, node, node.name);
+  const isUpgraded = talos !== undefined || hasUnknownImage(input, node);
+  const may: Harm[] = [
+    "remove",
+    ...(isUpgraded ? ["upgrade" as const] : []),
+    ...(kubernetes ? ["kubernetes" as const] : []),
+  ];
+  const notes = [
+    "that is, if it is a new machine: its address or machine is known only during the up",
+    `the old machine is then removed; the same one may be ${isUpgraded || kubernetes ? "upgraded, " : ""}changed or rebooted`,
+  ];
+  return nodeAction(node.name, { install, may, notes });
 }
 
 /** `adopt` stores a bootstrap that lists the running nodes, and that depends on none until an up has got through. */
 function isAdopted({ entries: { bootstrap, nodes }, state }: PlanInput, { address }: NodePlan): boolean {
   const dependencies = bootstrap?.resource.dependencies ?? [];
   if (!bootstrap || nodes.some(({ resource }) => dependencies.includes(resource.urn))) return false;
-  const { controlPlanes, workers } = requestOf<BootstrapRequest>(state, bootstrap.resource);
+  const { controlPlanes, workers } = requestOf<BootstrapRequest>(bootstrap.resource, state);
   return [...controlPlanes, ...workers].some((route) => route.address === address);
 }
 
@@ -142,8 +168,4 @@ export function planDeparture({ nodes }: PlanInput, { record, replaced, ...effec
   const drain = !nodes.some(({ name, hostname = name }) => hostname === record.hostname);
   const name = replaced ? `${record.name} at ${record.address}` : record.name;
   return nodeAction(name, { remove: true, drain, ...effects });
-}
-
-export function doesAnything({ install, talos, kubernetes, apply, move, skipped, remove, notes }: NodeAction): boolean {
-  return Boolean(install ?? talos ?? kubernetes ?? apply ?? move ?? skipped) || remove || notes.length > 0;
 }

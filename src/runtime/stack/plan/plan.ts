@@ -1,4 +1,5 @@
 // What an up will do, as data. `talos-stack plan --json` prints it, so fields may be added and never renamed.
+import type { Harm } from "../../formats/harms";
 import type { Problem } from "../../support/errors";
 import type { Effect } from "../../talos/change-classes";
 import { nameOfUrn } from "../../tools/pulumi/state";
@@ -54,6 +55,8 @@ export interface NodeAction extends Leaving {
   readonly reboot: boolean;
   readonly remove: boolean;
   readonly wipe: boolean;
+  /** The harms that depend on what only the update can know. A note says on what. */
+  readonly may?: readonly Harm[];
   /** What the fields above cannot say, such as that a value is not known yet. */
   readonly notes: readonly string[];
 }
@@ -78,9 +81,12 @@ export function nodeAction(name: string, what: Partial<NodeAction> = {}): NodeAc
   return { name, changes: [], drain: false, reboot: false, remove: false, wipe: false, notes: [], ...what };
 }
 
+export function doesAnything({ install, talos, kubernetes, apply, move, skipped, remove, notes }: NodeAction): boolean {
+  return Boolean(install ?? talos ?? kubernetes ?? apply ?? move ?? skipped) || remove || notes.length > 0;
+}
+
+export const STAGED_NOTE = "has a staged config: drains and reboots, unless it runs the new config by now";
+
 export function leavingOf({ deletedWith }: StateResource): Leaving {
   return deletedWith ? { deletedWith: nameOfUrn(deletedWith) } : {};
 }
-
-/** The outputs of the state's entries by URN, decrypted. It lacks those that wait for their delete. */
-export type OpenState = ReadonlyMap<string, Readonly<Record<string, unknown>>>;

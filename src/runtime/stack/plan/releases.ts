@@ -2,8 +2,9 @@ import type { ReleaseRequest } from "../../formats/cluster/releases";
 import { idOf } from "../../spec/releases/release-plan";
 import type { ReleasePlan } from "../../spec/releases/release-plan";
 import { stableJson } from "../../support/json";
+import { requestOf } from "../read";
 import { releaseEntries } from "./due";
-import { isUnknownAt, requestOf } from "./input";
+import { isUnknownAt } from "./input";
 import type { PlanInput } from "./input";
 import { leavingOf } from "./plan";
 import type { ReleaseAction } from "./plan";
@@ -12,7 +13,7 @@ import type { ReleaseAction } from "./plan";
 export function planReleases(input: PlanInput): { releases: ReleaseAction[]; settings: string[] } {
   const entries = releaseEntries(input.resources, input.entries);
   const stored = new Map(
-    [...entries].map(([id, entry]) => [id, requestOf<ReleaseRequest>(input.state, entry).release]),
+    [...entries].map(([id, entry]) => [id, requestOf<ReleaseRequest>(entry, input.state).release]),
   );
   const releases: ReleaseAction[] = [];
   const settings: string[] = [];

@@ -2,17 +2,19 @@
 import { isSameMachine } from "../../formats/cluster/records";
 import type { NodeRecord } from "../../formats/cluster/records";
 import type { NodeRequest } from "../../formats/cluster/request-types";
-import { isConfirmed, unlessAllConfirmed, unlessConfirmed } from "../../spec/confirm";
+import { isConfirmed, unlessConfirmed } from "../../spec/confirm";
 import { endpointOf } from "../../spec/node-plan";
 import type { Problem } from "../../support/errors";
 import { shortStackName } from "../../support/project";
 import { MachineConfig } from "../../talos/machine-config";
+import { requestOf } from "../read";
 import { endpointIn } from "./edit-checks";
-import { isUnknownAt, requestOf } from "./input";
+import { isUnknownAt } from "./input";
 import type { PlanInput } from "./input";
 import { hasUnknownMachine } from "./machines";
 import type { Departure } from "./machines";
 import type { Findings } from "./plan";
+import { tooManyRemovals } from "./removal-limit";
 
 const removalPhrase = (name: string) => `remove ${name}`;
 
@@ -25,17 +27,10 @@ export function checkRemovals(input: PlanInput, departures: readonly Departure[]
     .map(({ name }) => `confirm has "${removalPhrase(name)}", but ${name} is in the spec. Take the phrase out.`);
 
   // A replaced machine has a successor, and is never wiped.
-  const names = departures
-    .filter(({ replaced, record }) => !replaced && !isConfirmed(confirm, removalPhrase(record.name)))
-    .map(({ record }) => record.name);
-  const summary = `This up removes ${names.length === 1 ? "a node" : `${names.length} nodes`} (${names.join(", ")})`;
-  if (rollout.maxRemovals === undefined) {
-    if (names.length > 1) warnings.push(`${summary}. To have that refused, set rollout.maxRemovals above nodes.`);
-  } else if (names.length > rollout.maxRemovals) {
-    const message = `${summary}, and rollout.maxRemovals is ${rollout.maxRemovals}.`;
-    const fix = "Check that the spec is whole, and that no node was lost in a merge.";
-    problems.push(...unlessAllConfirmed(confirm, names.map(removalPhrase), { file, message, fix }, file));
-  }
+  const names = departures.filter(({ replaced }) => !replaced).map(({ record }) => record.name);
+  problems.push(
+    ...tooManyRemovals(names, { maxRemovals: rollout.maxRemovals, confirm, key: "rollout.maxRemovals", file }),
+  );
   return { problems, warnings };
 }
 
@@ -71,7 +66,7 @@ export function otherClusterProblems(input: PlanInput): Problem[] {
     );
   if (!entries.bootstrap || controlPlanes.length === 0 || controlPlanes.some(stays)) return [];
 
-  const last = new MachineConfig(requestOf<NodeRequest>(state, controlPlanes[0]!.resource).base);
+  const last = new MachineConfig(requestOf<NodeRequest>(controlPlanes[0]!.resource, state).base);
   const name = last.textAt("KubeClusterConfig.clusterName", "cluster.clusterName");
   // A copied spec may keep the name. Replacing a cluster's only control plane changes its endpoint too, but no worker.
   const isElsewhere =

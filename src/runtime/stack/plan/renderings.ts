@@ -10,10 +10,10 @@ import type { MachineConfig } from "../../talos/machine-config";
 import { COMMAND_TYPE, nameOfUrn } from "../../tools/pulumi/state";
 import { throwawaySecrets } from "../../tools/talosctl/configs";
 import { stashOf } from "../cluster-entries";
+import { requestOf } from "../read";
 import { EditShapes } from "./alike";
 import { compareConfigs, installDiskOf, renderConfig } from "./config-edit";
 import type { ConfigEdit, ConfigSource } from "./config-edit";
-import { requestOf } from "./input";
 import type { PlanInput } from "./input";
 
 /** Values that the checks and the classes read even where the edit leaves them alone. */
@@ -65,7 +65,7 @@ export class Renderings {
       ({ type, parent, urn }) =>
         stash && type === COMMAND_TYPE && parent === stash.parent && nameOfUrn(urn) === nameOfUrn(stash.urn),
     );
-    if (command && stableJson(requestOf<RenderRequest>(state, command).settings) === stableJson(settings))
+    if (command && stableJson(requestOf<RenderRequest>(command, state).settings) === stableJson(settings))
       return JSON.parse(state.get(command.urn)!.stdout as string) as StoredConfigs;
     return renderBaseConfigs(talosctl, bundle ?? (await throwawaySecrets(talosctl, spec.contract)), settings);
   }

@@ -7,7 +7,10 @@ const WIDEST_NAMES = 32;
 const MOST_PATHS = 24;
 
 /** Nodes with the same change share their lines. */
-export function formatPlan({ stack, file, nodes, releases, settings, soak }: Plan): string {
+export function formatPlan(
+  { stack, file, nodes, releases, settings, soak }: Plan,
+  heading = `Plan for ${shortStackName(stack)}${file ? `, from ${file}` : ""}`,
+): string {
   const groups = new Map<string, string[]>();
   for (const node of nodes) {
     const text = describeNode(node).join("\n");
@@ -29,7 +32,6 @@ export function formatPlan({ stack, file, nodes, releases, settings, soak }: Pla
     if (subject.length <= column) return text.map((line, index) => beside(index === 0 ? subject : "", line));
     return [...wrap(subject, WIDTH - 2, "").map((line) => `  ${line}`), ...text.map((line) => beside("", line))];
   });
-  const heading = `Plan for ${shortStackName(stack)}${file ? `, from ${file}` : ""}`;
   // `destroy --run-program` prints it too, and the program cannot tell that from a preview.
   return [heading, ...(body.length > 0 ? body : ["  no node changes in an up"])].join("\n");
 }

@@ -21,13 +21,16 @@ export function upgradeOf(input: PlanInput, node: NodePlan, lastName: string): U
   const last = versionsOf(record, lastName);
   const kubernetes = move(last.kubernetesVersion, spec.kubernetesVersion);
   if (last.talosVersion !== node.talosVersion) return { talos: move(last.talosVersion, node.talosVersion), kubernetes };
-  if (isUnknownAt(input, "installerImage", `nodes/${node.name}/installerImage`, `pools/${node.pool}/installerImage`))
-    return { kubernetes };
+  if (hasUnknownImage(input, node)) return { kubernetes };
 
   const image = lastImageOf(record, resource.inputs?.triggers, lastName);
   const identityOf = (reference = "") => schematicIdOf(reference) ?? reference;
   const isSame = identityOf(image) === identityOf(node.installerImage);
   return { talos: isSame ? undefined : move(image, node.installerImage), kubernetes };
+}
+
+export function hasUnknownImage(input: PlanInput, { name, pool }: NodePlan): boolean {
+  return isUnknownAt(input, "installerImage", `nodes/${name}/installerImage`, `pools/${pool}/installerImage`);
 }
 
 /** The image names in a config follow an upgrade, which has its own line. */

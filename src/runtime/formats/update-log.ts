@@ -1,0 +1,72 @@
+// What the program of an update tells its steps, and what they tell each other. The program starts it anew before any
+// step runs. It is left in place, since after a failure Pulumi ends the program while other steps are still at work.
+import { appendFileSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { codeOf, explainFullDisk } from "../support/errors";
+import { writeFileAtomic } from "../support/files";
+import { tryParseJson } from "../support/json";
+import { workDirectory } from "../support/project";
+import type { NodeRoute } from "../talos/node";
+import type { StateResource } from "../tools/pulumi/state";
+import type { NodeHarm } from "./harms";
+
+export interface Announcement {
+  readonly kind: "announced";
+  /** The `clusterKey` of a `TalosCluster`, or the `machineKey` of a migrated program's node. */
+  readonly scope: string;
+  readonly harms: readonly NodeHarm[];
+  /** Those that the spec has and does not skip. */
+  readonly controlPlanes?: readonly NodeRoute[];
+  /** The nodes whose configs change, with their places in the rollout. */
+  readonly pending?: readonly { readonly name: string; readonly batch: number }[];
+}
+
+export interface Phrases {
+  readonly kind: "phrases";
+  /** A `clusterKey`. Without one, they are a migrated program's. */
+  readonly scope?: string;
+  readonly confirm: readonly string[];
+  /** The file that holds `confirm`. */
+  readonly place: string;
+}
+
+export type UpdateEntry =
+  | Announcement
+  | Phrases
+  /** The entries that hold plain records, from before the update. */
+  | { readonly kind: "state"; readonly resources: readonly StateResource[] }
+  | { readonly kind: "finished"; readonly operation: string; readonly name?: string; readonly record: string }
+  | { readonly kind: "failed"; readonly cluster: string; readonly node: string }
+  | { readonly kind: "used"; readonly phrase: string };
+
+const pathOf = (stack: string) => join(workDirectory(stack), "update.jsonl");
+const lineOf = (entry: UpdateEntry) => `${JSON.stringify(entry)}\n`;
+
+export function startUpdateLog(stack: string, resources: readonly StateResource[]): void {
+  writeFileAtomic(pathOf(stack), lineOf({ kind: "state", resources }), 0o600);
+}
+
+export function addToUpdateLog(stack: string, ...entries: UpdateEntry[]): void {
+  const path = pathOf(stack);
+  try {
+    appendFileSync(path, entries.map(lineOf).join(""), { mode: 0o600 });
+  } catch (error) {
+    throw explainFullDisk(error, path);
+  }
+}
+
+export type UpdateLog = { readonly [Kind in UpdateEntry["kind"]]: Extract<UpdateEntry, { kind: Kind }>[] };
+
+/** Without the file nothing was announced. A line that is still being written is left out. */
+export function readUpdateLog(stack: string): UpdateLog {
+  const log: UpdateLog = { announced: [], phrases: [], state: [], finished: [], failed: [], used: [] };
+  try {
+    for (const line of readFileSync(pathOf(stack), "utf8").split("\n")) {
+      const entry = tryParseJson(line) as UpdateEntry | undefined;
+      if (entry) (log[entry.kind] as UpdateEntry[]).push(entry);
+    }
+  } catch (error) {
+    if (codeOf(error) !== "ENOENT") throw error;
+  }
+  return log;
+}

@@ -1,0 +1,43 @@
+import { harmOfPhrase } from "../../formats/harms";
+import type { Harm, NodeHarm } from "../../formats/harms";
+import type { PlannedHarm } from "../../formats/plan-file";
+import type { Spec } from "../../spec/schema";
+import type { NodeAction, Plan } from "./plan";
+
+export function harmsOfNode({
+  name,
+  install,
+  talos,
+  kubernetes,
+  reboot,
+  remove,
+  wipe,
+  may = [],
+}: NodeAction): NodeHarm[] {
+  const certain = { install, upgrade: talos, kubernetes, reboot, remove, reset: wipe } satisfies {
+    [K in Harm]?: unknown;
+  };
+  const kinds = (Object.keys(certain) as (keyof typeof certain)[]).filter((kind) => certain[kind]);
+  // A replaced machine is named with its address.
+  const node = remove && !wipe ? name.replace(/ at \S+$/, "") : name;
+  return [...new Set([...kinds, ...may])].map((kind) => ({ node, kind }));
+}
+
+/** What the plan's own lines announce. */
+export function harmsOf({ nodes, releases }: Pick<Plan, "nodes" | "releases">): NodeHarm[] {
+  const uninstalled = releases.filter(({ action }) => action === "uninstall");
+  return [
+    ...nodes.flatMap(harmsOfNode),
+    ...uninstalled.map(({ name }) => ({ node: name, kind: "uninstall" as const })),
+  ];
+}
+
+/** A phrase announces its harm too, so one that is added after the preview allows nothing yet. */
+export function harmsAllowedBy(confirm: readonly string[] = []): NodeHarm[] {
+  return confirm.flatMap((phrase) => harmOfPhrase(phrase) ?? []);
+}
+
+/** As a plan file has them. */
+export function harmsOfCluster(plan: Plan, { name, confirm }: Pick<Spec, "name" | "confirm">): PlannedHarm[] {
+  return [...harmsOf(plan), ...harmsAllowedBy(confirm)].map((harm) => ({ cluster: name, ...harm }));
+}

@@ -1,0 +1,165 @@
+// The plan of a migrated program, whose nodes are its ConfigurationApply and upgrade resources.
+import { REBOOT_POLICIES } from "../../formats/compat/arguments";
+import { liveEntries } from "../../formats/compat/entries";
+import { applyDigest, parseMachineRecord } from "../../formats/compat/records";
+import type { ApplyRequest, MachineRequest, TalosUpgradeRequest } from "../../formats/compat/requests";
+import { applyOf } from "../../operations/decision";
+import { withoutEmptyPatches } from "../../spec/node-config";
+import { mapLimited } from "../../support/concurrency";
+import { messageOf, TalosStackError } from "../../support/errors";
+import { splitHostPort } from "../../support/hosts";
+import { stableJson } from "../../support/json";
+import { parseVersion } from "../../support/versions";
+import { tagOf } from "../../talos/image-names";
+import { SETTINGS_FILE } from "../../talos/talosctl-pin";
+import type { StateResource } from "../../tools/pulumi/state";
+import type { Talosctl } from "../../tools/talosctl/talosctl";
+import { requestOf } from "../read";
+import type { OpenState } from "../read";
+import { compareConfigs, installDiskOf, renderConfig } from "./config-edit";
+import type { ConfigEdit, ConfigSource } from "./config-edit";
+import { checkEdits } from "./edit-checks";
+import { kubernetesProblems } from "./migrated-kubernetes";
+import type { Part } from "./migrated-parts";
+import { decideNode } from "./node";
+import { doesAnything, nodeAction, STAGED_NOTE } from "./plan";
+import type { Findings, NodeAction } from "./plan";
+
+export interface MigratedInput {
+  readonly talosctl: Talosctl;
+  readonly resources: readonly StateResource[];
+  readonly state: OpenState;
+  readonly confirm?: readonly string[];
+  /** A secret patch has gone into a generated config, after which no key of any config counts as public. */
+  readonly hasSecretConfigs?: boolean;
+  /** All that the program has declared so far. */
+  readonly declared: readonly Part[];
+}
+
+export interface PlannedPart {
+  readonly part: Part;
+  readonly action: NodeAction;
+  readonly edit?: ConfigEdit;
+}
+
+const AT_ONCE = 4;
+const REINSTALL = "remove its apply with onDestroy.reset and run an up, then add it again with the patch";
+/** An apply never changes them: they only follow the nodes after a rotation. */
+const AUTHORITIES = /^(machine\.ca|cluster\.ca|KubeAPIServerCAConfig)\./;
+
+/** For those of the declared resources whose requests are not what the state has. */
+export async function planParts(
+  input: MigratedInput,
+  parts: readonly Part[],
+): Promise<Findings & { planned: PlannedPart[] }> {
+  const { talosctl, confirm, resources, state } = input;
+  const applies = liveEntries(resources, "apply").map((entry) => ({
+    entry,
+    last: requestOf<ApplyRequest>(entry, state),
+  }));
+  const planned = await mapLimited(parts, AT_ONCE, async (part): Promise<PlannedPart> => {
+    if (!part.request) return { part, action: planUnknown(part, applies) };
+    if (part.kind !== "apply") return { part, action: planUpgrade(part, state) };
+    return planApply(input, part.request, applies).then(
+      (result) => ({ part, ...result }),
+      (error: unknown) => {
+        if (!(error instanceof TalosStackError)) throw error;
+        throw new TalosStackError(`machine.ConfigurationApply ${part.name}: ${messageOf(error)}`, { cause: error });
+      },
+    );
+  });
+  const edits = new Map(planned.flatMap(({ part, edit }) => (edit ? [[part.name, edit]] : [])));
+  // The Bootstrap may be in another stack, so a node that has a config is taken to be running.
+  const context = { confirm, place: SETTINGS_FILE, reinstall: REINSTALL, mask: talosctl.masker.mask, isRunning: true };
+  const { problems, warnings } = checkEdits(edits, context);
+  const lastConfigOf = (request: MachineRequest) => {
+    const stored = storedApplyOf(request, applies);
+    return stored && renderConfig(talosctl, sourceOf(input, stored.last));
+  };
+  problems.push(...(await kubernetesProblems(input, planned, lastConfigOf)));
+  return { planned: planned.filter(({ action }) => doesAnything(action)), problems, warnings };
+}
+
+interface StoredApply {
+  readonly entry: StateResource;
+  readonly last: ApplyRequest;
+}
+
+/** After a rotation, the stored request has the former CA. */
+function storedApplyOf({ name, node, credentials }: MachineRequest, applies: readonly StoredApply[]) {
+  const atAddress = applies.filter(({ last }) => splitHostPort(last.node).host === splitHostPort(node).host);
+  const ofCluster = atAddress.filter(({ last }) => last.credentials.ca === credentials.ca);
+  const named = ({ last }: StoredApply) => last.name === name;
+  return ofCluster.find(named) ?? ofCluster[0] ?? atAddress.find(named) ?? atAddress[0];
+}
+
+function sourceOf({ hasSecretConfigs }: MigratedInput, { config, patches, hidden }: ApplyRequest): ConfigSource {
+  const secret = hidden.includes("configPatches");
+  return {
+    base: config,
+    isBaseSecret: hasSecretConfigs,
+    patches: withoutEmptyPatches(patches).map((text) => ({ text, secret })),
+  };
+}
+
+async function planApply(input: MigratedInput, request: ApplyRequest, applies: readonly StoredApply[]) {
+  const { talosctl } = input;
+  const { name } = request;
+  const install = async () => {
+    const disk = installDiskOf(await renderConfig(talosctl, sourceOf(input, request)), talosctl.masker.mask);
+    const notes = ["that is, if it is in maintenance mode: a running node only takes the config"];
+    return { action: nodeAction(name, { install: { disk }, notes }) };
+  };
+  const stored = storedApplyOf(request, applies);
+  if (!stored) return install();
+
+  const { entry, last } = stored;
+  // Pulumi runs no Command whose request stays.
+  if (stableJson({ ...last, version: undefined }) === stableJson(request)) return { action: nodeAction(name) };
+  const record = parseMachineRecord(entry.outputs?.stdout);
+  const policy = REBOOT_POLICIES[request.mode];
+  const staged = record?.mode === "staged";
+  const { visits, takesStaged } = decideNode(
+    { digest: record?.digest, staged },
+    { digest: applyDigest(request) },
+    policy,
+  );
+  if (!visits) return { action: nodeAction(name) };
+
+  // Nothing stores which Talos the node runs. The installer that it is given is the nearest thing.
+  const sources = [sourceOf(input, last), sourceOf(input, request)] as const;
+  const compared = await compareConfigs(talosctl, sources, ({ installerImage = "" }) => {
+    const tag = tagOf(installerImage) ?? "";
+    return parseVersion(tag) ? tag : talosctl.binary.version;
+  });
+  // A rotation keeps the token. With another, these are the secrets of a new cluster.
+  const isOtherCluster = compared.changes.some(({ path }) => path === "machine.token");
+  if (isOtherCluster && last.credentials.ca !== request.credentials.ca) return install();
+  const changes = compared.changes.filter(({ path }) => !AUTHORITIES.test(path));
+  const apply = applyOf(changes, policy, takesStaged);
+  const reboot = apply === "reboot";
+  const notes = takesStaged && reboot ? [STAGED_NOTE] : [];
+  return { action: nodeAction(name, { changes, apply, reboot, drain: reboot, notes }), edit: { ...compared, changes } };
+}
+
+function planUpgrade({ name, kind, request, entry }: Part & { kind: "upgrade" | "kubernetes" }, state: OpenState) {
+  const { release: to, image, node } = request as TalosUpgradeRequest;
+  const from = parseMachineRecord(entry?.outputs?.stdout)?.reached;
+  const unlessThere = "that is, unless it runs that release already";
+  if (kind === "kubernetes") return nodeAction(name, { kubernetes: { from, to }, notes: from ? [] : [unlessThere] });
+  const last = entry && from ? requestOf<TalosUpgradeRequest>(entry, state) : undefined;
+  const upgrade = (talos: NodeAction["talos"], ...notes: string[]) =>
+    nodeAction(name, { talos, drain: true, reboot: true, notes });
+  if (last?.node !== node) return upgrade({ to }, unlessThere);
+  if (from !== to) return upgrade({ from, to });
+  return last.image === image ? nodeAction(name) : upgrade({ from: last.image, to: image });
+}
+
+/** A node that the stack has at this address is never installed unasked, whatever its config turns out to be. */
+function planUnknown({ name, kind, address }: Part, applies: readonly StoredApply[]): NodeAction {
+  const note = (outcomes: string) => [`a value is known only during the up: it may be ${outcomes}`];
+  if (kind !== "apply") return nodeAction(name, { may: [kind], notes: note("upgraded") });
+  return applies.some(({ last }) => last.node === address)
+    ? nodeAction(name, { may: ["reboot"], notes: note("changed or rebooted") })
+    : nodeAction(name, { may: ["install"], notes: note("installed, changed or rebooted") });
+}
