@@ -1,6 +1,6 @@
 import { installDiskSchema } from "../runtime/spec/disk-schema";
 import { isRecord, stableJson, tryParseJson } from "../runtime/support/json";
-import { expressionOf, installSectionOf } from "../runtime/talos/disk-traits";
+import { expressionOf, installSectionOf, pathInExpression } from "../runtime/talos/disk-traits";
 import { type DiskTraits, SIZE_UNITS } from "../runtime/talos/disks";
 import type { MachineConfig } from "../runtime/talos/machine-config";
 
@@ -9,17 +9,16 @@ import type { MachineConfig } from "../runtime/talos/machine-config";
  * patch would override the key, and an edit of it would choose no other disk.
  */
 export function diskOf(config: MachineConfig): string | DiskTraits | undefined {
-  const match = config.textAt("UnattendedInstallConfig.provisioning.diskSelector.match");
-  const selector = config.valueAt("machine.install.diskSelector");
+  const match = config.textOf("installDiskExpression");
+  const selector = config.get("installDiskSelector");
   const valid = (candidate: unknown) => installDiskSchema.safeParse(candidate).data;
   if (match !== undefined) {
-    const [, path, link] = /^(?:disk\.dev_path == "(.*)"|"(.*)" in disk\.symlinks)$/.exec(match) ?? [];
-    const disk = valid(path ?? link ?? traitsOfExpression(match));
+    const disk = valid(pathInExpression(match) ?? traitsOfExpression(match));
     return disk && expressionOf(disk) === match ? disk : undefined;
   }
   const traits = isRecord(selector) ? valid(traitsOfSelector(selector)) : undefined;
   if (traits && stableJson(installSectionOf(traits)) === stableJson({ diskSelector: selector })) return traits;
-  const path = config.textAt("machine.install.disk");
+  const path = config.textOf("installDiskPath");
   return valid(path) === path ? path : undefined;
 }
 

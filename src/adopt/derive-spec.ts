@@ -7,6 +7,7 @@ import { AUTO_HOSTNAME } from "../runtime/talos/node";
 import { InputError } from "../runtime/support/errors";
 import { isRecord, stableJson } from "../runtime/support/json";
 import { compareVersions } from "../runtime/support/versions";
+import { cniOf, CONTROL_PLANE_ROLE, schedulesOnControlPlane } from "../runtime/talos/components";
 import type { MachineConfig } from "../runtime/talos/machine-config";
 import { diskOf } from "./derive-disk";
 import { deriveImages } from "./derive-images";
@@ -20,7 +21,6 @@ export type AdoptedNode = Omit<LiveNode, "client"> & {
   readonly installer: string;
 };
 
-const CONTROL_PLANE_ROLE = "node-role.kubernetes.io/control-plane";
 const GENERATED_LABELS = [CONTROL_PLANE_ROLE, "node.kubernetes.io/exclude-from-external-load-balancers"];
 
 const COMMENTS: Record<string, string> = {
@@ -57,10 +57,9 @@ export function deriveSpecText(nodes: readonly AdoptedNode[], contract: number):
     };
     return [node.name, keys] as const;
   });
-  const subnets = (key: "podSubnets" | "serviceSubnets") =>
-    accepted(specSchema.shape[key], config.valueAt(`cluster.network.${key}`, `KubeNetworkConfig.${key}`));
-  const name = config.textAt("cluster.clusterName", "KubeClusterConfig.clusterName") ?? "";
-  const endpoint = new URL(config.textAt("cluster.controlPlane.endpoint", "KubeClusterConfig.endpoint")!);
+  const subnets = (key: "podSubnets" | "serviceSubnets") => accepted(specSchema.shape[key], config.get(key));
+  const name = config.textOf("clusterName") ?? "";
+  const endpoint = new URL(config.textOf("endpoint")!);
 
   const document = new Document(
     {
@@ -75,11 +74,11 @@ export function deriveSpecText(nodes: readonly AdoptedNode[], contract: number):
       talosVersion: sharedVersion("Talos", nodes, (node) => [node.version]),
       kubernetesVersion: sharedVersion("Kubernetes", nodes, (node) => Object.values(node.config.kubernetesVersions)),
       contract: `v1.${contract}`,
-      cni: hasFlannel(config, contract) ? "flannel" : "none",
+      cni: cniOf(config) === "flannel" ? "flannel" : "none",
       podSubnets: subnets("podSubnets"),
       serviceSubnets: subnets("serviceSubnets"),
       extraSANs: ifAny(sharedSans(nodes)),
-      allowSchedulingOnControlPlanes: runsWorkloads(config, contract) || undefined,
+      allowSchedulingOnControlPlanes: schedulesOnControlPlane(config) || undefined,
       installDisk,
       ...images.cluster,
       rollout: { maxRemovals: 1 },
@@ -95,7 +94,6 @@ export function deriveSpecText(nodes: readonly AdoptedNode[], contract: number):
 }
 
 const ifAny = <T extends object>(value: T) => (Object.keys(value).length > 0 ? value : undefined);
-const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 
 function accepted<T>(schema: z.ZodType<T>, value: unknown): T | undefined {
   const { data } = schema.safeParse(value);
@@ -136,7 +134,7 @@ function sharedVersion(what: string, nodes: readonly AdoptedNode[], versionsOf: 
 }
 
 function hostnameOf({ config, name }: AdoptedNode): string | undefined {
-  const hostname = accepted(field.dnsName, config.textAt("machine.network.hostname", "HostnameConfig.hostname"));
+  const hostname = accepted(field.dnsName, config.textOf("hostname"));
   return hostname === name ? undefined : (hostname ?? AUTO_HOSTNAME);
 }
 
@@ -145,9 +143,9 @@ function vipOf(nodes: readonly AdoptedNode[], contract: number) {
   const vips = nodes
     .filter(({ role }) => role === "controlplane")
     .map(({ config }) => {
-      const document = Object.entries(config.tree).find(([key]) => key.startsWith("Layer2VIPConfig/"))?.[1];
+      const document = config.documentsOf("vips").find(([, { kind }]) => kind === "Layer2VIPConfig")?.[1];
       if (contract >= 12) return isRecord(document) ? { address: document.name, link: document.link } : undefined;
-      const [link] = listOf(config.valueAt("machine.network.interfaces"));
+      const [link] = config.list("links");
       // For a VLAN, what the key generates depends on the patches.
       if (!isRecord(link) || !isRecord(link.vip) || /\.\d+$/.test(String(link.interface))) return undefined;
       const plain = { interface: link.interface, dhcp: true, vip: { ip: link.vip.ip } };
@@ -157,39 +155,25 @@ function vipOf(nodes: readonly AdoptedNode[], contract: number) {
   return isShared ? accepted(specSchema.shape.vip, vips[0]) : undefined;
 }
 
-function hasFlannel(config: MachineConfig, contract: number): boolean {
-  const name = config.textAt("cluster.network.cni.name");
-  return contract >= 14 ? "KubeFlannelCNIConfig" in config.tree : name === undefined || name === "flannel";
-}
-
-function runsWorkloads(config: MachineConfig, contract: number): boolean {
-  if (contract < 14) return config.valueAt("cluster.allowSchedulingOnControlPlanes") === true;
-  const taints = config.valueAt("KubeNodeConfig.taints");
-  return !(isRecord(taints) && CONTROL_PLANE_ROLE in taints);
-}
-
 /** The spec's key feeds both certificates on every node. */
 function sharedSans(nodes: readonly AdoptedNode[]): string[] {
   const lists = nodes.flatMap(({ config, role }) => [
-    listOf(config.valueAt("machine.certSANs")),
-    ...(role === "worker"
-      ? []
-      : [listOf(config.valueAt("cluster.apiServer.certSANs", "KubeAPIServerConfig.certExtraSANs"))]),
+    config.list("machineSans"),
+    ...(role === "worker" ? [] : [config.list("apiServerSans")]),
   ]);
   const shared = [...new Set(lists[0])].filter((san) => lists.every((list) => list.includes(san)));
   return shared.flatMap((san) => accepted(field.san, san) ?? []);
 }
 
 function labelsOf(config: MachineConfig): Record<string, unknown> {
-  const labels = config.valueAt("machine.nodeLabels", "KubeNodeConfig.labels");
+  const labels = config.get("nodeLabels");
   return acceptedEntries(labels, field.labelValue, config.role === "controlplane" ? GENERATED_LABELS : []);
 }
 
 function taintsOf({ config, role }: AdoptedNode, contract: number): Record<string, unknown> {
   // Before 1.14 the spec's key also has a worker register with its taints.
-  if (role === "worker" && contract < 14 && !config.valueAt("machine.kubelet.extraConfig.registerWithTaints"))
-    return {};
-  const taints = config.valueAt("machine.nodeTaints", "KubeNodeConfig.taints");
+  if (role === "worker" && contract < 14 && !config.get("registrationTaints")) return {};
+  const taints = config.get("nodeTaints");
   return acceptedEntries(taints, field.taintValue, [CONTROL_PLANE_ROLE]);
 }
 

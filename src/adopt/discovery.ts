@@ -60,7 +60,7 @@ export async function discoverNodes(
   const members = [...listed, ...unlisted.map(({ hostname, peerHosts }) => ({ hostname, addresses: peerHosts }))];
 
   // A VIP is listed among its holder's addresses, and is gone whenever etcd is down.
-  const floating = vipsIn(entry.config.tree);
+  const floating = vipsIn(entry.config);
   const isFixed = (way: string) => !floating.includes(splitHostPort(way).host);
   const found = named.filter(({ client: { route } }) => isFixed(route.address) && isFixed(dialled(route)));
   const waysTo = (hostname: string) =>

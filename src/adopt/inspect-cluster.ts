@@ -65,7 +65,7 @@ function notesOn({ edits, spec }: DerivedProject, nodes: readonly AdoptedNode[])
       "patches choose the install disk, and override installDisk in cluster.yaml. Check them before you add a node.",
     ),
     ...about(
-      nodes.filter(({ config }) => config.textAt("machine.type") === "init"),
+      nodes.filter(({ config }) => config.textOf("machineType") === "init"),
       "machine.type is init, which founds a second cluster if its disk is ever wiped. After the first up, remove that from its patch.",
     ),
     ...(spec.installerImage === "ghcr.io/siderolabs/installer"

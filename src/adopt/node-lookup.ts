@@ -1,6 +1,7 @@
 import { isIP } from "node:net";
 import { InputError, messageOf, TalosStackError } from "../runtime/support/errors";
 import { canonicalHost, splitHostPort } from "../runtime/support/hosts";
+import { vipsOf } from "../runtime/talos/links";
 import { MachineConfig } from "../runtime/talos/machine-config";
 import type { NodeRoute } from "../runtime/talos/node";
 import { KubernetesApi } from "../runtime/tools/kubernetes/api";
@@ -84,8 +85,6 @@ export async function listMembers(controlPlane: NodeClient, note: (text: string)
   return { listed, inKubernetes: registered.map(({ metadata }) => metadata.name) };
 }
 
-export function vipsIn(tree: Record<string, unknown>): string[] {
-  const documents = Object.keys(tree).flatMap((key) => /^\w+VIPConfig\/(.*)/.exec(key)?.[1] ?? []);
-  const sections = [...JSON.stringify(tree.machine).matchAll(/"vip":\{"ip":"([^"]+)"/g)].map(([, ip]) => ip!);
-  return [...documents, ...sections].map(canonicalHost);
+export function vipsIn(config: MachineConfig): string[] {
+  return vipsOf(config).map(({ address }) => canonicalHost(address));
 }

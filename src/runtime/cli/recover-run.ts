@@ -45,8 +45,7 @@ export async function runRecover(file: string, options: RecoverOptions): Promise
   });
   const controlPlanes = controlPlanesOf(desired, cluster, addresses);
   const etcdKey =
-    cluster.bundle?.certs.etcd.key ??
-    new MachineConfig(await controlPlanes[0]!.render(talosctl)).textAt("cluster.etcd.ca.key")!;
+    cluster.bundle?.certs.etcd.key ?? new MachineConfig(await controlPlanes[0]!.render(talosctl)).textOf("etcdCaKey")!;
 
   const connection = connectTo(talosctl, cluster, place, desired.spec?.timeouts);
   const { log } = connection.session;

@@ -80,8 +80,8 @@ async function inspect(facts: MachineFacts, config: MachineConfig, traits?: Disk
         : "does not tell this talosctl its disks, links or platform, so they are not checked. talosctl 1.12 can ask a Talos before 1.13.",
     );
   }
-  const wanted = config.textAt("UnattendedInstallConfig.provisioning.diskSelector.match", "machine.install.disk");
-  const target = disk?.chosen ?? (config.valueAt("machine.install.diskSelector") ? undefined : wanted);
+  const wanted = config.textOf("installDiskExpression") ?? config.textOf("installDiskPath");
+  const target = disk?.chosen ?? (config.get("installDiskSelector") ? undefined : wanted);
   const kernelArgs = installed || fit.bootsImageCmdline(config, boot) ? undefined : fit.kernelArgsPatch(config, image);
   return {
     ...findings,
@@ -103,7 +103,7 @@ async function checkTraits(
   traits: DiskTraits,
   { refusals }: Findings,
 ): Promise<DiskCheck> {
-  const choice = chooseDisk(await facts.disks(), traits, "UnattendedInstallConfig" in config.tree);
+  const choice = chooseDisk(await facts.disks(), traits, config.hasDocument("install"));
   if ("disk" in choice) return { chosen: describeDisk(choice.disk), patch: choice.patch };
   refusals.push(`${choice.problem}\n${choice.fix}`);
   return {};

@@ -19,7 +19,7 @@ export async function upgradeKubelets(cluster: Cluster, nodes: readonly NodeClie
     if (from !== undefined && compareVersions(from, version) !== 0) {
       // The repository and a variant such as -slim stay.
       const image = config.kubernetesImages.kubelet!.replace(/@.*/, "").replace(`:${from}`, `:${version}`);
-      const patch = config.textAt("KubeletConfig.image")
+      const patch = config.hasDocument("kubelet")
         ? { apiVersion: "v1alpha1", kind: "KubeletConfig", image }
         : { machine: { kubelet: { image } } };
       const patched = await patchConfig(node.talosctl, running, [JSON.stringify(patch)]);

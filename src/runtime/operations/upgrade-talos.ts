@@ -49,7 +49,7 @@ async function etcdObstacle(node: NodeClient, from: string, to: string): Promise
   const obstacle = etcdUpgradeObstacle(from, to);
   if (!obstacle) return undefined;
   const config = new MachineConfig((await node.configs()).running);
-  return config.role === "controlplane" && !config.textAt("cluster.etcd.image") ? obstacle : undefined;
+  return config.role === "controlplane" && !config.textOf("etcdImage") ? obstacle : undefined;
 }
 
 /** A machine that booted from a disk image can have drivers that no config ever named, and the plain installer drops. */

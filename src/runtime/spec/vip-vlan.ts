@@ -1,8 +1,7 @@
-import { isRecord } from "../support/json";
+import { isRecord, listOf, mapOf, recordsOf } from "../support/json";
 import { oncePerText, parsePatch } from "./patch-values";
 import { syntaxProblems } from "./patches";
 import type { Patch } from "./patches";
-import { listOf, mapOf, recordsOf } from "./rendered/finding";
 
 export interface Vlan {
   readonly parent: string;

@@ -7,7 +7,6 @@ import { parseMachineRecord, recordedRoute } from "../formats/compat/records";
 import type { ApplyRequest, TalosUpgradeRequest } from "../formats/compat/requests";
 import { decodeRequest } from "../formats/packed-request";
 import { patchedConfig, renderNodeConfig } from "../spec/node-config";
-import { hostnameOf } from "../spec/rendered/names";
 import { TalosStackError } from "../support/errors";
 import { tryParseJson } from "../support/json";
 import type { DiskTraits } from "../talos/disks";
@@ -167,5 +166,5 @@ export async function machineOf(talosctl: Talosctl, node: StoredNode): Promise<R
   const machine = { ...route, role, hostname, identity };
   if (identity?.id !== undefined || !render) return machine;
   const config = new MachineConfig(await render(talosctl));
-  return { ...machine, hostname: hostnameOf(config) ?? hostname, configDigest: configDigestOf(config) };
+  return { ...machine, hostname: config.textOf("hostname") ?? hostname, configDigest: configDigestOf(config) };
 }

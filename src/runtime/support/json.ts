@@ -36,3 +36,9 @@ export function sha256(data: string | Uint8Array): string {
 export function withoutUndefined<T extends object>(object: T): Partial<T> {
   return Object.fromEntries(Object.entries(object).filter(([, value]) => value !== undefined)) as Partial<T>;
 }
+
+// For data that a schema has not checked: what has another shape counts as empty.
+export const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
+export const recordsOf = (value: unknown): Record<string, unknown>[] => listOf(value).filter(isRecord);
+export const textsOf = (value: unknown): string[] => listOf(value).filter((item) => typeof item === "string");
+export const mapOf = (value: unknown): Record<string, unknown> => (isRecord(value) ? value : {});

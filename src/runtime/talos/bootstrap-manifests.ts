@@ -1,38 +1,40 @@
 import { parseAllDocuments } from "yaml";
-import { isRecord } from "../support/json";
+import { recordsOf } from "../support/json";
+import { cniOf } from "./components";
 import type { MachineConfig } from "./machine-config";
+import { placesOf } from "./setting-places";
+import type { ConfigPath } from "./setting-places";
 
-const listAt = (config: MachineConfig, path: string): unknown[] => [config.valueAt(path) ?? []].flat();
+export function inlineManifestsOf(config: MachineConfig): { name: string; text: string; path: ConfigPath }[] {
+  const section = [...placesOf("inlineManifests").at(-1)!, "contents"];
+  return [
+    ...recordsOf(config.list("inlineManifests")).map(({ name, contents }) => ({ name, text: contents, path: section })),
+    ...config
+      .documentsOf("inlineManifests")
+      .map(([key, { name, manifest }]) => ({ name, text: manifest, path: [key, "manifest"] })),
+  ].flatMap(({ name, text, path }) => (typeof text === "string" ? [{ name: String(name), text, path }] : []));
+}
 
 /** What a control plane's config puts into Kubernetes, by names that are no secret: a URL's query may be one. */
 export function manifestContents(config: MachineConfig): string[] {
-  const inline = [
-    ...listAt(config, "cluster.inlineManifests").map((manifest) => isRecord(manifest) && manifest.contents),
-    ...config.documents("KubeInlineManifestConfig").map(({ manifest }) => manifest),
-  ];
   const urls = [
-    ...listAt(config, "cluster.extraManifests"),
-    ...listAt(config, "cluster.externalCloudProvider.manifests"),
-    ...config.documents("KubeExternalManifestConfig").map(({ url }) => url),
+    ...config.list("externalManifests"),
+    ...config.list("cloudProviderManifests"),
+    ...config.documentsOf("externalManifests").map(([, { url }]) => url),
+    ...config.list("cniManifests"),
   ];
-  const isOn = (section: string, kind: string) =>
-    config.valueAt(`cluster.${section}.disabled`) !== true && config.valueAt(`${kind}.enabled`) !== false;
-  const hasFlannel =
-    "KubeNetworkConfig" in config.tree
-      ? "KubeFlannelCNIConfig" in config.tree
-      : (config.textAt("cluster.network.cni.name") ?? "flannel") === "flannel";
   return [
-    ...(isOn("proxy", "KubeProxyConfig") ? ["kube-proxy"] : []),
-    ...(isOn("coreDNS", "KubeCoreDNSConfig") ? ["CoreDNS"] : []),
-    ...(hasFlannel ? ["flannel"] : []),
-    ...[...urls, ...listAt(config, "cluster.network.cni.urls")].map(
+    ...(config.isOn("proxyEnabled") ? ["kube-proxy"] : []),
+    ...(config.isOn("coreDnsEnabled") ? ["CoreDNS"] : []),
+    ...(cniOf(config) === "flannel" ? ["flannel"] : []),
+    ...urls.map(
       (url) =>
         `the objects of ${String(url)
           .replace(/[?#].*/, "")
           .split("/")
           .at(-1)}`,
     ),
-    ...inline.flatMap((text) => (typeof text === "string" ? objectsIn(text) : [])),
+    ...inlineManifestsOf(config).flatMap(({ text }) => objectsIn(text)),
   ];
 }
 

@@ -1,8 +1,13 @@
 // When a change of a machine config takes effect on a node that is installed and running.
 // Talos itself flags only some changes to `machine` as needing a reboot, and from 1.14 none at all.
-import { isRecord, stableJson } from "../support/json";
+import { mapOf, recordsOf, stableJson } from "../support/json";
 import { minorOf } from "../support/versions";
+import { cniOf, hasTalosApiAccess, usesKubeSpan } from "./components";
 import type { ConfigChange, MachineConfig } from "./machine-config";
+import { isAt, placesOf } from "./setting-places";
+import type { SettingName } from "./setting-table";
+import { NEWEST_TALOS } from "./support-matrix";
+import { volumeChangeAt } from "./volume-changes";
 import { encryptionChangeAt } from "./volume-encryption";
 
 /**
@@ -39,66 +44,80 @@ const onControlPlanes = (found: ChangeClass) => (context: Context) =>
 const rebootBefore = (minor: number) => (context: Context) => (context.minor >= minor ? IMMEDIATE : REBOOT);
 
 /** What the bootstrap manifests are rendered from. */
-const MANIFEST_SOURCES = `
-  cluster.inlineManifests cluster.extraManifests cluster.extraManifestHeaders cluster.externalCloudProvider.manifests
-  cluster.coreDNS cluster.proxy cluster.network cluster.controlPlane.endpoint
-  machine.features.kubePrism machine.features.kubernetesTalosAPIAccess.enabled
-  KubeInlineManifestConfig KubeExternalManifestConfig KubeCoreDNSConfig KubeProxyConfig KubeFlannelCNIConfig
-  KubeNetworkConfig KubeClusterConfig.endpoint KubePrismConfig`;
-
-/**
- * Path prefixes, where a kind stands for all its documents and `*` for any key. The first row that fits decides.
- * What fits none is immediate: the rest of `cluster`, and the documents that a controller watches.
- */
-const TABLE: readonly (readonly [string, ChangeClass | ((context: Context) => ChangeClass)])[] = [
-  [
-    "machine.install.image UnattendedInstallConfig.installer",
-    atInstall("at an install; only an upgrade changes Talos"),
-  ],
-  ["machine.install.extraKernelArgs machine.install.extensions", atInstall("at an install or an upgrade")],
-  ["machine.install.grubUseUKICmdline", atInstall("at an install or an upgrade")],
-  ["machine.install UnattendedInstallConfig", atInstall("at an install")],
-  ["machine.kubelet.extraConfig.registerWithTaints KubeletConfig.config.registerWithTaints", registrationTaints],
-  ["VolumeConfig.provisioning UserVolumeConfig.provisioning", volumeLayout],
-  ["RawVolumeConfig.provisioning SwapVolumeConfig.provisioning UserVolumeConfig.filesystem.type", volumeLayout],
-  [MANIFEST_SOURCES, onControlPlanes(SYNC)],
-
-  // These are read when a service starts, and nothing restarts it.
-  ["cluster.etcd", onControlPlanes(REBOOT)],
-  ["machine.registries.config.*.auth RegistryAuthConfig", rebootBefore(14)],
-  ["EnvironmentConfig SecurityProfileConfig", REBOOT],
-  ["machine.kernel.modules KernelModuleConfig", kernelModules],
-
-  ["machine.udev machine.baseRuntimeSpecOverrides", rebootBefore(14)],
-  ["machine.features.imageCache machine.features.nodeAddressSortAlgorithm", rebootBefore(9)],
-  [
-    `machine.ca machine.acceptedCAs machine.certSANs machine.time machine.network machine.sysfs machine.sysctls
-     machine.logging machine.controlPlane machine.kubelet machine.kernel machine.registries machine.pods
-     machine.seccompProfiles machine.nodeAnnotations machine.nodeLabels machine.nodeTaints
-     machine.features.kubernetesTalosAPIAccess machine.features.hostDNS`,
-    IMMEDIATE,
-  ],
-  ["machine", REBOOT],
+const MANIFEST_SOURCES: readonly SettingName[] = [
+  "inlineManifests",
+  "externalManifests",
+  "manifestHeaders",
+  "cloudProviderManifests",
+  "coreDns",
+  "proxy",
+  "clusterNetwork",
+  "cni",
+  "endpoint",
+  "kubePrism",
 ];
 
-const prefixesOf = (list: string) => list.match(/\S+/g)!.map((prefix) => prefix.split("."));
-const ROWS = TABLE.map(([list, decide]) => ({ prefixes: prefixesOf(list), decide }));
+/** The first row that fits decides. What fits none is immediate, since a controller watches it. */
+const TABLE: readonly (readonly [readonly SettingName[], ChangeClass | ((context: Context) => ChangeClass)])[] = [
+  [["installerImage"], atInstall("at an install; only an upgrade changes Talos")],
+  [["installKernelArgs", "installExtensions", "bootsImageCmdline"], atInstall("at an install or an upgrade")],
+  [["install"], atInstall("at an install")],
+  [["registrationTaints"], registrationTaints],
 
-function fits(prefixes: readonly string[][], [top = "", ...rest]: readonly string[]): boolean {
-  const path = [top.split("/")[0], ...rest];
-  return prefixes.some((prefix) => prefix.every((key, index) => key === "*" || key === path[index]));
+  // These are read when a service starts, and nothing restarts it.
+  [["etcd"], onControlPlanes(REBOOT)],
+  [["registryLogins"], rebootBefore(14)],
+  [["environment", "workloadIsolation", "trustedRoots"], REBOOT],
+  [["kernelModules"], kernelModules],
+
+  [["udevRules", "runtimeSpec"], rebootBefore(14)],
+  [["imageCache", "addressOrder"], rebootBefore(9)],
+];
+
+/** Of the fields below `machine`, Talos takes a change of only these without a reboot. */
+const LIVE_FIELDS: readonly SettingName[] = [
+  "talosCa",
+  "talosCaKey",
+  "talosAcceptedCas",
+  "machineSans",
+  "time",
+  "hostNetwork",
+  "hostDns",
+  "sysfs",
+  "sysctls",
+  "logging",
+  "registries",
+  "seccompProfiles",
+  "talosApiAccess",
+  "kubePrism",
+  "kubelet",
+  "staticPods",
+  "nodeAnnotations",
+  "nodeLabels",
+  "nodeTaints",
+  "controlPlaneSwitches",
+  "kernel",
+];
+
+function classOf(context: Context): ChangeClass {
+  const { before, after, minor } = context;
+  const { path } = context.change;
+  const special = encryptionChangeAt(path, before, after, minor) ?? volumeChangeAt(path, before, after);
+  if (special) return special;
+  if (changesManifests(context)) return onControlPlanes(SYNC)(context);
+  // A document's `kind` goes with what the document holds.
+  const isHeading = /^(apiVersion|kind)$/.test(path[1] ?? "");
+  const row =
+    TABLE.find(([names]) => isAt(path, ...names)) ??
+    TABLE.find(([names]) => isHeading && placesOf(...names).some(([top]) => top === path[0]));
+  if (row) return typeof row[1] === "function" ? row[1](context) : row[1];
+  return path[0] === "machine" && !isAt(path, ...LIVE_FIELDS) ? REBOOT : IMMEDIATE;
 }
 
 /** What applying `after` would change on a node that runs `before` under this Talos version, and when. */
 export function classifyChanges(before: MachineConfig, after: MachineConfig, talosVersion: string): ClassifiedChange[] {
   const minor = minorOf(talosVersion);
-  return before.changesTo(after).map((change) => {
-    const decide = ROWS.find(({ prefixes }) => fits(prefixes, change.path))?.decide ?? IMMEDIATE;
-    const found =
-      encryptionChangeAt(change.path, before, after, minor) ??
-      (typeof decide === "function" ? decide({ change, before, after, minor }) : decide);
-    return { ...change, ...found };
-  });
+  return before.changesTo(after).map((change) => ({ ...change, ...classOf({ change, before, after, minor }) }));
 }
 
 export function withEffect(changes: readonly ClassifiedChange[], effect: Effect): ClassifiedChange[] {
@@ -111,9 +130,22 @@ export function breakingPhrase(nodeName: string): string {
 }
 
 /** The changes between two control planes' configs that give them different bootstrap manifests. */
-export function manifestChanges(before: MachineConfig, after: MachineConfig): ConfigChange[] {
-  const sources = prefixesOf(MANIFEST_SOURCES);
-  return before.changesTo(after).filter(({ path }) => fits(sources, path));
+export function manifestChanges(
+  before: MachineConfig,
+  after: MachineConfig,
+  talosVersion = NEWEST_TALOS,
+): ConfigChange[] {
+  const minor = minorOf(talosVersion);
+  return before.changesTo(after).filter((change) => changesManifests({ change, before, after, minor }));
+}
+
+/** From Talos 1.14 on, flannel takes KubeSpan's MTU unless it has one of its own. */
+function changesManifests({ change: { path }, before, after, minor }: Context): boolean {
+  const differs = (read: (config: MachineConfig) => unknown) => read(before) !== read(after);
+  if (isAt(path, "talosApiAccess")) return differs(hasTalosApiAccess);
+  if (!isAt(path, "kubeSpan")) return isAt(path, ...MANIFEST_SOURCES);
+  const mtuOf = (config: MachineConfig) => usesKubeSpan(config) && (mapOf(config.get("kubeSpan")).mtu ?? true);
+  return minor >= 14 && cniOf(after) === "flannel" && !after.get("flannelMtu") && differs(mtuOf);
 }
 
 /** The spec writes a worker's taints both here and in `nodeTaints`, and those are set on the Node. */
@@ -122,20 +154,13 @@ function registrationTaints({ before, after }: Context): ChangeClass {
   return a === b ? atInstall("when the Node first registers") : IMMEDIATE;
 }
 
-/** A volume that a new document declares is made at once. The system's own are there already. */
-function volumeLayout({ change: { path }, before, after }: Context): ChangeClass {
-  const document = path[0]!;
-  const exists = /^VolumeConfig\/(?!IMAGECACHE)/.test(document) || (document in before.tree && document in after.tree);
-  return exists ? atInstall("when the volume is created") : IMMEDIATE;
-}
-
 /** Talos loads a new module at once, but never unloads one or loads it again. */
 function kernelModules({ before, after }: Context): ChangeClass {
   const modulesOf = (config: MachineConfig) =>
-    [config.valueAt("machine.kernel.modules"), config.documents("KernelModuleConfig")]
-      .flat()
-      .filter(isRecord)
-      .map(({ name, parameters }) => stableJson([name, parameters ?? []]));
+    [
+      ...recordsOf(config.list("kernelModules")),
+      ...config.documentsOf("kernelModules").map(([, module]) => module),
+    ].map(({ name, parameters }) => stableJson([name, parameters ?? []]));
   const kept = modulesOf(after);
   return modulesOf(before).every((module) => kept.includes(module)) ? IMMEDIATE : REBOOT;
 }

@@ -2,8 +2,10 @@
 import { isMap, isScalar, parseAllDocuments, stringify } from "yaml";
 import type { Node } from "yaml";
 import { TalosStackError } from "../support/errors";
+import { recordsOf } from "../support/json";
+import { kubernetesCasOf } from "./cluster-keys";
 import { listPaths, MachineConfig } from "./machine-config";
-import { fromBase64, toBase64 } from "./pki/certificate";
+import { fromBase64 } from "./pki/certificate";
 import type { KeyPair } from "./pki/certificate";
 import type { Authority } from "./pki/rotation";
 
@@ -20,16 +22,13 @@ export interface Succession {
 const DOCUMENT = "KubeAPIServerCAConfig";
 
 function sectionOf(config: MachineConfig, authority: Authority): string {
-  return authority === "os" ? "machine" : config.valueAt(DOCUMENT) ? DOCUMENT : "cluster";
+  return authority === "os" ? "machine" : config.hasDocument("kubernetesCa") ? DOCUMENT : "cluster";
 }
 
 /** As base64 of PEM, with the issuing CA first. A worker's own document has only the list. */
-function trustedBy(config: MachineConfig, section: string): string[] {
-  const accepted = config.valueAt(`${section}.acceptedCAs`) ?? [];
-  if (section !== DOCUMENT)
-    return [config.textAt(`${section}.ca.crt`) ?? "", ...(accepted as { crt: string }[]).map(({ crt }) => crt)];
-  const issuing = config.textAt(`${DOCUMENT}.issuingCA.cert`);
-  return [...(issuing ? [issuing] : []), ...(accepted as string[])].map(toBase64);
+function trustedBy(config: MachineConfig, authority: Authority): string[] {
+  if (authority !== "os") return kubernetesCasOf(config);
+  return [config.textOf("talosCa") ?? "", ...recordsOf(config.list("talosAcceptedCas")).map(({ crt }) => String(crt))];
 }
 
 const isOf = (pair: KeyPair, crt = "") =>
@@ -37,7 +36,7 @@ const isOf = (pair: KeyPair, crt = "") =>
 
 /** Undefined when the config's CA is neither of the two. */
 export function stageOf(config: MachineConfig, { authority, old, next }: Succession): Stage | undefined {
-  const [issuing, ...accepted] = trustedBy(config, sectionOf(config, authority));
+  const [issuing, ...accepted] = trustedBy(config, authority);
   const accepts = (pair: KeyPair) => accepted.some((crt) => isOf(pair, crt));
   if (isOf(old, issuing)) return accepts(next) ? Stage.accepts : Stage.untouched;
   if (isOf(next, issuing)) return accepts(old) ? Stage.issues : Stage.retired;
@@ -48,7 +47,7 @@ export function stageOf(config: MachineConfig, { authority, old, next }: Success
 export function atStage(config: MachineConfig, succession: Succession, stage: Stage): MachineConfig {
   const { authority, old, next } = succession;
   const section = sectionOf(config, authority);
-  const others = trustedBy(config, section).filter((crt) => !isOf(old, crt) && !isOf(next, crt));
+  const others = trustedBy(config, authority).filter((crt) => !isOf(old, crt) && !isOf(next, crt));
   const issuing = stage < Stage.issues ? old : next;
   const accepted = [...others, ...(stage === Stage.accepts ? [next.crt] : stage === Stage.issues ? [old.crt] : [])];
   const isWorker = config.role === "worker";

@@ -1,6 +1,7 @@
 // Where machine configs and Kubernetes manifests keep credentials.
 import { isAlias, isMap, isPair, isScalar, isSeq, visit } from "yaml";
 import type { Document, Scalar } from "yaml";
+import { isSecretSetting } from "./setting-places";
 
 const CREDENTIAL_KEY =
   /(^key$|^auth$|^authorization$|key-data$|token$|secret$|passw(or)?d|passphrase|credentials?$|(private|preshared|secret|auth|access|api)[_-]?key$)/i;
@@ -47,12 +48,16 @@ export function valuesIn(document: Document): PlacedValue[] {
   // What a credential's alias points to is one too, wherever it stands.
   const aliased = new Set<unknown>();
   const anchors = new Map<string, unknown>();
+  const kind = isMap(document.contents) ? document.contents.get("kind") : undefined;
   visit(document, (position, node, ancestors) => {
     if (!isAlias(node) && !isScalar(node) && !isMap(node) && !isSeq(node)) return;
     if (!isAlias(node) && node.anchor) anchors.set(node.anchor, node);
     if (position === "key" || isMap(node) || isSeq(node)) return;
     const path = ancestors.flatMap((at) => (isPair(at) && isScalar(at.key) ? [String(at.key.value)] : []));
-    const isCredential = isCredentialPath(path) || isNamedByNeighbour(position, path, ancestors);
+    const isCredential =
+      isCredentialPath(path) ||
+      isSecretSetting(typeof kind === "string" ? [kind, ...path] : path) ||
+      isNamedByNeighbour(position, path, ancestors);
     if (isScalar(node)) values.push({ node, text: node.source ?? "", path, isCredential });
     else if (isCredential) aliased.add(anchors.get(node.source));
   });

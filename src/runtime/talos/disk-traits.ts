@@ -28,6 +28,12 @@ export function expressionOf(disk: string | DiskTraits): string {
   return conditions.filter(Boolean).join(" && ");
 }
 
+/** The disk of an expression that names just one, by its path or a link. */
+export function pathInExpression(match: string): string | undefined {
+  const named = /^\s*(?:disk\.dev_path *== *["']([^"']+)["']|["']([^"']+)["'] in disk\.symlinks)\s*$/.exec(match);
+  return named?.[1] ?? named?.[2];
+}
+
 /** What `expressionOf` says, without the cost of loading CEL. */
 export function hasTraits(disk: DiskSpec, traits: DiskTraits): boolean {
   const { transport, minSize = "", maxSize = "" } = traits;
@@ -57,8 +63,8 @@ export function installSectionOf(disk: string | DiskTraits): { disk?: string; di
 
 /** Whether no patch has changed the selector that these traits gave the config. */
 export function selectsBy(config: MachineConfig, traits: DiskTraits): boolean {
-  const match = config.textAt("UnattendedInstallConfig.provisioning.diskSelector.match");
+  const match = config.textOf("installDiskExpression");
   if (match !== undefined) return match === expressionOf(traits);
-  const selector = config.valueAt("machine.install.diskSelector") ?? {};
+  const selector = config.get("installDiskSelector") ?? {};
   return stableJson(selector) === stableJson(installSectionOf(traits).diskSelector);
 }

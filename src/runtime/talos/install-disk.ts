@@ -16,8 +16,8 @@ export async function findInstallDisk(
   disks: readonly DiskSpec[],
 ): Promise<InstallTarget | undefined> {
   // An array is a disk only once the config has made it.
-  if (config.documents("RAIDArrayConfig").length > 0) return undefined;
-  const selector = config.textAt("UnattendedInstallConfig.provisioning.diskSelector.match");
+  if (config.hasDocument("raidArrays")) return undefined;
+  const selector = config.textOf("installDiskExpression");
   if (selector !== undefined) {
     try {
       return { wanted: selector, matches: disks.filter(await parseSelector(selector)) };
@@ -27,8 +27,8 @@ export async function findInstallDisk(
       throw error;
     }
   }
-  const path = config.textAt("machine.install.disk");
-  if (!path || config.valueAt("machine.install.diskSelector")) return undefined;
+  const path = config.textOf("installDiskPath");
+  if (!path || config.get("installDiskSelector")) return undefined;
   const matches = disks.filter((disk) => disk.dev_path === path || disk.symlinks.includes(path));
   // Before 1.10 Talos lists no links.
   const mayBeLink = !/^\/dev\/[^/]+$/.test(path) && disks.every(({ symlinks }) => symlinks.length === 0);

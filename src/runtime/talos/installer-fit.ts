@@ -2,6 +2,7 @@ import { stableJson } from "../support/json";
 import { matchesGlob } from "./disks";
 import type { ConfigChange, MachineConfig } from "./machine-config";
 import { recallSchematic } from "./schematics";
+import { isAt } from "./setting-places";
 
 /** How a machine booted. What it cannot tell is undefined. */
 export interface Boot {
@@ -31,7 +32,7 @@ export function installerTraits(image: string): InstallerTraits | undefined {
  * GRUB and a contract up to 1.11, the installer builds one from the running platform and `extraKernelArgs`.
  */
 export function bootsImageCmdline(config: MachineConfig, boot: Boot): boolean {
-  const asked = config.valueAt("UnattendedInstallConfig") ?? config.valueAt("machine.install.grubUseUKICmdline");
+  const asked = config.hasDocument("install") || config.get("bootsImageCmdline");
   return Boolean(asked) || boot.fromUki === true || boot.secureBoot === true;
 }
 
@@ -51,8 +52,7 @@ export function secureBootMisfit(installer: InstallerTraits, { secureBoot }: Boo
 }
 
 export function configuredKernelArgs(config: MachineConfig): string[] {
-  const configured = config.valueAt("machine.install.extraKernelArgs");
-  return Array.isArray(configured) ? configured.map(String) : [];
+  return config.list("installKernelArgs").map(String);
 }
 
 function missingKernelArgs(config: MachineConfig, image: string): string[] {
@@ -69,12 +69,12 @@ export function kernelArgsPatch(config: MachineConfig, image: string): string | 
 /** The stored config keeps that patch from the install until its next change, and is none the worse for it. */
 export function isLeftFromInstall({ path, before, after }: ConfigChange, wanted: MachineConfig): boolean {
   // What `chooseDisk` added to the selector.
-  if (/^machine\.install\.diskSelector\.(serial|wwid)$/.test(path.join(".")))
+  if (isAt(path, "installDiskSelector") && /^(serial|wwid)$/.test(path.at(-1)!))
     return (
-      wanted.valueAt("machine.install.diskSelector") !== undefined &&
+      wanted.get("installDiskSelector") !== undefined &&
       (after === undefined || (typeof after === "string" && typeof before === "string" && matchesGlob(after, before)))
     );
-  if (path.join(".") !== "machine.install.extraKernelArgs") return false;
+  if (!isAt(path, "installKernelArgs")) return false;
   const sent = [...configuredKernelArgs(wanted), ...missingKernelArgs(wanted, wanted.installerImage ?? "")];
   return stableJson(before ?? []) === stableJson(sent);
 }

@@ -1,7 +1,12 @@
 import { parseAllDocuments } from "yaml";
-import { isRecord, stableJson } from "../support/json";
+import { isRecord, mapOf, stableJson, textsOf } from "../support/json";
+import { kubernetesCasOf } from "./cluster-keys";
 import { tagOf } from "./image-names";
 import type { Role } from "./node";
+import { isDocumentKey, kindOf, placesOf } from "./setting-places";
+import type { ConfigPath } from "./setting-places";
+import { SETTINGS } from "./setting-table";
+import type { SettingName } from "./setting-table";
 
 export interface ConfigChange {
   /** Starts with `machine` or `cluster`, or else with a document's kind and name, such as `VolumeConfig/STATE`. */
@@ -14,12 +19,12 @@ export interface ConfigChange {
 const EMPTY_MEANS_ABSENT = /^machine\.(network|certSANs|registries)$/;
 
 export const KUBERNETES_IMAGES = {
-  kubelet: ["machine.kubelet.image", "KubeletConfig.image"],
-  apiserver: ["cluster.apiServer.image", "KubeAPIServerConfig.image"],
-  "controller-manager": ["cluster.controllerManager.image", "KubeControllerManagerConfig.image"],
-  scheduler: ["cluster.scheduler.image", "KubeSchedulerConfig.image"],
-  proxy: ["cluster.proxy.image", "KubeProxyConfig.image"],
-};
+  kubelet: "kubeletImage",
+  apiserver: "apiServerImage",
+  "controller-manager": "controllerManagerImage",
+  scheduler: "schedulerImage",
+  proxy: "proxyImage",
+} as const satisfies Record<string, SettingName>;
 
 /** A machine config as data, since its text differs in comments and order by whoever wrote it last. */
 export class MachineConfig {
@@ -35,11 +40,63 @@ export class MachineConfig {
     }
   }
 
-  /** The value at the first of these dotted paths that has any; layouts keep one setting in different places. */
+  /** A setting's value, wherever this config keeps it. For a list of named documents, see `documentsOf`. */
+  get(name: SettingName): unknown {
+    return this.valuesOf(name)[0];
+  }
+
+  textOf(name: SettingName): string | undefined {
+    return textsOf(this.valuesOf(name))[0];
+  }
+
+  list(name: SettingName): unknown[] {
+    return this.valuesOf(name).flat();
+  }
+
+  texts(name: SettingName): string[] {
+    return textsOf(this.list(name));
+  }
+
+  /** Where both layouts have a key, the document wins. */
+  map(name: SettingName): Record<string, unknown> {
+    return Object.fromEntries(
+      this.valuesOf(name)
+        .toReversed()
+        .flatMap((value) => Object.entries(mapOf(value))),
+    );
+  }
+
+  /** For a setting that is on unless a field says `disabled: true`, or a document `enabled: false`. */
+  isOn(name: SettingName): boolean {
+    return placesOf(name).every((place) => this.at(place) !== !isDocumentKey(place[0]!));
+  }
+
+  /** The documents that can hold a setting, each with its key in `tree`. */
+  documentsOf(name: SettingName): [key: string, document: Record<string, unknown>][] {
+    const tops = SETTINGS[name].documents.map((place) => place.split(".")[0]);
+    return Object.entries(this.tree).flatMap(([key, data]) =>
+      isRecord(data) && (tops.includes(key) || tops.includes(kindOf(key))) ? [[key, data]] : [],
+    );
+  }
+
+  /** Whether this config has the setting in the newer layout. */
+  hasDocument(name: SettingName): boolean {
+    return this.documentsOf(name).length > 0;
+  }
+
+  private valuesOf(name: SettingName): unknown[] {
+    return placesOf(name)
+      .map((place) => this.at(place))
+      .filter((value) => value !== undefined && value !== null);
+  }
+
+  at(path: ConfigPath): unknown {
+    return path.reduce<unknown>((value, key) => (isRecord(value) ? value[key] : undefined), this.tree);
+  }
+
+  /** The value at the first of these dotted paths that has any. It knows no layouts, so prefer `get`. */
   valueAt(...paths: string[]): unknown {
-    const at = (path: string) =>
-      path.split(".").reduce<unknown>((value, key) => (isRecord(value) ? value[key] : undefined), this.tree);
-    return paths.map(at).find((value) => value !== undefined && value !== null);
+    return paths.map((path) => this.at(path.split("."))).find((value) => value !== undefined && value !== null);
   }
 
   textAt(...paths: string[]): string | undefined {
@@ -53,33 +110,31 @@ export class MachineConfig {
   }
 
   get nodeLabels(): Record<string, string> {
-    return this.textsAt("machine.nodeLabels", "KubeNodeConfig.labels");
+    return this.textsByKey("nodeLabels");
   }
 
   /** By key, as `value:Effect` or `Effect`. */
   get nodeTaints(): Record<string, string> {
-    return this.textsAt("machine.nodeTaints", "KubeNodeConfig.taints");
+    return this.textsByKey("nodeTaints");
   }
 
-  private textsAt(...paths: string[]): Record<string, string> {
-    const entries = paths
-      .map((path) => this.valueAt(path))
-      .flatMap((map) => (isRecord(map) ? Object.entries(map) : []));
+  private textsByKey(name: SettingName): Record<string, string> {
+    const entries = Object.entries(this.map(name));
     return Object.fromEntries(entries.map(([key, value]) => [key, String((value as string | null) ?? "")]));
   }
 
   get role(): Role {
-    return /^(controlplane|init)$/.test(this.textAt("machine.type") ?? "") ? "controlplane" : "worker";
+    return /^(controlplane|init)$/.test(this.textOf("machineType") ?? "") ? "controlplane" : "worker";
   }
 
   get installerImage(): string | undefined {
-    return this.textAt("machine.install.image", "UnattendedInstallConfig.installer.image");
+    return this.textOf("installerImage");
   }
 
   /** By component. */
   get kubernetesImages(): Record<string, string> {
     const images = Object.entries(KUBERNETES_IMAGES).map(
-      ([component, paths]) => [component, this.textAt(...paths)] as const,
+      ([component, setting]) => [component, this.textOf(setting)] as const,
     );
     return Object.fromEntries(images.filter((entry): entry is [string, string] => entry[1] !== undefined));
   }
@@ -95,12 +150,7 @@ export class MachineConfig {
 
   /** The certificates of the CAs that it names, as base64 of PEM. */
   get authorities(): Record<"Talos" | "Kubernetes" | "etcd", string | undefined> {
-    const pem = this.textAt("KubeAPIServerCAConfig.issuingCA.cert");
-    return {
-      Talos: this.textAt("machine.ca.crt"),
-      Kubernetes: this.textAt("cluster.ca.crt") ?? (pem && Buffer.from(pem).toString("base64")),
-      etcd: this.textAt("cluster.etcd.ca.crt"),
-    };
+    return { Talos: this.textOf("talosCa"), Kubernetes: kubernetesCasOf(this)[0], etcd: this.textOf("etcdCa") };
   }
 
   /** What applying `next` would change. A list counts as one value. */

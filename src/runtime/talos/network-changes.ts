@@ -1,18 +1,30 @@
 // The part of a config that decides whether a node can be reached.
 import { parseAllDocuments } from "yaml";
 import type { Document } from "yaml";
+import { isAt, isDocumentKey, kindOf, placesOf } from "./setting-places";
+import type { ConfigPath } from "./setting-places";
+import type { SettingName } from "./setting-table";
 
-const KINDS = new Set(
-  `Link LinkAlias Bond Bridge VLAN DummyLink Veth VRF Wireguard Ethernet DHCPv4 DHCPv6 Layer2VIP HCloudVIP
-   BlackholeRoute RoutingRule BGPInstance KubeSpan KubeSpanEndpoints Resolver NetworkRule NetworkDefaultAction`
-    .split(/\s+/)
-    .map((name) => `${name}Config`),
-);
-const NAMES_ONLY = ["hostname", "extraHostEntries"];
-const SECTION = ["machine", "network"];
+const REACH: readonly SettingName[] = [
+  "hostNetwork",
+  "links",
+  "linkAliases",
+  "ethernet",
+  "dhcp",
+  "vips",
+  "routing",
+  "kubeSpan",
+  "kubeSpanEndpoints",
+  "resolver",
+  "firewallRules",
+  "firewallDefault",
+];
+const KINDS = new Set(placesOf(...REACH).map(([top]) => top!));
+const [SECTION = []] = placesOf("hostNetwork");
 
-export function isNetworkPath([top = "", key, setting = ""]: readonly string[]): boolean {
-  return top === "machine" ? key === "network" && !NAMES_ONLY.includes(setting) : KINDS.has(top.split("/")[0]!);
+export function isNetworkPath(path: ConfigPath): boolean {
+  if (isAt(path, "hostname", "staticHosts")) return false;
+  return isDocumentKey(path[0] ?? "") ? KINDS.has(kindOf(path[0]!)) : isAt(path, ...REACH);
 }
 
 /** `running` with the network of `wanted`. Talos tries no config that also holds a change for the next boot. */

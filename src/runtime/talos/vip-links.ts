@@ -1,4 +1,4 @@
-import { isRecord } from "../support/json";
+import { linksOf, vipsOf } from "./links";
 import type { MachineConfig } from "./machine-config";
 
 /** As `talosctl get links` shows it. */
@@ -12,41 +12,22 @@ export interface Link {
   readonly operationalState?: string;
 }
 
-type Fields = Record<string, unknown>;
-
-const LINK_MAKERS = ["Bond", "Bridge", "DummyLink", "LinkAlias", "Veth", "VRF", "Wireguard"].map((of) => `${of}Config`);
-const LOGICAL_DEVICE_KEYS = ["bond", "bridge", "dummy", "wireguard"];
-
-const records = (value: unknown): Fields[] => (Array.isArray(value) ? value.filter(isRecord) : []);
-
 /** The links that the config's VIPs are on, or their VLANs' parents, where the config does not make these itself. */
 export function linksForVips(config: MachineConfig): string[] {
-  const devices = records(config.valueAt("machine.network.interfaces"));
-  const vlans = [
-    ...config.documents("VLANConfig").map(({ name, parent }) => ({ is: (link: string) => link === name, parent })),
-    ...devices.flatMap((device) =>
-      records(device.vlans).map(({ vlanId }) => ({
-        // Talos shortens a long parent's name, and a selector gives none.
-        is: (link: string) => link.endsWith(`.${String(vlanId)}`),
-        parent: device.interface,
-      })),
-    ),
-  ];
+  const links = linksOf(config);
+  // Talos shortens a long parent's name, and a selector gives none.
+  const vlanOf = (link: string) =>
+    links.find(({ type, name }) => type === "vlan" && name === link) ??
+    links.find(({ vlanId }) => vlanId !== undefined && link.endsWith(`.${vlanId}`));
   const made = [
-    ...LINK_MAKERS.flatMap((kind) => config.documents(kind)).map(({ name }) => name),
-    ...devices.filter((device) => LOGICAL_DEVICE_KEYS.some((key) => device[key])).map((device) => device.interface),
+    ...links.filter(({ type }) => type !== "physical" && type !== "vlan").map(({ name }) => name),
+    ...config.documentsOf("linkAliases").map(([, { name }]) => name),
   ];
   // An alias such as net%d numbers the links that it matches.
   const isMade = (link: string) => made.includes(link) || made.includes(link.replace(/\d+$/, "%d"));
-  const holders = [
-    ...["Layer2VIPConfig", "HCloudVIPConfig"].flatMap((kind) => config.documents(kind)).map(({ link }) => link),
-    ...devices
-      .filter((device) => [device, ...records(device.vlans)].some(({ vip }) => vip))
-      .map((device) => device.interface),
-  ];
-  const needed = holders
-    .map((link) => (typeof link === "string" ? (vlans.find(({ is }) => is(link)) ?? { parent: link }).parent : link))
-    .filter((link): link is string => typeof link === "string" && !isMade(link));
+  const needed = vipsOf(config)
+    .map(({ link }) => link && (vlanOf(link) ?? { parent: link }).parent)
+    .filter((link): link is string => link !== undefined && !isMade(link));
   return [...new Set(needed)];
 }
 

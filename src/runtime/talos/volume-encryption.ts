@@ -1,9 +1,16 @@
 // Talos encrypts a volume only when it creates it. Later it opens it with the keys of the config, or not at all.
-import { isRecord, stableJson } from "../support/json";
+import { isRecord, mapOf, recordsOf, stableJson } from "../support/json";
 import type { ChangeClass } from "./change-classes";
 import type { MachineConfig } from "./machine-config";
+import { isAt, isDocumentKey, placesOf } from "./setting-places";
+import type { ConfigPath } from "./setting-places";
+import type { SettingName } from "./setting-table";
 
 const VOLUME_DOCUMENT = /^(User|Raw|Swap)?VolumeConfig\/(.+)$/;
+const SYSTEM_VOLUMES = {
+  "VolumeConfig/STATE": "stateEncryption",
+  "VolumeConfig/EPHEMERAL": "ephemeralEncryption",
+} as const;
 const FIXED_AT_CREATION = ["cipher", "keySize", "blockSize"];
 
 /** The class of a change to a volume's encryption, in either syntax. Undefined for any other path. */
@@ -13,8 +20,9 @@ export function encryptionChangeAt(
   after: MachineConfig,
   minor: number,
 ): ChangeClass | undefined {
-  const isSection = path[0] === "machine" && path[1] === "systemDiskEncryption" && path[2] !== undefined;
-  const document = isSection ? `VolumeConfig/${path[2]!.toUpperCase()}` : path[0]!;
+  const [system] = Object.entries(SYSTEM_VOLUMES).find(([, setting]) => isAt(path, setting)) ?? [];
+  const isSection = system !== undefined && !isDocumentKey(path[0]!);
+  const document = system ?? path[0]!;
   const [, userKind, volume] = VOLUME_DOCUMENT.exec(document) ?? [];
   if (!volume || !(isSection || path[1] === "encryption")) return undefined;
   // Any other volume comes and goes with its document.
@@ -34,19 +42,33 @@ export function encryptionChangeAt(
 }
 
 function encryptionOf(config: MachineConfig, document: string): Record<string, unknown> | undefined {
-  const [kind, name = ""] = document.split("/");
-  const own = config.tree[document];
-  return [
-    isRecord(own) ? own.encryption : undefined,
-    kind === "VolumeConfig" ? config.valueAt(`machine.systemDiskEncryption.${name.toLowerCase()}`) : undefined,
-  ]
-    .filter(isRecord)
+  const setting = SYSTEM_VOLUMES[document as keyof typeof SYSTEM_VOLUMES] as SettingName | undefined;
+  return (setting ? placesOf(setting) : [[document, "encryption"]])
+    .map((place) => mapOf(config.at(place)))
     .find((encryption) => keysOf(encryption).length > 0);
+}
+
+/** The keys of every encrypted volume, by the volume's name. */
+export function volumeKeysOf(
+  config: MachineConfig,
+): { volume: string; path: ConfigPath; keys: Record<string, unknown>[] }[] {
+  const documents = [...config.documentsOf("systemVolumes"), ...config.documentsOf("dataVolumes")].map(([key]) => key);
+  const places = [
+    ...placesOf(...Object.values(SYSTEM_VOLUMES)).filter(([top]) => !isDocumentKey(top!)),
+    ...documents.map((key) => [key, "encryption"]),
+  ];
+  return places
+    .map((path) => ({
+      volume: isDocumentKey(path[0]!) ? path[0]!.replace(/^\w+\//, "") : path.at(-1)!.toUpperCase(),
+      path,
+      keys: recordsOf(mapOf(config.at(path)).keys),
+    }))
+    .filter(({ keys }) => keys.length > 0);
 }
 
 /** What decides whether a key still opens its slot. A KMS may move, and a TPM's policy is kept with the slot. */
 function keysOf({ keys }: Record<string, unknown>): string[] {
-  return (Array.isArray(keys) ? keys : []).filter(isRecord).map((key) => {
+  return recordsOf(keys).map((key) => {
     const kind = ["static", "nodeID", "kms", "tpm"].find((name) => isRecord(key[name]));
     return stableJson([key.slot ?? 0, kind ?? null, key.static ?? null, key.lockToState ?? false]);
   });

@@ -29,6 +29,9 @@ describe("the class of a change", () => {
     ["{ kind: RegistryAuthConfig, name: r.example, username: a }", "reboot", "immediate"],
     ["{ kind: RegistryMirrorConfig, name: r.example }", "immediate", "immediate"],
     ["{ kind: EnvironmentConfig, variables: { A: b } }", "reboot", "reboot"],
+    ["{ kind: TrustedRootsConfig, name: a, certificates: b }", "reboot", "reboot"],
+    ["machine: { network: { kubespan: { enabled: true } } }", "immediate", "sync"],
+    ["machine: { network: { kubespan: { allowDownPeerBypass: true } } }", "immediate", "immediate"],
     ["cluster: { etcd: { extraArgs: { a: b } } }", "reboot", "reboot"],
     ["cluster: { apiServer: { extraArgs: { a: b } } }", "immediate", "immediate"],
     ["cluster: { inlineManifests: [{ name: a }] }", "sync", "sync"],
@@ -66,6 +69,19 @@ describe("the class of a change", () => {
     const sized = (kind, size) => `{ kind: ${kind}, name: EPHEMERAL, provisioning: { maxSize: ${size} } }`;
     expect(effects("{}", sized("VolumeConfig", "1GB"))).toBe("immediate install");
     expect(effects(sized("UserVolumeConfig", "1GB"), sized("UserVolumeConfig", "2GB"))).toBe("install");
+  });
+
+  it.each([
+    ["UserVolumeConfig", "maxSize: 1GB", "maxSize: 1GB, grow: true", "reboot"],
+    ["UserVolumeConfig", "maxSize: 900MB, grow: true", "maxSize: 1GiB, grow: true", "reboot"],
+    ["UserVolumeConfig", "maxSize: 1GiB, grow: true", "maxSize: 1GB, grow: true", "install"],
+    ["UserVolumeConfig", "maxSize: 1GB, grow: true", "maxSize: 1GB, grow: false", "install"],
+    ["VolumeConfig", "maxSize: 40GB", "maxSize: 80GB", "reboot"],
+    ["VolumeConfig", "maxSize: 40GB", "", "reboot"],
+    ["VolumeConfig", "maxSize: 40GB, grow: false", "maxSize: 80GB, grow: false", "install"],
+  ])("grows a %s from { %s } to { %s } at a boot, if Talos will", (kind, before, after, effect) => {
+    const volume = (fields) => `{ kind: ${kind}, name: EPHEMERAL, provisioning: { ${fields} } }`;
+    expect(effects(volume(before), volume(after))).toBe(effect);
   });
 });
 

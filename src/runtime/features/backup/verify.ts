@@ -85,5 +85,5 @@ async function snapshotKeys(state: StackState): Promise<string[]> {
 
 async function appliedEtcdKey({ nodes }: StackCluster): Promise<string | undefined> {
   const node = nodes.filter(hasConfig).find(({ role }) => role === "controlplane");
-  return node && new MachineConfig(await node.render(await Talosctl.open())).textAt("cluster.etcd.ca.key");
+  return node && new MachineConfig(await node.render(await Talosctl.open())).textOf("etcdCaKey");
 }

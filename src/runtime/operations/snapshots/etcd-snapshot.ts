@@ -41,7 +41,7 @@ export async function saveEtcdSnapshot(node: NodeClient, options: SnapshotOption
   const { stack, directory = projectDirectory(), time = new Date() } = options;
   const { recipients, keep } = loadSettings(directory).backup;
   await checkRecipients(recipients);
-  const etcdKey = new MachineConfig((await node.configs()).running).textAt("cluster.etcd.ca.key");
+  const etcdKey = new MachineConfig((await node.configs()).running).textOf("etcdCaKey");
   if (!etcdKey)
     throw new TalosStackError(`${node.label} is not a control plane, so it has no etcd to take a snapshot of.`);
   const { identityToRecipient } = await import("age-encryption");

@@ -1,5 +1,5 @@
-import { isRecord } from "../../support/json";
 import type { MachineConfig } from "../../talos/machine-config";
+import type { ConfigPath } from "../../talos/setting-places";
 import type { NodePlan } from "../node-plan";
 import type { Spec } from "../schema";
 
@@ -16,8 +16,8 @@ export interface Rendering {
 
 /** Something wrong with a config that talosctl calls valid. */
 export interface ConfigFinding {
-  /** The dotted paths by which to find the patch that brought it in. */
-  readonly paths: readonly (string | readonly string[])[];
+  /** By which to find the patch that brought it in. */
+  readonly paths: readonly ConfigPath[];
   /** Tells that patch from others that set the same path. */
   readonly value?: string;
   /** By default, all members. */
@@ -34,15 +34,4 @@ export function valueFor({ node }: Pick<Rendering, "node">, member: NodePlan, va
     ({ filled }, at) => filled && member.patches[at]!.filled!.texts[filled.texts.indexOf(value)],
   );
   return own.findLast((text) => text !== undefined) ?? value;
-}
-
-export const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
-export const recordsOf = (value: unknown) => listOf(value).filter(isRecord);
-export const textsOf = (value: unknown) => listOf(value).filter((item) => typeof item === "string");
-export const mapOf = (value: unknown) => (isRecord(value) ? value : {});
-
-export function documentsOf({ tree }: MachineConfig, kind: RegExp): [string, Record<string, unknown>][] {
-  return Object.entries(tree).flatMap(([key, data]) =>
-    isRecord(data) && kind.test(key.split("/")[0]!) ? [[key, data]] : [],
-  );
 }

@@ -1,20 +1,21 @@
 // Talos keeps only a hostname's first label: for the etcd member always, and for the Node unless it registers with its FQDN.
 import type { MachineConfig } from "../../talos/machine-config";
+import { isWithin, placesOf, placesOfKey } from "../../talos/setting-places";
 import type { NodePlan } from "../node-plan";
 import { oncePerText, valuesOfPatch } from "../patch-values";
-import { mapOf, valueFor } from "./finding";
+import { valueFor } from "./finding";
 import type { ConfigFinding, Rendering } from "./finding";
 
-export const HOSTNAME_PATHS = ["HostnameConfig.hostname", "machine.network.hostname"];
-const KUBELET_ARGUMENTS = ["machine.kubelet.extraArgs", "KubeletConfig.extraArgs"];
-const NAME_PATHS = [...HOSTNAME_PATHS, ...KUBELET_ARGUMENTS.map((path) => `${path}.hostname-override`)];
+const NAME_PATHS = [...placesOf("hostname"), ...placesOfKey("kubeletArgs", "hostname-override")];
 
-export const hostnameOf = (config: MachineConfig) => config.textAt(...HOSTNAME_PATHS);
+const hostnameOf = (config: MachineConfig) => config.textOf("hostname");
 const firstLabel = (hostname: string) => hostname.split(".")[0]!.toLowerCase().replaceAll("_", "-");
 
 const namesInPatch = oncePerText((patch) =>
   patch.includes("hostname")
-    ? valuesOfPatch(patch).flatMap(({ path, text }) => (NAME_PATHS.includes(path.join(".")) ? firstLabel(text) : []))
+    ? valuesOfPatch(patch).flatMap(({ path, text }) =>
+        NAME_PATHS.some((place) => isWithin(path, place)) ? firstLabel(text) : [],
+      )
     : [],
 );
 
@@ -35,11 +36,9 @@ export function* sharedNames(renderings: readonly Rendering[]): Iterable<ConfigF
   for (const rendering of renderings) {
     const { members, unpatched, config } = rendering;
     const patched = hostnameOf(config) === hostnameOf(unpatched) ? undefined : hostnameOf(config);
-    const override = mapOf(config.valueAt(...KUBELET_ARGUMENTS))["hostname-override"];
+    const override = config.map("kubeletArgs")["hostname-override"];
     // With no hostname in its config, a node's name in the spec is the one that it has in Kubernetes.
-    const keepsDomain =
-      hostnameOf(config) === undefined ||
-      config.valueAt("machine.kubelet.registerWithFQDN", "KubeNodeConfig.registerWithFQDN") === true;
+    const keepsDomain = hostnameOf(config) === undefined || config.get("registerWithFqdn") === true;
     for (const node of members) {
       const own = (value: string) => valueFor(rendering, node, value);
       const hostname = patched === undefined ? (node.hostname ?? node.name) : own(patched);

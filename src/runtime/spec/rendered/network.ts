@@ -2,10 +2,14 @@
 import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
 import { canonicalHost } from "../../support/hosts";
+import { textsOf } from "../../support/json";
 import { minorOf } from "../../support/versions";
+import { flagsOf, itemsOf, runs } from "../../talos/components";
+import { uplinksOf } from "../../talos/links";
 import type { MachineConfig } from "../../talos/machine-config";
+import { placesOf } from "../../talos/setting-places";
 import { contains } from "../checks";
-import { documentsOf, mapOf, recordsOf, textsOf, valueFor } from "./finding";
+import { valueFor } from "./finding";
 import type { ConfigFinding, Rendering } from "./finding";
 
 const MOST_SERVICE_BITS = 20;
@@ -19,8 +23,8 @@ const prefixOf = (cidr: string) => Number(cidr.split("/")[1]);
 const widthOf = (cidr: string) => (familyOf(cidr) === 4 ? 32 : 128);
 
 function subnetsOf(config: MachineConfig, key: "podSubnets" | "serviceSubnets") {
-  const paths = [`cluster.network.${key}`, `KubeNetworkConfig.${key}`];
-  const subnets = textsOf(config.valueAt(...paths));
+  const paths = placesOf(key);
+  const subnets = config.texts(key);
   const refuse = (message: string, fix: string) => ({
     paths,
     message,
@@ -64,10 +68,8 @@ function* serviceFindings({ spec, config, members }: Rendering): Iterable<Config
       );
   }
   // The API server advertises the Node's first address. Talos picks that from validSubnets, or else by the services' family.
-  const advertised = mapOf(config.valueAt("cluster.apiServer.extraArgs", "KubeAPIServerConfig.extraArgs"))[
-    "advertise-address"
-  ];
-  const valid = textsOf(config.valueAt("machine.kubelet.nodeIP.validSubnets", "KubeNodeConfig.nodeIP.validSubnets"));
+  const advertised = flagsOf(config, "kube-apiserver")["advertise-address"];
+  const valid = config.texts("nodeSubnets");
   const chosen =
     [...textsOf([advertised]), ...valid].find(familyOf) ??
     staticAddresses(config).find(({ cidr }) => familyOf(cidr) === familyOf(first))?.cidr;
@@ -90,14 +92,14 @@ function* podFindings({ spec, config }: Rendering): Iterable<ConfigFinding> {
     const message = `No pod has an IPv${familyOf(services)} address to reach the services in ${services} from.`;
     yield { paths, message, fix: "Give podSubnets and serviceSubnets the same IP families, in the same order." };
   }
-  const flags = mapOf(config.valueAt("cluster.controllerManager.extraArgs", "KubeControllerManagerConfig.extraArgs"));
-  if (flags["allocate-node-cidrs"] === "false") return;
+  const flags = flagsOf(config, "kube-controller-manager");
+  if (!dividesPodSubnets(config)) return;
   for (const cidr of subnets) {
     const family = familyOf(cidr);
     const mask = Number(
       flags[`node-cidr-mask-size-ipv${family}`] ??
         flags["node-cidr-mask-size"] ??
-        config.valueAt(`KubeNetworkConfig.nodeCIDRMaskSizeIPv${family}`) ??
+        config.get(family === 4 ? "nodeMaskIPv4" : "nodeMaskIPv6") ??
         (family === 4 ? 24 : 64),
     );
     const bits = mask - prefixOf(cidr);
@@ -110,47 +112,28 @@ function* podFindings({ spec, config }: Rendering): Iterable<ConfigFinding> {
   }
 }
 
-interface StaticAddress {
-  readonly cidr: string;
-  readonly link: unknown;
-  readonly path: string | readonly string[];
-}
-
-/** Of links that could carry a node's own address: not of tunnels, or of dummies for anycast. */
-function linksOf(config: MachineConfig) {
-  const path = "machine.network.interfaces";
-  return recordsOf(config.valueAt(path))
-    .filter((link) => !link.wireguard && !link.dummy && link.interface !== "lo")
-    .flatMap((link) => [
-      { link, path },
-      ...recordsOf(link.vlans).map((vlan) => ({ link: vlan, path: `${path}.vlans` })),
-    ]);
+/** A CNI with its own address management needs no subnet for each Node, and there are three ways to say so. */
+function dividesPodSubnets(config: MachineConfig): boolean {
+  const flags = flagsOf(config, "kube-controller-manager");
+  return (
+    runs(config, "kube-controller-manager") &&
+    !/^(false|f|0)$/i.test(flags["allocate-node-cidrs"] ?? "") &&
+    !itemsOf(flags.controllers).some((name) => /^-(node-ipam-controller|nodeipam)$/.test(name))
+  );
 }
 
 export function hasStaticAddress(config: MachineConfig, address: string): boolean {
   return staticAddresses(config).some(({ cidr }) => addressOf(cidr) === address);
 }
 
-function staticAddresses(config: MachineConfig): StaticAddress[] {
-  return [
-    ...linksOf(config).flatMap(({ link, path }) =>
-      [...textsOf(link.addresses), ...textsOf([link.cidr])].map((cidr) => ({ cidr, link, path })),
-    ),
-    ...documentsOf(config, /^(Link|Bond|Bridge|VLAN)Config$/).flatMap(([key, { name, addresses }]) =>
-      name === "lo"
-        ? []
-        : recordsOf(addresses).map(({ address }) => ({ cidr: String(address), link: name, path: [key, "addresses"] })),
-    ),
-  ];
+function staticAddresses(config: MachineConfig) {
+  return uplinksOf(config).flatMap(({ addresses, path }) => addresses.map((cidr) => ({ cidr, path })));
 }
 
 export function* addressFindings(rendering: Rendering): Iterable<ConfigFinding> {
   const { config, members } = rendering;
   const all = staticAddresses(config);
-  const withDhcp = [
-    ...linksOf(config).flatMap(({ link }) => (link.dhcp === true ? [link] : [])),
-    ...documentsOf(config, /^DHCPv[46]Config$/).map(([, { name }]) => name),
-  ];
+  const hasDhcpLink = uplinksOf(config).some(({ hasDhcp, addresses }) => hasDhcp && addresses.length === 0);
   for (const node of members) {
     const candidates = all
       .map((one) => ({ ...one, cidr: valueFor(rendering, node, one.cidr) }))
@@ -167,7 +150,7 @@ export function* addressFindings(rendering: Rendering): Iterable<ConfigFinding> 
     if (candidates.length === 0 || candidates.some(({ cidr }) => addressOf(cidr) === node.address)) continue;
     const neighbour = candidates.find(({ cidr }) => ipaddr.isValidCIDR(cidr) && contains(cidr, node.address));
     // Then the static address is on a second network, and DHCP gives the node its own.
-    if (!neighbour && withDhcp.some((link) => all.every((other) => other.link !== link))) continue;
+    if (!neighbour && hasDhcpLink) continue;
     const { cidr, path } = neighbour ?? candidates[0]!;
     yield {
       paths: [path],

@@ -1,10 +1,13 @@
 import type { Problem } from "../../support/errors";
 import type { Masker } from "../../talos/mask";
+import { touches } from "../../talos/setting-places";
+import type { ConfigPath } from "../../talos/setting-places";
 import { unlessConfirmed } from "../confirm";
 import { valuesOfPatch } from "../patch-values";
 import { listNames, problemIn } from "../patches";
 import type { Patch } from "../patches";
 import type { Spec } from "../schema";
+import { argumentFindings } from "./arguments";
 import { bootFindings } from "./at-boot";
 import type { ConfigFinding, Rendering } from "./finding";
 import { losses } from "./losses";
@@ -12,7 +15,7 @@ import { sharedNames } from "./names";
 import { addressFindings, subnetFindings } from "./network";
 import { overriddenKeys } from "./spec-keys";
 
-const CHECKS = [losses, overriddenKeys, subnetFindings, addressFindings, bootFindings];
+const CHECKS = [losses, overriddenKeys, subnetFindings, addressFindings, bootFindings, argumentFindings];
 
 /** Each finding once, with the patch and line that bring it in and the nodes that it concerns. */
 export function judgeRenderings(
@@ -53,13 +56,10 @@ export function judgeRenderings(
 
 /** The last patch that sets one of the paths, or deletes what holds it. */
 function originOf({ paths, value }: Omit<ConfigFinding, "nodes">, patches: readonly Patch[]) {
-  const targets = paths.map((path) => (typeof path === "string" ? path.split(".") : path));
-  const touches = (path: readonly string[]) =>
-    targets.some((target) =>
-      path.every((key, index) => key === "$patch" || index >= target.length || key === target[index]),
-    );
+  const isConcerned = (path: ConfigPath) =>
+    paths.some((place) => touches(path.at(-1) === "$patch" ? path.slice(0, -1) : path, place));
   const found = patches.flatMap((patch) =>
-    valuesOfPatch(patch.text).flatMap(({ path, text, line }) => (touches(path) ? [{ patch, text, line }] : [])),
+    valuesOfPatch(patch.text).flatMap(({ path, text, line }) => (isConcerned(path) ? [{ patch, text, line }] : [])),
   );
   return found.findLast(({ text }) => text === value) ?? found.at(-1);
 }

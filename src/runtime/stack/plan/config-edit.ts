@@ -2,6 +2,7 @@
 import { renderNodeConfig } from "../../spec/node-config";
 import { isRecord } from "../../support/json";
 import { classifyChanges } from "../../talos/change-classes";
+import { pathInExpression } from "../../talos/disk-traits";
 import { MachineConfig } from "../../talos/machine-config";
 import { MASK } from "../../talos/mask";
 import { isNetworkPath } from "../../talos/network-changes";
@@ -74,14 +75,11 @@ const oneLine = (text: string) => (/\p{C}/u.test(text) ? JSON.stringify(text) : 
 
 /** Talos prefers a selector to a path. */
 export function installDiskOf(config: MachineConfig, mask: (text: string) => string): string {
-  const selector = config.valueAt(
-    "UnattendedInstallConfig.provisioning.diskSelector.match",
-    "machine.install.diskSelector",
-  );
+  const selector = config.get("installDiskExpression") ?? config.get("installDiskSelector");
   const text = isRecord(selector) ? JSON.stringify(selector) : (selector as string | undefined);
   const path =
     text === undefined || text === "{}"
-      ? (config.textAt("machine.install.disk") ?? "the disk that it boots from")
-      : /^(?:disk\.dev_path == "([^"]+)"|"([^"]+)" in disk\.symlinks)$/.exec(text)?.slice(1).join("");
+      ? (config.textOf("installDiskPath") ?? "the disk that it boots from")
+      : pathInExpression(text);
   return oneLine(mask(path ?? `the disk that matches ${text}`));
 }

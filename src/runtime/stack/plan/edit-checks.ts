@@ -2,7 +2,11 @@
 import { isConfirmed, unlessAllConfirmed, unlessConfirmed } from "../../spec/confirm";
 import type { Problem } from "../../support/errors";
 import { breakingPhrase } from "../../talos/change-classes";
+import { encryptionKeysOf, isSameKey } from "../../talos/cluster-keys";
+import { clusterNetworkOf, tokenIssuersOf } from "../../talos/components";
+import { vipsOf } from "../../talos/links";
 import type { MachineConfig } from "../../talos/machine-config";
+import { volumeRefusals } from "../../talos/volume-changes";
 import type { ConfigEdit } from "./config-edit";
 import type { Findings } from "./plan";
 
@@ -17,21 +21,22 @@ export interface EditContext {
   readonly isRunning: boolean;
 }
 
-/** What running pods and Services have built in, with Talos's defaults. */
+/** What running pods and Services have built in, and what a change does to them. */
 const NETWORK = {
-  podSubnets: { fallback: "10.244.0.0/16", harm: "Nodes and pods keep their addresses from the old range" },
-  serviceSubnets: { fallback: "10.96.0.0/12", harm: "Services keep their addresses from the old range, DNS too" },
-  dnsDomain: { fallback: "cluster.local", harm: "Running pods and issued certificates keep the old names" },
+  podSubnets: "Nodes and pods keep their addresses from the old range",
+  serviceSubnets: "Services keep their addresses from the old range, DNS too",
+  dnsDomain: "Running pods and issued certificates keep the old names",
 };
 
 /** `edits` are by node name. Nodes with the same finding share it. */
 export function checkEdits(edits: ReadonlyMap<string, ConfigEdit>, context: EditContext): Findings {
   const distinct = context.isRunning ? [...new Set(edits.values())] : [];
-  const network = distinct.flatMap((edit) => networkProblems(edit, context));
+  const ofCluster = distinct.flatMap((edit) => [...networkProblems(edit, context), ...lostKeys(edit, context)]);
   return {
     problems: [
       ...breakingProblems(edits, context),
-      ...new Map(network.map((problem) => [problem.message, problem])).values(),
+      ...volumeProblems(edits, context),
+      ...new Map(ofCluster.map((problem) => [problem.message, problem])).values(),
     ],
     warnings: [...new Set(distinct.flatMap(endpointWarnings))].map(context.mask),
   };
@@ -54,11 +59,33 @@ function breakingProblems(edits: ReadonlyMap<string, ConfigEdit>, { confirm, pla
   });
 }
 
+/** No phrase helps, since Talos itself refuses these. */
+function volumeProblems(edits: ReadonlyMap<string, ConfigEdit>, { reinstall, mask }: EditContext): Problem[] {
+  const nodesByRefusal = new Map<string, string[]>();
+  for (const [name, { before, after }] of edits)
+    for (const refusal of volumeRefusals(before, after))
+      nodesByRefusal.set(refusal, [...(nodesByRefusal.get(refusal) ?? []), name]);
+  return [...nodesByRefusal].map(([refusal, names]) => ({
+    message: `The new config of ${names.join(", ")} ${mask(refusal)}. Talos refuses that on a node that is installed.`,
+    fix: `Give this patch only to nodes that are yet to be installed, and go one node at a time: ${reinstall}.`,
+  }));
+}
+
+/** An older key may go, which is how a rotation ends. The one that Secrets are written with must stay. */
+function lostKeys({ before, after }: ConfigEdit, { confirm, place, mask }: EditContext): Problem[] {
+  const [used] = encryptionKeysOf(before);
+  if (!used || after.role !== "controlplane" || encryptionKeysOf(after).some((key) => isSameKey(key, used))) return [];
+  const name = `${used.provider} key ${mask(used.name)}`;
+  const message = `The Secrets in etcd are encrypted with the ${name}, which the new config lacks or has with another value. None of them could be read.`;
+  const fix =
+    "Keep that key, with its provider and its name. To change keys, put the new one before it, run an up, " +
+    "rewrite every Secret, and only then remove the old one.";
+  return unlessConfirmed(confirm, { phrase: `drop ${name}`, message, fix }, place);
+}
+
 function networkProblems({ before, after }: ConfigEdit, { confirm, place, mask }: EditContext): Problem[] {
-  return Object.entries(NETWORK).flatMap(([key, { fallback, harm }]) => {
-    const valueIn = (config: MachineConfig) =>
-      [config.valueAt(`KubeNetworkConfig.${key}`, `cluster.network.${key}`) ?? []].flat().map(String).join(" ") ||
-      fallback;
+  return Object.entries(NETWORK).flatMap(([key, harm]) => {
+    const valueIn = (config: MachineConfig) => clusterNetworkOf(config, key as keyof typeof NETWORK).join(" ");
     const [was, is] = [valueIn(before), valueIn(after)];
     if (was === is) return [];
     const message = `${key} changes from ${mask(was)} to ${mask(is)} in a running cluster. ${harm}.`;
@@ -70,15 +97,22 @@ function networkProblems({ before, after }: ConfigEdit, { confirm, place, mask }
 function endpointWarnings({ before, after }: ConfigEdit): string[] {
   if (after.role !== "controlplane") return [];
   const [was, is] = [before, after].map(endpointIn);
+  const [issuer = ""] = tokenIssuersOf(before);
+  const losesTokens = !tokenIssuersOf(after).includes(issuer);
+  const restart = "After the up, restart every pod that uses the Kubernetes API, beginning with the CNI and CoreDNS";
   if (was !== is) {
     return [
-      `The endpoint changes from ${was} to ${is}. It is the issuer of service account tokens, so those that pods hold ` +
-        "become invalid. Make sure that the new endpoint answers first. After the up, restart every pod that uses the " +
-        "Kubernetes API, beginning with the CNI and CoreDNS, and hand out the new kubeconfig.",
+      losesTokens
+        ? `The endpoint changes from ${was} to ${is}. It is the issuer of service account tokens, so those that pods hold ` +
+          `become invalid. Make sure that the new endpoint answers first. ${restart}, and hand out the new kubeconfig.`
+        : `The endpoint changes from ${was} to ${is}. Make sure that the new endpoint answers first, and hand out the new kubeconfig.`,
     ];
   }
-  const kept = vipsOf(after);
-  return vipsOf(before)
+  if (losesTokens)
+    return [`The API server stops accepting the service account tokens of ${issuer}, which pods hold. ${restart}.`];
+  const addressesIn = (config: MachineConfig) => vipsOf(config).map(({ address }) => address);
+  const kept = addressesIn(after);
+  return addressesIn(before)
     .filter((vip) => !kept.includes(vip))
     .map(
       (vip) =>
@@ -88,18 +122,5 @@ function endpointWarnings({ before, after }: ConfigEdit): string[] {
 }
 
 export function endpointIn(config: MachineConfig): string | undefined {
-  return config.textAt("KubeClusterConfig.endpoint", "cluster.controlPlane.endpoint");
-}
-
-interface Link {
-  readonly vip?: { readonly ip?: string };
-  readonly vlans?: readonly Link[];
-}
-
-function vipsOf(config: MachineConfig): string[] {
-  const links = (config.valueAt("machine.network.interfaces") ?? []) as Link[];
-  return [
-    ...links.flatMap((link) => [link, ...(link.vlans ?? [])]).flatMap(({ vip }) => vip?.ip ?? []),
-    ...config.documents("Layer2VIPConfig").map(({ name }) => String(name)),
-  ];
+  return config.textOf("endpoint");
 }

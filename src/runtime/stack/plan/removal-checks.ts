@@ -67,7 +67,7 @@ export function otherClusterProblems(input: PlanInput): Problem[] {
   if (!entries.bootstrap || controlPlanes.length === 0 || controlPlanes.some(stays)) return [];
 
   const last = new MachineConfig(requestOf<NodeRequest>(controlPlanes[0]!.resource, state).base);
-  const name = last.textAt("KubeClusterConfig.clusterName", "cluster.clusterName");
+  const name = last.textOf("clusterName");
   // A copied spec may keep the name. Replacing a cluster's only control plane changes its endpoint too, but no worker.
   const isElsewhere =
     current.length > 1 &&

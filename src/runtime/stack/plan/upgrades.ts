@@ -3,14 +3,12 @@ import { lastImageOf } from "../../formats/cluster/requests";
 import type { NodePlan } from "../../spec/node-plan";
 import { schematicIdOf } from "../../talos/image-names";
 import { KUBERNETES_IMAGES } from "../../talos/machine-config";
+import { isAt } from "../../talos/setting-places";
 import { isUnknownAt } from "./input";
 import type { PlanInput } from "./input";
 import type { NodeAction, PlannedChange } from "./plan";
 
 export type Upgrade = Pick<NodeAction, "talos" | "kubernetes">;
-
-const INSTALLER = /^(machine\.install|UnattendedInstallConfig\.installer)\.image$/;
-const KUBERNETES = Object.values(KUBERNETES_IMAGES).flat();
 
 /** What the upgrade step does to a machine of the cluster, which had this name at the last upgrade. */
 export function upgradeOf(input: PlanInput, node: NodePlan, lastName: string): Upgrade {
@@ -35,5 +33,9 @@ export function hasUnknownImage(input: PlanInput, { name, pool }: NodePlan): boo
 
 /** The image names in a config follow an upgrade, which has its own line. */
 export function apartFromUpgrade(changes: readonly PlannedChange[], { talos, kubernetes }: Upgrade): PlannedChange[] {
-  return changes.filter(({ path }) => !(talos && INSTALLER.test(path)) && !(kubernetes && KUBERNETES.includes(path)));
+  const upgraded = [
+    ...(talos ? (["installerImage"] as const) : []),
+    ...(kubernetes ? Object.values(KUBERNETES_IMAGES) : []),
+  ];
+  return changes.filter(({ path }) => !isAt(path.split("."), ...upgraded));
 }

@@ -57,7 +57,7 @@ export async function readClusterKeys(talosctl: Talosctl, path: string): Promise
   // `talosctl get machineconfig -o yaml` wraps the text, and may list the one for the next boot too.
   const wrapped = data.findLast((document) => typeof document.spec === "string")?.spec as string | undefined;
   const config = new MachineConfig(wrapped ?? content);
-  if (!config.textAt("machine.type")) {
+  if (!config.textOf("machineType")) {
     throw new InputError(`${label} is not a secrets.yaml, a talosconfig or a control plane's machine config.`);
   }
   if (config.role === "worker") {
