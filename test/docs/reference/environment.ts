@@ -8,6 +8,8 @@ const MEANINGS: Record<string, string> = {
   TALOS_STACK_PASSPHRASE: "Opens [encrypted files](encrypted-values.md).",
   TALOS_STACK_BACKUP_PASSPHRASE: "The passphrase that the stack had when a [backup](backups.md) was taken.",
   TALOS_STACK_TOKEN: "The token for [`join`](enrolment.md).",
+  TALOS_STACK_SAVE_PLAN: "A file to which a preview writes [its plan](changes.md#the-plan).",
+  TALOS_STACK_PLAN: "Such a file. An update refuses every harm that it lacks.",
   TALOS_STACK_FORCE: "`1` lets projen overwrite edited managed files.",
   TALOS_STACK_ALLOW_QUORUM_LOSS: "`1` is `rollout.allowQuorumLoss` for a migrated program.",
   TALOS_STACK_SKIP_DRAIN: "`1` keeps a migrated project from contacting Kubernetes. Drain and delete Nodes yourself.",
