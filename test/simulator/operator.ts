@@ -29,7 +29,7 @@ export interface ProvisionOptions {
 }
 
 async function offline(talosctl: TestedTalosctl, args: Argument[]): Promise<string> {
-  const { code, stdout, stderr } = await runProgram(talosctl.path, args);
+  const { code, stdout, stderr } = await runProgram(talosctl.path, args, { opensFilesOnce: true });
   if (code !== 0) throw new Error(`talosctl ${args[0]} failed: ${stderr}`);
   return stdout;
 }

@@ -15,6 +15,7 @@ export type ErrorCode =
   | "no-such-resource"
   | "no-install-disk"
   | "disk-full"
+  | "cannot-sync"
   // From pulumi
   | "no-such-stack"
   | "stack-exists"
@@ -23,6 +24,7 @@ export type ErrorCode =
   | "backend-failed"
   | "damaged-state"
   | "null-secrets"
+  | "undecryptable"
   | "stack-locked"
   | "cut-off"
   // From helm

@@ -1,24 +1,30 @@
 import { spawn } from "node:child_process";
-import { closeSync, existsSync, fstatSync, readSync, statSync } from "node:fs";
+import { closeSync, existsSync, statSync } from "node:fs";
 import { constants, getPriority, setPriority } from "node:os";
 import { delimiter, resolve } from "node:path";
 import { InputError } from "./errors";
-import { openNamelessFile } from "./private-files";
+import { servingFiles } from "./named-pipes";
+import { openNamelessFile, withPrivateDirectory } from "./private-files";
 
-/** An argument that reaches the program as the path of a nameless file, after an optional prefix such as `@`. */
+/** An argument that reaches the program as a path to read, but is in no file, after an optional prefix such as `@`. */
 export interface FileArgument {
   readonly content: string | Uint8Array;
   readonly prefix?: string;
-  /** Hears what the file holds once the program has ended, for a program that only writes to a path. */
-  readonly onWritten?: (content: Buffer) => void;
 }
 export type Argument = string | FileArgument;
 
 export interface RunOptions {
   readonly cwd?: string;
   readonly env?: NodeJS.ProcessEnv;
-  /** Variables that get the path of a nameless file with this content. */
+  /** Variables that get such a path to this content. */
   readonly envFiles?: Readonly<Record<string, string>>;
+  /**
+   * The program is known to open each such path once, so it gets descriptors, which are quicker than named pipes. On
+   * macOS a second read of /dev/fd/N finds it empty.
+   */
+  readonly opensFilesOnce?: boolean;
+  /** Kills the program. */
+  readonly signal?: AbortSignal;
   readonly stdin?: string | Uint8Array;
   readonly timeoutMs?: number;
   /** Hands the terminal to the program instead of collecting its output. */
@@ -41,26 +47,36 @@ export async function runProgram(
   args: readonly Argument[],
   options: RunOptions = {},
 ): Promise<RunResult> {
-  const descriptors: number[] = [];
-  try {
-    const pathOf = (content: string | Uint8Array) => `/dev/fd/${descriptors.push(openNamelessFile(content)) + 2}`;
+  const variables = Object.entries(options.envFiles ?? {});
+  const contents = [
+    ...args.flatMap((argument) => (typeof argument === "string" ? [] : [argument.content])),
+    ...variables.map(([, content]) => content),
+  ];
+  const run = (paths: readonly string[], descriptors: number[], signal = options.signal) => {
+    let next = 0;
     const argv = args.map((argument) =>
-      typeof argument === "string" ? argument : (argument.prefix ?? "") + pathOf(argument.content),
+      typeof argument === "string" ? argument : (argument.prefix ?? "") + paths[next++]!,
     );
     const env = { ...(options.env ?? process.env) };
-    for (const [name, content] of Object.entries(options.envFiles ?? {})) env[name] = pathOf(content);
-    const result = await start(path, argv, descriptors, { ...options, env });
-    const files = args.filter((argument) => typeof argument !== "string");
-    files.forEach((file, index) => file.onWritten?.(readFromStart(descriptors[index]!)));
-    return result;
+    for (const [name] of variables) env[name] = paths[next++];
+    return start(path, argv, descriptors, { ...options, env, signal });
+  };
+  if (contents.length > 0 && !options.opensFilesOnce) {
+    return withPrivateDirectory((directory) =>
+      servingFiles(directory, contents, (paths, failed) =>
+        run(paths, [], options.signal ? AbortSignal.any([options.signal, failed]) : failed),
+      ),
+    );
+  }
+  const descriptors: number[] = [];
+  try {
+    return await run(
+      contents.map((content) => `/dev/fd/${descriptors.push(openNamelessFile(content)) + 2}`),
+      descriptors,
+    );
   } finally {
     descriptors.forEach((descriptor) => closeSync(descriptor));
   }
-}
-
-function readFromStart(descriptor: number): Buffer {
-  const content = Buffer.alloc(fstatSync(descriptor).size);
-  return content.subarray(0, readSync(descriptor, content, 0, content.length, 0));
 }
 
 function start(path: string, argv: string[], descriptors: number[], options: RunOptions): Promise<RunResult> {
@@ -80,6 +96,8 @@ function start(path: string, argv: string[], descriptors: number[], options: Run
     // SIGKILL, because talosctl answers SIGTERM with exit code 0 while it waits.
     const stop = () => (timedOut = child.kill("SIGKILL"));
     const timer = timeoutMs === undefined ? undefined : setTimeout(stop, timeoutMs);
+    options.signal?.addEventListener("abort", () => child.kill("SIGKILL"));
+    if (options.signal?.aborted) child.kill("SIGKILL");
     child.on("error", (error) => {
       clearTimeout(timer);
       fail(error);

@@ -1,7 +1,4 @@
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { codeByWording, InputError, messageOf, TalosStackError } from "../support/errors";
-import { withPrivateDirectory } from "../support/private-files";
 import { environmentForTools, requireTool, runProgram } from "../support/process";
 import type { Argument } from "../support/process";
 import type { StepLog } from "../support/step-log";
@@ -61,13 +58,7 @@ export class Helm {
   }
 
   run(args: readonly Argument[], { kubeconfig, timeoutMs = DEFAULT_TIMEOUT_MS }: HelmCall = {}): Promise<string> {
-    if (kubeconfig === undefined) return this.start(args, timeoutMs);
-    if (process.platform === "linux") return this.start([...args, "--kubeconfig", { content: kubeconfig }], timeoutMs);
-    // helm reads its kubeconfig several times, and on macOS a descriptor can be read only once.
-    return withPrivateDirectory((directory) => {
-      writeFileSync(join(directory, "kubeconfig"), kubeconfig, { mode: 0o600 });
-      return this.start([...args, "--kubeconfig", join(directory, "kubeconfig")], timeoutMs);
-    });
+    return this.start(kubeconfig === undefined ? args : [...args, "--kubeconfig", { content: kubeconfig }], timeoutMs);
   }
 
   private async start(args: readonly Argument[], timeoutMs: number): Promise<string> {

@@ -8,7 +8,7 @@ import { attemptOf } from "./attempts";
 import { findTalosctl } from "./binary";
 import type { TalosctlBinary } from "./binary";
 
-export interface CallOptions extends Pick<RunOptions, "cwd" | "timeoutMs"> {
+export interface CallOptions extends Pick<RunOptions, "cwd" | "timeoutMs" | "signal"> {
   /** The node whose log gets the output. */
   readonly node?: string;
   /** Keeps stdout out of the log, for configs and credentials. */
@@ -36,6 +36,7 @@ const WORDINGS = {
   "no-such-resource": /resource "[^"]*" is not registered/,
   "no-install-disk": /install disk does not exist|no disks matched/,
   "disk-full": /no space left on device/,
+  "cannot-sync": /failed to fsync/,
 };
 
 export class TalosctlError extends TalosStackError {
@@ -60,6 +61,14 @@ export class TalosctlError extends TalosStackError {
 }
 
 const DEFAULT_TIMEOUT_MS = 120_000;
+
+/**
+ * The frequent commands, which open each of their files once in talosctl 1.12 to 1.14. Others may not: the talosconfig
+ * is read anew for each client, and `upgrade` makes a second one for a node before 1.13.
+ */
+const OPEN_FILES_ONCE = "apply-config etcd gen get kubeconfig list machineconfig read service validate version".split(
+  " ",
+);
 
 /** The one place where talosctl is handed secrets, and where what it says is masked. */
 export class Talosctl {
@@ -98,11 +107,13 @@ export class Talosctl {
   }
 
   async call(args: readonly Argument[], options: CallOptions = {}): Promise<CallResult> {
-    const { cwd, node, secretOutput } = options;
+    const { cwd, node, secretOutput, signal } = options;
     const timeoutMs = options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
     const result = await runProgram(this.binary.path, args, {
       cwd,
       timeoutMs,
+      signal,
+      opensFilesOnce: OPEN_FILES_ONCE.some((command) => command === args[0]),
       env: environmentForTools(),
       inBackground: this.isInBackground,
     });
