@@ -4,6 +4,7 @@ import { leftoverResources } from "../runtime/stack/leftovers";
 import { InputError, messageOf } from "../runtime/support/errors";
 import type { NodeRoute } from "../runtime/talos/node";
 import { exportStack } from "../runtime/tools/pulumi/cli";
+import { settleAdvice } from "../runtime/tools/pulumi/locks";
 import { resourcesOf, type StateResource, unwrapSecrets } from "../runtime/tools/pulumi/state";
 import type { ClusterKeys } from "../runtime/tools/talosctl/secrets-file";
 import { clusterAmong, routeIn } from "./source-cluster";
@@ -29,7 +30,9 @@ export async function readSourceStack(stack: string, cwd: string, nodes: readonl
     );
   });
   if (state.deployment?.pending_operations?.length) {
-    throw new InputError(`Stack ${stack} has an update that never finished. Run pulumi refresh in its project first.`);
+    throw new InputError(
+      `Stack ${stack} has an update that never finished, which must be settled in its own project. ${settleAdvice(stack)}`,
+    );
   }
   return sourceIn(stack, resourcesOf(state), nodes);
 }

@@ -12,7 +12,7 @@ import { checkPulumiVersion, exportStack } from "../runtime/tools/pulumi/cli";
 import { listedName, listStacks, qualifiedName } from "../runtime/tools/pulumi/project";
 import { resourcesOf, unwrapSecrets } from "../runtime/tools/pulumi/state";
 import type { StackState } from "../runtime/tools/pulumi/state";
-import { refuseLockedStack } from "../runtime/tools/pulumi/locks";
+import { refuseLockedStack, settleAdvice } from "../runtime/tools/pulumi/locks";
 import { defaultsInState } from "./state";
 
 export interface StackToMigrate extends StackPlace {
@@ -79,7 +79,7 @@ async function readStack(
   if (stored.deployment?.pending_operations?.length) {
     throw new InputError(
       `Stack ${stack} has pending operations from an update that was interrupted. Nothing was changed. ` +
-        `Settle them with pulumi refresh --stack ${stack}, and run this again.`,
+        settleAdvice(stack),
     );
   }
   const [plaintext, qualified] = await Promise.all([exportPlaintext(place), qualifiedName(place)]);

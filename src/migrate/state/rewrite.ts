@@ -1,6 +1,7 @@
 import { applyReaders, NODE_READERS } from "../../runtime/formats/compat/arguments";
 import { movedUrn, OLD_PROVIDER_TYPE, OLD_TYPES } from "../../runtime/formats/compat/old-urns";
 import { InputError, TalosStackError } from "../../runtime/support/errors";
+import { settleAdvice } from "../../runtime/tools/pulumi/locks";
 import { nameOfUrn, resourcesOf } from "../../runtime/tools/pulumi/state";
 import type { StackState, StateResource } from "../../runtime/tools/pulumi/state";
 import { commentedConfigsIn } from "./commented-configs";
@@ -95,9 +96,7 @@ export function rewriteState(state: StackState, options: RewriteOptions): Rewrit
 
 function refuseUnfinished(state: StackState): void {
   if (state.deployment?.pending_operations?.length) {
-    throw new InputError(
-      "The stack has pending operations from an interrupted update. Run pulumi refresh, then pulumi up.",
-    );
+    throw new InputError(`The stack has pending operations from an interrupted update. ${settleAdvice()}`);
   }
   const unfinished = resourcesOf(state).find((entry) => entry.delete || (entry.pendingReplacement && isOld(entry)));
   if (unfinished) {

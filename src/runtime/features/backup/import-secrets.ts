@@ -11,7 +11,7 @@ import { mapLimited } from "../../support/concurrency";
 import { InputError, messageOf, TalosStackError } from "../../support/errors";
 import { tryParseJson } from "../../support/json";
 import type { SecretsBundle, StoredSecrets } from "../../talos/pki/secrets-bundle";
-import { refuseLockedStack } from "../../tools/pulumi/locks";
+import { refuseLockedStack, settleAdvice } from "../../tools/pulumi/locks";
 import { unwrapSecrets, wrapSecret } from "../../tools/pulumi/state";
 import type { StateResource } from "../../tools/pulumi/state";
 import { secretsOfConfig } from "../../tools/talosctl/configs";
@@ -117,7 +117,7 @@ export async function storeSecrets(
       0
   ) {
     throw new TalosStackError(
-      `Stack ${place.stack} is being updated, or an update never finished, so nothing was changed. Let it end, or run pulumi refresh.`,
+      `Stack ${place.stack} is being updated, or an update never finished, so nothing was changed. Let it end. ${settleAdvice(place.stack)}`,
     );
   }
   const next = withBundle(resources, requireBundle(cluster), bundle);

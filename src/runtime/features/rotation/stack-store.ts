@@ -4,7 +4,7 @@ import { TalosStackError } from "../../support/errors";
 import { stableJson } from "../../support/json";
 import type { Rotation } from "../../talos/pki/rotation";
 import type { StoredSecrets } from "../../talos/pki/secrets-bundle";
-import { refuseLockedStack } from "../../tools/pulumi/locks";
+import { refuseLockedStack, settleAdvice } from "../../tools/pulumi/locks";
 import { resourcesOf, STASH_TYPE, unwrapSecrets, wrapSecret } from "../../tools/pulumi/state";
 import type { StateResource } from "../../tools/pulumi/state";
 import { requireBundle } from "../backup/import-secrets";
@@ -36,7 +36,7 @@ export class RotationStore {
       );
     if (state.deployment?.pending_operations?.length)
       throw new TalosStackError(
-        `Stack ${stack} is being updated, or an update never finished. Let it end, or run pulumi refresh.`,
+        `Stack ${stack} is being updated, or an update never finished. Let it end. ${settleAdvice(stack)}`,
       );
     return { state, cluster };
   }

@@ -59,6 +59,12 @@ export async function refuseLockedStack(place: StackPlace, consequence = "its st
   );
 }
 
+/** A plain refresh settles a pending update or delete. It keeps a pending create unless it can ask about it. */
+export function settleAdvice(stack?: string): string {
+  const named = stack === undefined ? "" : ` --stack ${shellWord(stack)}`;
+  return `If it was killed, run pulumi refresh --clear-pending-creates${named}, and then pulumi up${named}.`;
+}
+
 /** An import of ours that was killed leaves its lock, and one that outlived us must end first. */
 export async function releaseOwnLock(place: StackPlace, importStartedAt: string): Promise<void> {
   const isOurs = (lock: Lock) => {
