@@ -52,7 +52,8 @@ export async function readDesired(
     const address = source.addresses?.get(name);
     return address === undefined ? node : { ...node, route: { name, address } };
   });
-  if (nodes.length > 0) return { nodes };
+  // The state has them in the order in which their steps ended.
+  if (nodes.length > 0) return { nodes: nodes.sort((a, b) => a.role.localeCompare(b.role)) };
   throw new InputError(
     `The stack has sent no config to a node of ${cluster.clusterName}, so it does not know what they should be.`,
   );
