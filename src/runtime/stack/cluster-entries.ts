@@ -70,6 +70,11 @@ function clusterOf(resources: readonly StateResource[], entries: readonly Entry<
   };
 }
 
+/** Also after a destroy that stopped halfway: it deletes the bootstrap before the nodes, and the component after them. */
+export function wasBootstrapped({ bootstrap, component }: ClusterEntries): boolean {
+  return bootstrap !== undefined || component?.outputs?.bootstrapped === true;
+}
+
 export function stashOf(
   resources: readonly StateResource[],
   component: string | undefined,

@@ -7,6 +7,7 @@ import type { NodePlan } from "../../spec/node-plan";
 import { stableJson } from "../../support/json";
 import { traitsOf } from "../../talos/disks";
 import { requestOf } from "../read";
+import { wasBootstrapped } from "../cluster-entries";
 import type { ConfigEdit } from "./config-edit";
 import { isUnknownAt } from "./input";
 import type { PlanInput } from "./input";
@@ -29,6 +30,8 @@ const TAKEN_OVER =
   "take over: it gets what differs from the spec, with a reboot if that needs one; see talos-stack diff";
 const UNKNOWN_CONFIG = "a value of its config is known only during the up: it may be changed, upgraded or rebooted";
 
+const isHalfDestroyed = ({ entries }: PlanInput) => !entries.bootstrap && wasBootstrapped(entries);
+
 export async function planNode(input: PlanInput, renderings: Renderings, node: NodePlan): Promise<PlannedNode> {
   const planned = await planPresentNode(input, renderings, node);
   if (!node.skip) return planned;
@@ -45,13 +48,15 @@ export async function planNode(input: PlanInput, renderings: Renderings, node: N
 async function planPresentNode(input: PlanInput, renderings: Renderings, node: NodePlan): Promise<PlannedNode> {
   const { entries, spec, bundle, state } = input;
   const entry = entryOfMachine(entries, node, input.nodes);
-  if (!entry && !isAdopted(input, node)) return { action: await planArrival(input, renderings, node) };
+  // A destroy resets no node while the secrets are protected, but it may have deleted a machine that the program made.
+  const wasSpared = isHalfDestroyed(input) && entries.secrets?.protect === true && node.machine === undefined;
+  if (!entry && !isAdopted(input, node) && !wasSpared) return { action: await planArrival(input, renderings, node) };
 
   const upgrade = upgradeOf(input, node, entry?.record.name ?? node.name);
   const planned = (what: Partial<NodeAction>) => {
     const reboot = upgrade.talos !== undefined || what.apply === "reboot";
     // Before the bootstrap there are no pods, and on the only node they have nowhere to go.
-    const drain = reboot && entries.bootstrap !== undefined && (entry ? entries.nodes : input.nodes).length > 1;
+    const drain = reboot && wasBootstrapped(entries) && (entry ? entries.nodes : input.nodes).length > 1;
     return nodeAction(node.name, { ...upgrade, ...what, reboot, drain });
   };
   if (!entry || entry.resource.delete) return { action: planned({ may: ["reboot"], notes: [TAKEN_OVER] }) };
@@ -88,7 +93,9 @@ async function planPresentNode(input: PlanInput, renderings: Renderings, node: N
     disk !== false &&
       (entries.bootstrap
         ? `gets a machine key and stays as it is; only if it was reset, it is installed on ${disk}`
-        : `the first up goes on: if its install failed, installs and ERASES ${disk}`),
+        : isHalfDestroyed(input)
+          ? `a destroy stopped halfway: it is taken back as it runs; only if it was reset, it is installed on ${disk}`
+          : `the first up goes on: if its install failed, installs and ERASES ${disk}`),
   ].filter((note) => note !== false);
   const move = isMoved ? { from: record.address, to: node.address } : undefined;
   const may = decision.mayInstall ? ["install" as const] : undefined;
@@ -102,8 +109,10 @@ async function planArrival(input: PlanInput, renderings: Renderings, node: NodeP
   const { maintenanceAddress } = node;
   const install = { disk, ...(maintenanceAddress && { maintenanceAddress }) };
   if (!predecessor || !hasUnknownMachine(node)) {
-    const notes = ["that is, if it is in maintenance mode: its machine key has changed"];
-    return nodeAction(node.name, { install, notes: predecessor?.address === node.address ? notes : [] });
+    const doubt = isHalfDestroyed(input)
+      ? "a destroy stopped halfway, and a node that still runs keeps its data"
+      : predecessor?.address === node.address && "its machine key has changed";
+    return nodeAction(node.name, { install, notes: doubt ? [`that is, if it is in maintenance mode: ${doubt}`] : [] });
   }
   const { talos, kubernetes } = upgradeOf(input, node, node.name);
   const isUpgraded = talos !== undefined || hasUnknownImage(input, node);
