@@ -1,15 +1,11 @@
-import { execFile } from "node:child_process";
 import { readFileSync, rmSync, statSync } from "node:fs";
-import { setTimeout as sleep } from "node:timers/promises";
-import { promisify } from "node:util";
 import { startSimulator } from "../simulator/simulator";
 import { clusterProject } from "../support/cluster";
 import { largeManifestPatch } from "../support/large-manifest";
-import { processesOf } from "../support/process-tree";
 import type { Project } from "../support/project";
-import { type Running, succeeds } from "../support/run";
+import { succeeds } from "../support/run";
 import { Workspace } from "../support/workspace";
-import { FLOOR, row, secondsOf, sideBySide } from "./measure";
+import { FLOOR, peakMegabytes, row, secondsOf, sideBySide } from "./measure";
 
 const MB = 1e6;
 const MANIFEST_MB = 2;
@@ -75,20 +71,6 @@ async function measure(nodes: number, withPreviews: boolean) {
     await workspace.remove();
     await sim.stop();
   }
-}
-
-/** The most memory that any one of a program's processes held, sampled five times a second. */
-async function peakMegabytes({ pid, done }: Running): Promise<number> {
-  let peak = 0;
-  const ended = done.then(() => true);
-  while (!(await Promise.race([ended, sleep(200)]))) {
-    const { stdout } = await promisify(execFile)("ps", ["-A", "-o", "pid=,rss="]);
-    const own = processesOf(pid);
-    for (const [id, kilobytes] of stdout.split("\n").map((line) => line.trim().split(/\s+/).map(Number))) {
-      if (own.includes(id)) peak = Math.max(peak, kilobytes);
-    }
-  }
-  return (peak * 1024) / MB;
 }
 
 /** A first up of five nodes that share a large manifest. */

@@ -13,6 +13,7 @@ const CASES: Record<string, () => Promise<Row[]>> = {
   validate: async () => (await import("./validate")).benchValidate(),
   "plan-against": async () => (await import("./validate")).benchPlanAgainst(),
   bundle: async () => (await import("./bundle")).benchBundle(),
+  backup: async () => (await import("./backup")).benchBackup(),
   "real-machine": async () => (await import("./real-machine")).benchRealMachine(),
 };
 

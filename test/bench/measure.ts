@@ -1,3 +1,9 @@
+import { execFile } from "node:child_process";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import { processesOf } from "../support/process-tree";
+import type { Running } from "../support/run";
+
 /** One figure beside what it is held against. It holds when `ratio` is at most `limit`. */
 export interface Row {
   name: string;
@@ -28,4 +34,18 @@ export const FLOOR = Infinity;
 export function row(name: string, measured: number, baseline: number, limit: number, unit = "s"): Row {
   const shown = (value: number) => `${value.toFixed(value < 100 ? 2 : 0)} ${unit}`;
   return { name, measured: shown(measured), baseline: shown(baseline), ratio: measured / baseline, limit };
+}
+
+/** The most memory that any one of a program's processes held, sampled five times a second. */
+export async function peakMegabytes({ pid, done }: Running): Promise<number> {
+  let peak = 0;
+  const ended = done.then(() => true);
+  while (!(await Promise.race([ended, sleep(200)]))) {
+    const { stdout } = await promisify(execFile)("ps", ["-A", "-o", "pid=,rss="]);
+    const own = processesOf(pid);
+    for (const [id, kilobytes] of stdout.split("\n").map((line) => line.trim().split(/\s+/).map(Number))) {
+      if (own.includes(id)) peak = Math.max(peak, kilobytes);
+    }
+  }
+  return (peak * 1024) / 1e6;
 }

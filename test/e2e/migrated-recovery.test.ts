@@ -1,7 +1,10 @@
+import { rmSync } from "node:fs";
+import { basename } from "node:path";
 import { generateIdentity, identityToRecipient } from "age-encryption";
-import { expect, it } from "vitest";
+import { expect, it, onTestFinished } from "vitest";
 import { editConfig, simulate } from "../simulator";
 import { secretsOf, succeeds, workspaceForTest } from "../support";
+import { Bucket } from "../support/bucket";
 import { migratedProject } from "../support/migrated-project";
 import { referenceStack } from "../support/pulumiverse-state";
 
@@ -15,13 +18,25 @@ it("backs up, recovers, compares and rotates the CAs in a migrated project", asy
   const identity = await generateIdentity();
   const settings = {
     ...JSON.parse(project.read("talos-stack.json")),
-    backup: { recipients: [await identityToRecipient(identity)] },
+    backup: { recipients: [await identityToRecipient(identity)], destination: "bucket:state/talos" },
   };
   expect(await project.talosStack(["backup", "--require-recipients"])).toMatchObject({ code: 2 });
   project.write({ "talos-stack.json": JSON.stringify(settings), "key.txt": identity });
 
-  const backup = (await succeeds(project.talosStack(["backup"]))).stdout.trim();
-  await succeeds(project.talosStack(["restore", backup, "--identity", "key.txt", "--yes"]));
+  const bucket = await Bucket.start();
+  onTestFinished(() => bucket.stop());
+  const unknownRemote = { ...bucket.remote, RCLONE_CONFIG_BUCKET_TYPE: "none" };
+  expect(await project.talosStack(["backup", "--state-only"], { env: unknownRemote })).toMatchObject({
+    code: 3,
+    stderr: expect.stringContaining("saved on this machine, but was not sent"),
+  });
+  Object.assign(workspace.env, bucket.remote);
+  const backup = JSON.parse((await succeeds(project.talosStack(["backup", "--json"]))).stdout).sent;
+  rmSync(project.path("backups"), { recursive: true });
+  expect((await succeeds(project.talosStack(["backup", "--list"]))).stdout).toContain(`${backup}\n`);
+  const verified = await succeeds(project.talosStack(["backup", "--verify", "--identity", "key.txt"]));
+  expect(verified.stdout).toMatch(new RegExp(`^${backup} opens[^]*snapshot bucket:state/talos/.*etcd.age`));
+  await succeeds(project.talosStack(["restore", basename(backup), "--identity", "key.txt", "--yes"]));
   await sim.node("cp-1").replaceMachine();
   const recovery = sim.journal.fromNow();
   await succeeds(project.talosStack(["recover", backup, "--identity", "key.txt", "--yes"]));

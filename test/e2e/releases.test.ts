@@ -107,6 +107,10 @@ async function expectToBeTakenOver(
   await succeeds(project.tryDestroy());
   expect(journal.nodes("reset").sort()).toEqual(["cp-1", "w-1", "w-2"]);
   expect((await project.exportState()).deployment.resources ?? []).toEqual([]);
+
+  await succeeds(project.talosStack(["restore", backup, "--yes", ...key]));
+  await succeeds(project.talosStack(["recover", backup, "--applied", "--yes", ...key]));
+  expect(journal.of("bootstrap")).toMatchObject([{ recover: true }]);
 }
 
 describe.each(RELEASES)("the release $version", ({ commit, misreadsAliases }) => {

@@ -1,11 +1,11 @@
-import { rmSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { expect, it } from "vitest";
 import { workDirectory } from "../../src/runtime/support/project";
 import { KubernetesApi } from "../../src/runtime/tools/kubernetes/api";
 import { simulate, talosctlOn } from "../simulator";
 import { clusterProject, secretsOf, succeeds, workspaceForTest } from "../support";
 
-it("finishes a rotation that was killed, and leaves nothing for an update to do", async () => {
+it("finishes a rotation that was killed, leaves nothing for an update to do, and keeps its CAs through a restore", async () => {
   const sim = await simulate({ controlPlanes: 1 });
   const workspace = workspaceForTest();
   const project = await clusterProject(workspace, sim);
@@ -31,9 +31,20 @@ it("finishes a rotation that was killed, and leaves nothing for an update to do"
   await succeeds(project.talosStack(["talosctl", "--", "version", "--nodes", node.address]));
   expect(await project.tryUp()).toMatchObject({ output: expect.stringContaining("run: talos-stack rotate-ca") });
   expect(await project.talosStack(["rotate-ca"])).toMatchObject({ code: 2, stderr: expect.stringContaining("--yes") });
+  const resource = { urn: "urn:pulumi:dev::lab::a:b:C::d", type: "a:b:C", custom: true };
+  // An import drops what is pending, so it goes into the checkpoint as a killed update leaves it.
+  const checkpoint = workspace.path("backend/.pulumi/stacks/lab/dev.json");
+  const stored = JSON.parse(readFileSync(checkpoint, "utf8"));
+  stored.checkpoint.latest.pending_operations = [{ type: "creating", resource }];
+  writeFileSync(checkpoint, JSON.stringify(stored));
+  const { stderr } = await project.talosStack(["rotate-ca", "--yes"]);
+  await succeeds(project.pulumi([.../run pulumi (refresh.*?),/.exec(stderr)![1]!.split(" "), "--yes"]));
   await succeeds(project.talosStack(["rotate-ca", "--yes"]));
 
   expect(journal.of("apply")).toHaveLength(6);
+  const backup = readdirSync(project.path("backups/dev")).find((name) => name.endsWith("manual.json"))!;
+  const restored = await succeeds(project.talosStack(["restore", backup, "--yes"]));
+  expect(restored.stderr).toContain("The stack keeps its present CAs");
   await succeeds(project.pulumi(["preview", "--diff", "--expect-no-changes"]));
   const after = await project.outputs();
   expect(await talosctlOn(node, ["version"], after)).toMatchObject({ code: 0 });
@@ -41,4 +52,10 @@ it("finishes a rotation that was killed, and leaves nothing for an update to do"
   await KubernetesApi.fromKubeconfig(after.kubeconfig).requireReady();
   await expect(KubernetesApi.fromKubeconfig(before.kubeconfig).requireReady()).rejects.toThrow();
   expect(workspace.leaks(secretsOf(sim))).toEqual([]);
+
+  await succeeds(project.pulumi(["stack", "rm", "--yes", "--force"]));
+  expect(await project.talosStack(["restore", backup, "--stack=dev", "--yes"])).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/rotated after.*during-ca-rotation\.json/),
+  });
 });

@@ -15,6 +15,8 @@ export class Bucket {
     private readonly server: Running,
     /** What logs the CLI in. It leaves the AWS SDK nothing to look up elsewhere. */
     readonly env: NodeJS.ProcessEnv,
+    /** Makes it `bucket:state` for rclone. */
+    readonly remote: Record<string, string>,
   ) {}
 
   static async start(): Promise<Bucket> {
@@ -26,14 +28,27 @@ export class Bucket {
     const server = start(toolPath("rclone"), ["serve", "s3", root, ...flags]);
     await server.printed(LISTENING);
     const [endpoint] = LISTENING.exec(server.output())!;
-    return new Bucket(path.join(root, "state"), server, {
-      PULUMI_BACKEND_URL: `s3://state?endpoint=${endpoint}&use_path_style=true&region=us-east-1`,
-      AWS_ACCESS_KEY_ID: id,
-      AWS_SECRET_ACCESS_KEY: key,
-      AWS_EC2_METADATA_DISABLED: "true",
-      AWS_CONFIG_FILE: "/dev/null",
-      AWS_SHARED_CREDENTIALS_FILE: "/dev/null",
-    });
+    return new Bucket(
+      path.join(root, "state"),
+      server,
+      {
+        PULUMI_BACKEND_URL: `s3://state?endpoint=${endpoint}&use_path_style=true&region=us-east-1`,
+        AWS_ACCESS_KEY_ID: id,
+        AWS_SECRET_ACCESS_KEY: key,
+        AWS_EC2_METADATA_DISABLED: "true",
+        AWS_CONFIG_FILE: "/dev/null",
+        AWS_SHARED_CREDENTIALS_FILE: "/dev/null",
+      },
+      {
+        TALOS_STACK_RCLONE: toolPath("rclone"),
+        RCLONE_CONFIG: "/dev/null",
+        RCLONE_CONFIG_BUCKET_TYPE: "s3",
+        RCLONE_CONFIG_BUCKET_PROVIDER: "Rclone",
+        RCLONE_CONFIG_BUCKET_ENDPOINT: endpoint,
+        RCLONE_CONFIG_BUCKET_ACCESS_KEY_ID: id,
+        RCLONE_CONFIG_BUCKET_SECRET_ACCESS_KEY: key,
+      },
+    );
   }
 
   stored(): Haystacks {

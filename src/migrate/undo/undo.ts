@@ -1,7 +1,6 @@
 import { join } from "node:path";
 import { planRestore, restoreStack } from "../../runtime/features/backup/restore";
 import type { RestorePlan } from "../../runtime/features/backup/restore";
-import { exportPlaintext } from "../../runtime/features/backup/stack-backup";
 import type { StackPlace } from "../../runtime/tools/pulumi/project";
 import { isOldEntry } from "../../runtime/features/remnants/state-remnants";
 import { readBackup } from "../../runtime/formats/backup-file";
@@ -40,8 +39,6 @@ export async function planUndo(journal: Journal, runs: readonly Run[]): Promise<
       // The import never happened, or the state has been put back since.
       if (resourcesOf(current).some(isOldEntry)) continue;
       const restore = await planRestore(readBackup(join(journal.root, file)), place, { current });
-      // The backup may have opened with an earlier key, and the import needs the present one.
-      await exportPlaintext(place);
       stacks.push({ ...place, restore, since: changedEntries(imported.stamps, entryStamps(current)) });
     }
   }

@@ -4,7 +4,7 @@ import { Option } from "commander";
 import type { Command } from "commander";
 import type { BackupOptions } from "../features/backup/full-backup";
 import type { StackPlace } from "../tools/pulumi/project";
-import { InputError, TalosStackError } from "../support/errors";
+import { ExitCode, InputError, TalosStackError } from "../support/errors";
 import { projectDirectory } from "../support/project";
 import { selectedStack } from "../tools/pulumi/cli";
 import { printJson, repeated } from "./program";
@@ -38,7 +38,8 @@ export async function placeOf({ project, stack }: PlaceOptions): Promise<StackPl
 }
 
 interface BackupFlags extends PlaceOptions, BackupOptions {
-  readonly verify?: string;
+  readonly verify?: string | true;
+  readonly list?: boolean;
   readonly identity?: string[];
   readonly json?: boolean;
 }
@@ -46,49 +47,86 @@ interface BackupFlags extends PlaceOptions, BackupOptions {
 export function addBackupCommand(program: Command): void {
   program
     .command("backup")
-    .description("save the stack's encrypted state and an etcd snapshot under backups/<stack>/, or verify such a file")
+    .description(
+      "save the stack's encrypted state and an etcd snapshot under backups/<stack>/ and at backup.destination",
+    )
     .addOption(stackOption())
     .addOption(projectOption())
     .option("--state-only", "take no snapshot, and so contact no node")
     .option("--require-recipients", "refuse unless backup.recipients is set, so that all is encrypted with age")
     .addOption(
-      new Option("--verify <file>", "take no backup; prove that this one opens and is whole").conflicts([
+      new Option("--verify [file]", "take no backup; prove that this one, or the newest, opens and is whole").conflicts(
+        ["stateOnly", "requireRecipients"],
+      ),
+    )
+    .addOption(
+      new Option("--list", "take no backup; list those here and at the destination").conflicts([
+        "verify",
         "stateOnly",
         "requireRecipients",
+        "identity",
       ]),
     )
     .addOption(identityOption())
     .option("--json", "print the result as JSON")
-    .action(async (options: BackupFlags) => {
-      if (options.verify !== undefined) return verify(options.verify, options);
-      if (options.identity)
-        throw new InputError("--identity is for --verify. A backup is taken with public keys alone.");
-      const { takeBackup } = await import("../features/backup/full-backup.js");
-      const { path, header, snapshots, failures, warnings } = await takeBackup(await placeOf(options), options);
-      for (const warning of warnings) process.stderr.write(`warning: ${warning}\n`);
-      if (options.json) {
-        printJson({ path, ...header, snapshots, failures });
-      } else {
-        const withEtcd = snapshots.length > 0 ? ", with a snapshot of etcd beside it" : "";
-        process.stderr.write(`Backed up the state of stack ${header.stack}${withEtcd}:\n`);
-        process.stdout.write(`${path}\n`);
-      }
-      if (failures.length === 0) return;
-      throw new TalosStackError(
-        [
+    .action((options: BackupFlags) =>
+      options.verify !== undefined ? verify(options.verify, options) : options.list ? list(options) : take(options),
+    );
+}
+
+async function take(options: BackupFlags): Promise<void> {
+  if (options.identity) throw new InputError("--identity is for --verify. A backup is taken with public keys alone.");
+  const { takeBackup } = await import("../features/backup/full-backup.js");
+  const { path, header, snapshots, failures, warnings, sent, unsent } = await takeBackup(
+    await placeOf(options),
+    options,
+  );
+  for (const warning of warnings) process.stderr.write(`warning: ${warning}\n`);
+  if (options.json) {
+    printJson({ path, ...header, snapshots, failures, sent, unsent });
+  } else {
+    const withEtcd = snapshots.length > 0 ? ", with a snapshot of etcd beside it" : "";
+    process.stderr.write(`Backed up the state of stack ${header.stack}${withEtcd}:\n`);
+    process.stdout.write(`${path}\n`);
+    if (sent) process.stderr.write(`Sent it to ${sent}\n`);
+  }
+  const problems = [
+    ...(failures.length > 0
+      ? [
           "The state is saved, but no etcd snapshot was taken. Earlier snapshots are kept.",
           ...failures,
           "To back up the state alone, pass --state-only.",
-        ].join("\n"),
-      );
-    });
+        ]
+      : []),
+    ...(unsent ? [`The backup is saved on this machine, but was not sent to backup.destination. ${unsent}`] : []),
+  ];
+  if (problems.length === 0) return;
+  // A pipeline tells a backup that exists from one that does not, and deploys after the first.
+  throw Object.assign(
+    new TalosStackError(problems.join("\n")),
+    failures.length === 0 && { exitCode: ExitCode.finding },
+  );
 }
 
-async function verify(file: string, options: BackupFlags): Promise<void> {
+async function list({ project, stack, json }: BackupFlags): Promise<void> {
+  const { listBackups } = await import("../features/backup/stored-backups.js");
+  const backups = await listBackups(projectDirectory(project), stack);
+  if (json) return printJson(backups);
+  if (backups.length === 0) process.stderr.write("There are no backups.\n");
+  for (const { path } of backups) process.stdout.write(`${path}\n`);
+}
+
+async function verify(file: string | true, options: BackupFlags): Promise<void> {
   const { readIdentities } = await import("../tools/age/recipient-cipher.js");
+  const { newestBackup, withBackup } = await import("../features/backup/stored-backups.js");
   const { verifyBackup } = await import("../features/backup/verify.js");
   const identities = await readIdentities((options.identity ?? []).map(typedPath));
-  const found = await verifyBackup(typedPath(file), identities, () => placeOf(options));
+  const directory = projectDirectory(options.project);
+  const given = file === true ? await newestBackup(directory, (await placeOf(options)).stack) : typedPath(file);
+  const found = await withBackup(given, { directory, withSnapshots: true }, async ({ path, shown }) => {
+    const verified = await verifyBackup(path, identities, () => placeOf(options));
+    return { ...verified, path: shown(path), snapshots: verified.snapshots.map(shown) };
+  });
   if (options.json) return printJson(found);
   const { path, state, snapshots } = found;
   const lines = [

@@ -1,8 +1,10 @@
 import { join } from "node:path";
 import { snapshotFileOf } from "../features/backup/find-snapshot";
+import { withBackup } from "../features/backup/stored-backups";
+import type { Fetched } from "../features/backup/stored-backups";
 import { connectTo, openCluster } from "../features/open-cluster";
 import { recoverCluster } from "../operations/recover";
-import { withOpenSnapshot } from "../operations/snapshots/etcd-snapshot";
+import { withOpenSnapshot } from "../operations/snapshots/snapshot-file";
 import { isStandIn } from "../spec/from-code";
 import { readDesired } from "../stack/desired";
 import type { Desired } from "../stack/desired";
@@ -11,7 +13,7 @@ import type { StackCluster } from "../stack/stack-cluster";
 import { hasCode, InputError, messageOf, TalosStackError } from "../support/errors";
 import { canonicalHost, isHost } from "../support/hosts";
 import { withLock } from "../support/lock";
-import { workDirectory } from "../support/project";
+import { projectDirectory, workDirectory } from "../support/project";
 import { MachineConfig } from "../talos/machine-config";
 import { readIdentities } from "../tools/age/recipient-cipher";
 import { refuseLockedStack } from "../tools/pulumi/locks";
@@ -22,7 +24,12 @@ import type { RecoverOptions } from "./recover";
 /** A killed run's lock lapses within this time. */
 const LOCK_PATIENCE_MS = 30_000;
 
-export async function runRecover(file: string, options: RecoverOptions): Promise<void> {
+export function runRecover(file: string, options: RecoverOptions): Promise<void> {
+  const source = { directory: projectDirectory(options.project), withSnapshots: true };
+  return withBackup(typedPath(file), source, (backup) => recoverFrom(backup, options));
+}
+
+async function recoverFrom(backup: Fetched, options: RecoverOptions): Promise<void> {
   const addresses = parseAddresses(options.node ?? []);
   const identities = await readIdentities((options.identity ?? []).map(typedPath));
   const place = await placeOf(options);
@@ -35,7 +42,7 @@ export async function runRecover(file: string, options: RecoverOptions): Promise
     );
   });
   await refuseLockedStack(place, "no node was touched");
-  const path = await snapshotFileOf(typedPath(file), cluster, identities);
+  const path = await snapshotFileOf(backup.path, cluster, identities);
   const desired = await readDesired(talosctl, cluster, resources, {
     ...place,
     file: options.spec,
@@ -58,7 +65,7 @@ export async function runRecover(file: string, options: RecoverOptions): Promise
     .map(({ route }) => connection.client(route));
   const consent = async (plan: readonly string[]) => {
     process.stderr.write(`${[...describeSource(controlPlanes, options), ...plan].join("\n")}\n`);
-    await confirm(`Recover cluster ${cluster.clusterName} from ${path}?`, options.yes);
+    await confirm(`Recover cluster ${cluster.clusterName} from ${backup.shown(path)}?`, options.yes);
   };
 
   const work = workDirectory(stack, directory);

@@ -15,7 +15,7 @@ export interface RecoverOptions extends IntentOptions {
 export function addRecoverCommand(program: Command): void {
   withIntentOptions(program.command("recover"))
     .description("rebuild a cluster that lost all its control planes, from a backup's etcd snapshot")
-    .argument("<file>", "a backup, or a snapshot by itself")
+    .argument("<file>", "a backup or a snapshot by itself, as a file, a name or remote:path")
     .addOption(identityOption())
     .option(
       "--node <name=address>",

@@ -72,6 +72,24 @@ export function fileTimestamp(time: Date): string {
   return time.toISOString().replace(/[-:.]/g, "");
 }
 
+export function timeOfStamp(stamp: string): Date {
+  return new Date(stamp.replace(/^(....)(..)(..)T(..)(..)(..)/, "$1-$2-$3T$4:$5:$6."));
+}
+
+/** What the name of a state's or a snapshot's file says. */
+export interface BackupName {
+  readonly name: string;
+  readonly time: Date;
+  readonly reason: string;
+  readonly isSnapshot: boolean;
+}
+
+export function parseBackupName(name: string): BackupName | undefined {
+  const [, stamp, reason, ending] = /^(\d{8}T\d{9}Z)-([a-z0-9-]+)\.(json|json\.age|etcd\.age)$/.exec(name) ?? [];
+  if (!stamp || !reason || Number.isNaN(+timeOfStamp(stamp))) return undefined;
+  return { name, time: timeOfStamp(stamp), reason, isSnapshot: ending === "etcd.age" };
+}
+
 export function backupName(time: Date, reason: string): string {
   return `${fileTimestamp(time)}-${reason}.json`;
 }

@@ -14,7 +14,7 @@ import { isGone } from "./gates/liveness";
 import { waitForKubernetes } from "./health";
 import { planInstallation } from "./installation";
 import { reachNode, waitForApi } from "./reach";
-import { TRANSFER_TIMEOUT_MS } from "./snapshots/etcd-snapshot";
+import { TRANSFER_TIMEOUT_MS } from "./snapshots/download";
 
 export interface Recovery {
   /** A verified snapshot, decrypted. */

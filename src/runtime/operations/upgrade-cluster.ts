@@ -68,7 +68,8 @@ export async function upgradeCluster(
       });
     });
 
-  if (behind.length > 0 || kubernetesBehind) await snapshotBeforeUpgrade(cluster);
+  if (behind.length > 0 || kubernetesBehind)
+    await snapshotBeforeUpgrade(cluster, `${target.talosVersion} ${target.kubernetesVersion}`);
   // An interrupted upgrade-k8s can leave every config new, and the kubelets or the manifests old.
   const movesKubernetes = kubernetesBehind !== undefined || target.lastKubernetesVersion !== target.kubernetesVersion;
   if (movesKubernetes) for (const worker of target.departing ?? []) await dropIfDead(cluster, worker);
@@ -104,13 +105,14 @@ async function inspect(
   return distance;
 }
 
-export async function snapshotBeforeUpgrade(cluster: Cluster): Promise<string> {
+export async function snapshotBeforeUpgrade(cluster: Cluster, target: string): Promise<string> {
   const { healthy } = await cluster.wait("a healthy etcd to take a snapshot of", "health", () =>
     viewEtcd(cluster.controlPlanes),
   );
   const path = await saveEtcdSnapshot([...healthy.values()][0]!, {
     stack: cluster.options.stack,
     reason: "before-upgrade",
+    change: target,
   });
   cluster.log.progress(`etcd snapshot: ${path}`);
   return path;

@@ -42,6 +42,19 @@ const ciTool = z.strictObject({
   sha256: z.partialRecord(z.enum(TALOSCTL_PLATFORMS), checksum).optional().describe("The archive's, by platform."),
 });
 
+/** It is an argument of rclone's, in a file that is committed. */
+const destination = z
+  .string()
+  .trim()
+  .check(({ value, issues }) => {
+    const message = /,\w*(secret\w*|pass(word)?2?|token|key|key_pem|sas_url|credentials)=/i.test(value)
+      ? "Keep credentials in rclone's config or its RCLONE_CONFIG_ variables, and name only the remote here."
+      : !/^(\/|(?!-):?[\w.+@ -]+(,.*)?:(?!\/\/)).*$/.test(value) &&
+        "Use rclone's remote:path, such as s3:bucket/talos, where s3 is a remote of rclone config, or an absolute path.";
+    // Without its input, which would be quoted.
+    if (message) issues.push({ code: "custom", message, input: {} });
+  });
+
 export const settingsSchema = z.strictObject({
   version: z.literal(SETTINGS_VERSION).describe("The file's format: 1."),
   /** The generator's own; the runtime does not read them. */
@@ -72,6 +85,7 @@ export const settingsSchema = z.strictObject({
     .strictObject({
       recipients: z.array(z.string().trim()).default([]).describe("The age public keys that can open backups."),
       keep: z.int().min(1).default(10).describe("How many of each kind are kept."),
+      destination: destination.optional().describe("Where rclone sends backups, such as s3:bucket/talos."),
     })
     .prefault({})
     .describe("Backups and etcd snapshots."),

@@ -5,6 +5,7 @@ const MEANINGS: Record<string, string> = {
   TALOS_STACK_TALOSCTL: "The path of talosctl, instead of the first on PATH.",
   TALOS_STACK_HELM: "The same for helm.",
   TALOS_STACK_SOPS: "The same for sops.",
+  TALOS_STACK_RCLONE: "The same for rclone.",
   TALOS_STACK_PASSPHRASE: "Opens [encrypted files](encrypted-values.md).",
   TALOS_STACK_BACKUP_PASSPHRASE: "The passphrase that the stack had when a [backup](backups.md) was taken.",
   TALOS_STACK_TOKEN: "The token for [`join`](enrolment.md).",

@@ -1,13 +1,15 @@
-import { readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import path from "node:path";
+import { Readable } from "node:stream";
+import { gunzipSync, gzipSync } from "node:zlib";
 import { Decrypter, generateIdentity, identityToRecipient } from "age-encryption";
 import { describe, expect, it } from "vitest";
 import { saveBestSnapshot } from "../../../src/runtime/features/backup/best-snapshot";
 import { clusterIdentity, clusterMark } from "../../../src/runtime/operations/snapshots/cluster-key";
-import { saveEtcdSnapshot, withOpenSnapshot } from "../../../src/runtime/operations/snapshots/etcd-snapshot";
-import { pruneBackups } from "../../../src/runtime/operations/snapshots/retention";
+import { saveEtcdSnapshot } from "../../../src/runtime/operations/snapshots/etcd-snapshot";
+import { verifySnapshot, withOpenSnapshot } from "../../../src/runtime/operations/snapshots/snapshot-file";
 import { toBase64 } from "../../../src/runtime/talos/pki/certificate";
-import { readIdentities } from "../../../src/runtime/tools/age/recipient-cipher";
+import { checkRecipients, readIdentities, writeAgeFile } from "../../../src/runtime/tools/age/recipient-cipher";
 import { hasValidHash, writeSnapshot } from "../../simulator/etcd/snapshot-file";
 import { describeEachTalosctl, useTalosctl } from "../../toolchain";
 import { runningCluster, scratchFolder } from "../running-cluster";
@@ -32,7 +34,8 @@ describeEachTalosctl("an etcd snapshot", () => {
     expect(hasValidHash(plain)).toBe(true);
     const anyAge = new Decrypter();
     anyAge.addIdentity(await clusterIdentity(bundle.certs.etcd.key));
-    expect(plain.equals(await anyAge.decrypt(readFileSync(file)))).toBe(true);
+    expect(plain.equals(gunzipSync(await anyAge.decrypt(readFileSync(file))))).toBe(true);
+    expect(statSync(file).size).toBeLessThan(plain.length / 2);
     await expect(withOpenSnapshot(file, { etcdKey: NOT_A_KEY, identities: [] }, read)).rejects.toThrow(
       /another cluster/,
     );
@@ -81,8 +84,41 @@ describe("an etcd snapshot", () => {
     writeFileSync(file, writeSnapshot({}));
     await expect(open(false)).rejects.toThrow(/--force/);
     expect(hasValidHash(await open(true))).toBe(true);
-    writeFileSync(file, "");
-    await expect(open(true)).rejects.toThrow(/not an intact etcd snapshot/);
+    const compressed = gzipSync(writeSnapshot({}));
+    writeFileSync(file, compressed);
+    expect(hasValidHash(await open(true))).toBe(true);
+    for (const damaged of ["", compressed.subarray(0, -9), gzipSync("other")]) {
+      writeFileSync(file, damaged);
+      await expect(open(true)).rejects.toThrow(/not an intact etcd snapshot/);
+    }
+  });
+
+  it("opens in the uncompressed format of earlier releases, and not in a later one", async () => {
+    const file = path.join(scratchFolder(), "a.etcd.age");
+    const snapshot = writeSnapshot({ filler: "x".repeat(300_000) });
+    const identity = await clusterIdentity(NOT_A_KEY);
+    const write = async (version: string) =>
+      writeAgeFile(
+        file,
+        Readable.from([snapshot]),
+        [await identityToRecipient(identity)],
+        ["etcd-snapshot", version, clusterMark(NOT_A_KEY)],
+      );
+    await write("1");
+    await verifySnapshot(file, [identity]);
+    expect((await withOpenSnapshot(file, { etcdKey: NOT_A_KEY, identities: [] }, read)).equals(snapshot)).toBe(true);
+    await write("3");
+    await expect(verifySnapshot(file, [identity])).rejects.toThrow(/format 3/);
+  });
+
+  it("gives the node's own error when none comes, and leaves no file", async () => {
+    const { sim, client } = await runningCluster();
+    const directory = scratchFolder();
+    sim.node("cp-1").faults.etcdUnhealthy = true;
+    await expect(saveEtcdSnapshot(client("cp-1"), { stack: "dev", reason: "manual", directory })).rejects.toThrow(
+      /talosctl etcd snapshot .*failed.*error building etcd client/,
+    );
+    expect(readdirSync(path.join(directory, "backups/dev"))).toEqual([".gitignore"]);
   });
 });
 
@@ -139,29 +175,13 @@ describe("the cluster's snapshot key", () => {
   });
 });
 
-describe("pruning", () => {
-  it("keeps the newest of each reason, the last snapshots, the migration's backup and the operator's own files", () => {
-    const folder = scratchFolder();
-    const on = (day: number, rest: string) => `202601${10 + day}T000000000Z-${rest}`;
-    const kept = [
-      ...[1, 2, 3].map((day) => on(day, "before-migration.json")),
-      ...[2, 3].flatMap((day) => [on(day, "manual.json"), on(day, "manual.etcd.age")]),
-      ...[5, 6].map((day) => on(day, "manual.json.age")),
-      ...[8, 9].map((day) => on(day, "before-upgrade.etcd.age")),
-      `.${on(9, "manual.etcd.age")}.0a.tmp`,
-      "notes.txt",
-    ];
-    const abandoned = `.${on(1, "manual.etcd.age")}.0b.tmp`;
-    const dropped = [
-      on(1, "manual.json"),
-      on(1, "manual.etcd.age"),
-      on(4, "manual.json.age"),
-      on(7, "before-upgrade.etcd.age"),
-    ];
-    for (const name of [...kept, ...dropped, abandoned]) writeFileSync(path.join(folder, name), "");
-    utimesSync(path.join(folder, abandoned), 0, 0);
-
-    pruneBackups(folder, 2);
-    expect(readdirSync(folder).sort()).toEqual(kept.sort());
+describe("a key that backups cannot use", () => {
+  it("gets advice that can be followed", async () => {
+    await expect(checkRecipients(["ssh-ed25519 AAAA me@host"])).rejects.toThrow(/is an SSH key.*age-keygen -o/);
+    const file = path.join(scratchFolder(), "key");
+    writeFileSync(file, "-----BEGIN OPENSSH PRIVATE KEY-----\n");
+    await expect(readIdentities([file])).rejects.toThrow(/No backup is encrypted to an SSH key\.$/);
+    writeFileSync(file, "AGE-PLUGIN-YUBIKEY-1EXAMPLE\n");
+    await expect(readIdentities([file])).rejects.toThrow(/age -d -i KEY FILE/);
   });
 });

@@ -1,12 +1,13 @@
 // Records what the real talosctl and the simulated cluster answer, and plays it back with one read failing. A replay
 // starts no program and sleeps nowhere, so every read of an operation can fail in turn for the price of one run.
-import { readFileSync, writeFileSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
 import { vi } from "vitest";
 import { sha256 } from "../../../src/runtime/support/json";
 import { KubernetesApi } from "../../../src/runtime/tools/kubernetes/api";
 import { NodeClient } from "../../../src/runtime/tools/talosctl/node-client";
 import { Talosctl } from "../../../src/runtime/tools/talosctl/talosctl";
 import type { Simulator } from "../../simulator";
+import { writeSnapshot } from "../../simulator/etcd/snapshot-file";
 import { pace } from "./pace";
 
 export interface Read {
@@ -113,10 +114,15 @@ export class Tape {
     return [
       vi.spyOn(Talosctl.prototype, "call").mockImplementation(async function (this: Talosctl, args, options) {
         const { key, act, online } = describe(args);
-        const file = act === "snapshot" ? (args[2] as string) : undefined;
-        const send = async () => ({ ...(await talosctl.call(this, args, options)), bytes: file && readFileSync(file) });
-        const result = await handle({ key, act, send, failure: online ? () => UNAVAILABLE as never : undefined });
-        if (file) writeFileSync(file, result.bytes!);
+        const send = () => talosctl.call(this, args, options);
+        // A snapshot comes through a pipe that only the runtime reads, so a replay sends one of its own.
+        let wasSent = false;
+        const result = await handle({
+          ...{ key, act, send: () => ((wasSent = true), send()) },
+          failure: online ? () => UNAVAILABLE as never : undefined,
+        });
+        if (act === "snapshot" && !wasSent && result !== UNAVAILABLE)
+          await writeFile(`${args[2] as string}.part`, writeSnapshot({}));
         return result;
       }),
       vi.spyOn(NodeClient.prototype, "presence").mockImplementation(function (this: NodeClient, ...args) {

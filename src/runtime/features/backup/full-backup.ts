@@ -1,16 +1,20 @@
-import { rmSync } from "node:fs";
+import { readdirSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import { Readable } from "node:stream";
 import {
   backupName,
   encodeBackup,
   makeBackupDirectory,
+  parseBackupName,
   STANDALONE_VERSION,
   writeBackup,
 } from "../../formats/backup-file";
 import type { BackupHeader, BackupSubject } from "../../formats/backup-file";
+import { folderAt, sendTo } from "../../operations/snapshots/destination";
+import { TRANSFER_TIMEOUT_MS } from "../../operations/snapshots/download";
 import type { SnapshotOptions } from "../../operations/snapshots/etcd-snapshot";
 import { pruneBackups } from "../../operations/snapshots/retention";
+import { wasBootstrapped } from "../../stack/cluster-entries";
 import { isOwnCommand } from "../../stack/renamed-state";
 import { clustersIn } from "../../stack/stack-cluster";
 import type { StackCluster } from "../../stack/stack-cluster";
@@ -46,6 +50,10 @@ export interface BackupResult {
   /** Why a cluster's snapshot is missing. The state is saved all the same. */
   readonly failures: readonly string[];
   readonly warnings: readonly string[];
+  /** Its path at `backup.destination`. */
+  readonly sent?: string;
+  /** Why it is not there. It is saved on this machine all the same. */
+  readonly unsent?: string;
 }
 
 type Notes = Record<"snapshots" | "failures" | "warnings", string[]>;
@@ -60,7 +68,7 @@ export const snapshotPart = (cluster: StackCluster): string => `etcd:${cluster.r
 /** Saves the stack's state and a snapshot of each cluster's etcd, and drops the backups beyond `backup.keep`. */
 export async function takeBackup(place: StackPlace, options: BackupOptions = {}): Promise<BackupResult> {
   const { directory } = place;
-  const { recipients, keep } = loadSettings(directory).backup;
+  const { recipients, keep, destination } = loadSettings(directory).backup;
   if (options.requireRecipients && recipients.length === 0) {
     throw new InputError(`No backup was taken, since it would not be encrypted whole. ${ADD_RECIPIENTS}`);
   }
@@ -99,8 +107,31 @@ export async function takeBackup(place: StackPlace, options: BackupOptions = {})
       recipients.length > 0 ? "To make one that needs only an age key, take it with that at hand." : STAND_ALONE;
     notes.warnings.push(`This backup opens only with ${keyOf(stored)}. ${remedy}`);
   }
-  pruneBackups(folder, keep);
-  return { path: saved.path, header: saved.header, ...notes };
+  const written = new Date(saved.header.createdAt);
+  pruneBackups(folder, keep, written);
+  const others = readdirSync(folder).flatMap((name) => parseBackupName(name) ?? []);
+  const ahead = others.findLast(({ time }) => time > new Date());
+  if (ahead) {
+    notes.warnings.push(
+      `${ahead.name} is named after the present time. Such files are kept and not counted. Check this machine's clock.`,
+    );
+  }
+  const result = { path: saved.path, header: saved.header, ...notes };
+  if (destination === undefined) return result;
+  if (recipients.length === 0) return { ...result, unsent: `It is not encrypted whole. ${ADD_RECIPIENTS}` };
+
+  const remote = folderAt(destination, { directory, stack });
+  const paths = [...notes.snapshots, saved.path];
+  const earlier = others
+    .map(({ name }) => join(folder, name))
+    .filter((path) => path.endsWith(".age") && !paths.includes(path));
+  try {
+    const warning = await sendTo(remote, { paths, earlier, keep, written, timeoutMs: TRANSFER_TIMEOUT_MS });
+    if (warning) notes.warnings.push(warning);
+    return { ...result, sent: `${remote}/${basename(saved.path)}` };
+  } catch (error) {
+    return { ...result, unsent: messageOf(error) };
+  }
 }
 
 /** The state matters more than the config, which can be set again. */
@@ -113,15 +144,15 @@ function secretConfig(place: StackPlace, { warnings }: Notes): Promise<Record<st
 
 /** Adds each to the subject's parts. A full disk ends the backup, and any other failure only costs the snapshot. */
 async function takeSnapshots(clusters: readonly StackCluster[], subject: Required<BackupSubject>, notes: Notes) {
-  for (const cluster of clusters.filter(({ entries }) => !entries || entries.bootstrap)) {
-    // Between an adoption and its first up, which a pipeline runs only after a backup that succeeded.
-    if (cluster.entries && cluster.nodes.length === 0) {
-      notes.warnings.push("The stack has recorded no node yet, so there is no etcd snapshot until after the next up.");
+  for (const cluster of clusters) {
+    const absence = whyNoEtcd(cluster);
+    if (absence) {
+      notes.warnings.push(absence);
       continue;
     }
     const reason = clusters.length > 1 ? `${REASON}-${cluster.resourceName}` : REASON;
     try {
-      const path = await snapshotOf(cluster, { ...subject, reason, keepOlder: true }, notes.warnings);
+      const path = await snapshotOf(cluster, { ...subject, reason, isPart: true }, notes.warnings);
       notes.snapshots.push(path);
       subject.parts[snapshotPart(cluster)] = { file: basename(path), sha256: await sha256OfFile(path) };
     } catch (error) {
@@ -129,6 +160,19 @@ async function takeSnapshots(clusters: readonly StackCluster[], subject: Require
       notes.failures.push(`Cluster ${cluster.clusterName}: ${messageOf(error)}`);
     }
   }
+}
+
+/** These are no failures, since a pipeline runs the update that mends them only after a backup that succeeded. */
+function whyNoEtcd({ entries, nodes, clusterName }: StackCluster): string | undefined {
+  if (!entries) return undefined;
+  if (entries.bootstrap) {
+    // Between an adoption and its first up.
+    if (nodes.length > 0) return undefined;
+    return "The stack has recorded no node yet, so there is no etcd snapshot until after the next up.";
+  }
+  if (!wasBootstrapped(entries)) return `Cluster ${clusterName} is not bootstrapped yet, so there is no etcd snapshot.`;
+  if (nodes.some(({ role }) => role === "controlplane")) return undefined;
+  return `A destroy that stopped halfway has dropped the control planes of ${clusterName} from the stack, so there is no etcd snapshot.`;
 }
 
 async function snapshotOf(cluster: StackCluster, options: StackPlace & SnapshotOptions, warnings: string[]) {

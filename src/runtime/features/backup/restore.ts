@@ -15,8 +15,10 @@ import { presentProvider, readConfigValue, setSecretConfig, stackConfigFile } fr
 import { providerOf, resourcesOf, withProvider } from "../../tools/pulumi/state";
 import type { StackState } from "../../tools/pulumi/state";
 import { decryptBackup } from "./backup-key";
+import { laterRotation, withLiveKeys } from "./live-keys";
+import type { KeyedState } from "./live-keys";
 import { requireOwnBackup } from "./ownership";
-import { backUpStack, inNewStack, replaceState } from "./stack-backup";
+import { backUpStack, exportPlaintext, inNewStack, replaceState } from "./stack-backup";
 import type { StackPlace } from "../../tools/pulumi/project";
 
 export interface RestoreOptions {
@@ -34,6 +36,9 @@ export interface RestorePlan extends RestoreOptions {
   readonly found: "readable" | "damaged" | "absent";
   /** The backup's, decrypted, under the stack's present name. */
   readonly state: StackState;
+  readonly warnings: readonly string[];
+  /** Whether the backup's CAs could be held against the stack's present ones. */
+  readonly knowsLiveKeys: boolean;
 }
 
 export interface Restored {
@@ -56,7 +61,29 @@ export async function planRestore(backup: Backup, place: StackPlace, options: Re
     found === "absent" ? [futureName(place)] : await Promise.all([qualifiedName(place), refuseLockedStack(place)]);
   requireOwnBackup(backup, name, current, options.force);
   const state = renamedState(await decryptBackup(backup, () => Promise.resolve(providerOf(current))), name);
-  return { ...options, backup, place, found, current, state };
+  const isDeployed = current && resourcesOf(current).length > 0;
+  const present = isDeployed ? await exportPlaintext(place).catch(unlessUnreadable) : undefined;
+  const keyed = present
+    ? withLiveKeys(state, present, backup.path, options.force)
+    : withUncheckedKeys(state, backup, options);
+  return { ...options, backup, place, found, current, ...keyed, knowsLiveKeys: present !== undefined };
+}
+
+/** Secrets that no longer decrypt are a reason to restore. Any other failure leaves the present keys unknown. */
+function unlessUnreadable(error: unknown): undefined {
+  if (hasCode(error, "null-secrets") || hasCode(error, "undecryptable")) return undefined;
+  throw error;
+}
+
+function withUncheckedKeys(state: StackState, backup: Backup, { force }: RestoreOptions): KeyedState {
+  const later = laterRotation(backup);
+  if (!later) return { state, warnings: [] };
+  const stale = `The CAs were rotated after ${backup.path} was taken, as ${later} shows, so the nodes no longer trust the ones in it.`;
+  if (force) return { state, warnings: [stale] };
+  throw new InputError(
+    `${stale} Nothing was changed. Restore a backup from after the rotation, or restore ${later} and run talos-stack rotate-ca. ` +
+      "To rebuild every node with the old CAs, pass --force.",
+  );
 }
 
 async function readPresent({ directory, stack }: StackPlace): Promise<Pick<RestorePlan, "found" | "current">> {

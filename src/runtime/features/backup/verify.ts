@@ -1,6 +1,6 @@
 import { openBackup } from "../../formats/backup-file";
 import { clusterIdentity } from "../../operations/snapshots/cluster-key";
-import { verifySnapshot } from "../../operations/snapshots/etcd-snapshot";
+import { verifySnapshot } from "../../operations/snapshots/snapshot-file";
 import { hasConfig } from "../../stack/read";
 import { clustersIn } from "../../stack/stack-cluster";
 import type { StackCluster } from "../../stack/stack-cluster";

@@ -29,7 +29,9 @@ export async function carryOut(plan: RepairPlan, repair: Repair): Promise<void> 
   const { cluster, nodes, requireNoUpdate } = repair;
   const { kubernetes } = plan;
   const turns = [
-    ...(kubernetes || plan.nodes.some(({ upgrade }) => upgrade) ? [() => snapshotBeforeUpgrade(cluster)] : []),
+    ...(kubernetes || plan.nodes.some(({ upgrade }) => upgrade)
+      ? [() => snapshotBeforeUpgrade(cluster, "repair")]
+      : []),
     // An apply never moves Kubernetes, so such a node gets its config after that upgrade.
     ...plan.nodes.map((node) => () => mendNode(cluster, node.movesKubernetes ? { ...node, config: undefined } : node)),
     ...(kubernetes ? [() => upgradeKubernetes(cluster, nodes, kubernetes)] : []),

@@ -1,7 +1,7 @@
 // An etcd snapshot is etcd's database, a bbolt file, followed by the SHA-256 of that file.
 import { createHash } from "node:crypto";
 import * as fs from "node:fs";
-import { MIB, sha256OfFile } from "../../support/files";
+import { sha256OfFile } from "../../support/files";
 
 const HASH_LENGTH = 32;
 const BBOLT_MAGIC = 0xed0cdaed;
@@ -12,23 +12,23 @@ async function bytesOf(path: string, range: { start: number; end?: number }): Pr
   return Buffer.concat((await fs.createReadStream(path, range).toArray()) as Buffer[]);
 }
 
-/** talosctl only checks that there is room for a hash. */
-export function hasValidHash(path: string): Promise<boolean> {
-  return endsInOwnHash(fs.createReadStream(path, { highWaterMark: MIB }));
-}
-
-export async function endsInOwnHash(content: AsyncIterable<Uint8Array>): Promise<boolean> {
+/** Passes a snapshot on, and throws at its end unless that is the hash of the rest. talosctl does not check this. */
+export async function* checkingHash(
+  content: AsyncIterable<Uint8Array>,
+  damaged: () => Error,
+): AsyncIterable<Uint8Array> {
   const hash = createHash("sha256");
-  let tail = Buffer.alloc(0);
+  let tail: Uint8Array = Buffer.alloc(0);
   let length = 0;
   for await (const chunk of content) {
-    const bytes = Buffer.concat([tail, chunk]);
+    const [before, bytes] = chunk.length >= HASH_LENGTH ? [tail, chunk] : ["", Buffer.concat([tail, chunk])];
     const end = Math.max(0, bytes.length - HASH_LENGTH);
-    hash.update(bytes.subarray(0, end));
-    length += end;
+    hash.update(before).update(bytes.subarray(0, end));
+    length += before.length + end;
     tail = bytes.subarray(end);
+    yield chunk;
   }
-  return length > 0 && length % 512 === 0 && hash.digest().equals(tail);
+  if (length === 0 || length % 512 !== 0 || !hash.digest().equals(tail)) throw damaged();
 }
 
 /** For a copy of `member/snap/db`. It has no hash, so all that can be told is that it has every page that it counts. */

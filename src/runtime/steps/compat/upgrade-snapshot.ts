@@ -34,7 +34,7 @@ export async function withUpgradeSnapshot(
     existsSync(note.snapshot);
   const snapshot = goesOn
     ? note.snapshot
-    : await cluster.log.step("snapshot", undefined, () => snapshotBeforeUpgrade(cluster));
+    : await cluster.log.step("snapshot", undefined, () => snapshotBeforeUpgrade(cluster, target));
   const noteStep = () =>
     writeFileAtomic(file, JSON.stringify({ version: 1, target, snapshot, lastStep: Date.now() } satisfies UpgradeNote));
   noteStep();

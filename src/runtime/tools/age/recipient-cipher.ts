@@ -33,10 +33,12 @@ async function encrypterFor(recipients: readonly string[]) {
     try {
       encrypter.addRecipient(recipient);
     } catch {
+      const kind = /^(ssh-|ecdsa-|sk-)/.test(recipient)
+        ? "an SSH key, which backups cannot be encrypted to. Make a key with age-keygen -o key.txt, and use"
+        : "not an age recipient that works without a plugin. Use";
       // Not quoted, since a common mistake is to paste the secret half.
       throw new InputError(
-        `backup.recipients[${index}] in ${SETTINGS_FILE} is not an age recipient. ` +
-          "Use the public key that age-keygen prints, which starts with age1.",
+        `backup.recipients[${index}] in ${SETTINGS_FILE} is ${kind} the public key that age-keygen prints, which starts with age1.`,
       );
     }
   }
@@ -62,7 +64,9 @@ export async function writeAgeFile(
   const draft = join(dirname(path), `.${basename(path)}.${randomBytes(4).toString("hex")}.tmp`);
   try {
     const encrypted = await encrypter.encrypt(Readable.toWeb(content) as ReadableStream<Uint8Array>);
-    await pipeline(encrypted, fs.createWriteStream(draft, { flags: "wx", mode: 0o600, flush: true }));
+    // Opened here, or a content that fails at once would have the draft appear after its removal.
+    const fd = fs.openSync(draft, "wx", 0o600);
+    await pipeline(encrypted, fs.createWriteStream(draft, { fd, flush: true }));
     fs.renameSync(draft, path);
   } catch (error) {
     throw explainFullDisk(error, path);
@@ -111,12 +115,17 @@ export async function readIdentities(paths: readonly string[]): Promise<string[]
   const { identityToRecipient } = await import("age-encryption");
   const identities: string[] = [];
   for (const path of paths) {
-    const keys = readTextFile(path).match(/AGE-SECRET-KEY-[A-Z0-9-]+/g) ?? [];
+    const text = readTextFile(path);
+    const keys = text.match(/AGE-SECRET-KEY-[A-Z0-9-]+/g) ?? [];
     const checks = await Promise.allSettled(keys.map((key) => identityToRecipient(key)));
     if (keys.length === 0 || checks.some(({ status }) => status === "rejected")) {
+      const advice = /AGE-PLUGIN-|age-encryption\.org|BEGIN AGE ENCRYPTED/.test(text)
+        ? "For a plugin's key, or one with a passphrase, let age decrypt: age -d -i KEY FILE | talos-stack restore - --yes"
+        : /PRIVATE KEY-----|^ssh-/m.test(text)
+          ? "No backup is encrypted to an SSH key."
+          : "";
       throw new InputError(
-        `${path} holds no valid age identity. Give the file that age-keygen wrote, with its AGE-SECRET-KEY- line. ` +
-          "For an SSH or plugin key, let age decrypt the state into a pipe: age -d -i KEY FILE | talos-stack restore - --yes",
+        `${path} holds no valid age identity. Give the file that age-keygen wrote, with its AGE-SECRET-KEY- line. ${advice}`.trim(),
       );
     }
     identities.push(...keys);

@@ -16,6 +16,7 @@ const WORDINGS = {
   "stack-exists": /stack .*already exists/i,
   "wrong-passphrase": /incorrect passphrase/,
   "no-passphrase": /passphrase must be set/,
+  undecryptable: /message authentication failed|illegal base64|bad value/,
   "stack-locked": /the stack is currently locked|Another update is currently in progress/,
   // How a bucket's errors are printed. They follow "failed to load checkpoint", and say nothing of its content.
   "backend-failed": /\(code=\w+\)/,
