@@ -1,6 +1,5 @@
 // Talos creates the objects of its bootstrap manifests once, and never changes them. `upgrade-k8s` does.
 import { messageOf, TalosStackError } from "../support/errors";
-import { minorOf } from "../support/versions";
 import { manifestContents } from "../talos/bootstrap-manifests";
 import { manifestChanges } from "../talos/change-classes";
 import { listPaths, MachineConfig } from "../talos/machine-config";
@@ -62,10 +61,8 @@ export async function trySyncManifests(cluster: Cluster, first?: NodeClient): Pr
   const found = await commonConfig(cluster, nodes, note);
   if ("reason" in found) return found;
 
-  // The kubelets are left out, so no worker is contacted. Pruning would delete what has passed to Helm or GitOps.
-  const { version: talosctl } = nodes[0]!.talosctl.binary;
+  // The kubelets are left out, so no worker is contacted.
   const flags = ["--upgrade-kubelet=false", "--pre-pull-images=false"];
-  if (minorOf(talosctl) >= 13) flags.push("--manifests-no-prune");
   await cluster.log.step("sync", undefined, async () => {
     try {
       await runUpgradeK8s(cluster, found.kubernetesVersions.apiserver!, "The manifests are synced", flags);
@@ -128,7 +125,6 @@ function warnAboutDropped(cluster: Cluster, { dropped }: ManifestNote, config: M
   if (left.length === 0) return;
   const names = left.slice(0, 8).join(", ") + (left.length > 8 ? ` and ${left.length - 8} more` : "");
   cluster.log.warn(
-    `No longer in the manifests, and still in Kubernetes: ${names}. A sync deletes nothing, so use kubectl. ` +
-      "From Talos 1.13, the next Kubernetes upgrade deletes what is left.",
+    `No longer in the manifests, and still in Kubernetes: ${names}. Delete with kubectl what Helm or GitOps has not taken over.`,
   );
 }

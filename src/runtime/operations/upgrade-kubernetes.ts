@@ -1,6 +1,6 @@
 import { mapLimited } from "../support/concurrency";
 import { TalosStackError } from "../support/errors";
-import { compareVersions, withoutV } from "../support/versions";
+import { compareVersions, minorOf, withoutV } from "../support/versions";
 import { NotYet } from "../support/wait";
 import { MachineConfig } from "../talos/machine-config";
 import { kubernetesUpgradeObstacle, talosctlObstacle } from "../talos/upgrade-paths";
@@ -73,6 +73,8 @@ export async function runUpgradeK8s(
     ([name, image]) => `--${name}-image=${repositoryOf(image)}`,
   );
   const flags = [`--to=${withoutV(version)}`, "--with-docs=false", "--with-examples=false", ...repositories];
+  // From 1.13 it would delete all that has left the manifests, also what has passed to Helm or GitOps.
+  if (minorOf(leader.talosctl.binary.version) >= 13) flags.push("--manifests-no-prune");
   // It prints the difference of each manifest that it changes, Secrets too.
   await leader.run(["upgrade-k8s", ...flags, ...moreFlags], {
     timeoutMs: cluster.options.timeouts.upgrade,

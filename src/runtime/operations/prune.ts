@@ -1,0 +1,84 @@
+// What has left the bootstrap manifests may have passed to Helm or GitOps, so only a phrase deletes it.
+import { mapLimited } from "../support/concurrency";
+import { messageOf } from "../support/errors";
+import { NotYet } from "../support/wait";
+import { dropFromInventory, findObject, readInventory } from "../tools/kubernetes/inventory";
+import type { InventoryEntry } from "../tools/kubernetes/inventory";
+import type { NodeClient } from "../tools/talosctl/node-client";
+import type { Cluster } from "./cluster";
+
+interface ManifestObject {
+  readonly apiVersion?: string;
+  readonly kind?: string;
+  readonly metadata?: { readonly name?: string; readonly namespace?: string };
+}
+
+const MOST_NAMED = 8;
+
+/**
+ * After `upgrade-k8s`, deletes each object that has left the manifests and has its phrase, and names the rest. Gives
+ * whether Talos keeps a list of them. A failure only warns: nothing is lost by leaving an object where it is.
+ */
+export async function pruneConfirmed(cluster: Cluster, confirmed: (phrase: string) => boolean): Promise<boolean> {
+  const { log } = cluster;
+  try {
+    const api = await cluster.kubernetes();
+    const inventory = await cluster.wait("the list of Talos's manifests", "health", () => readInventory(api));
+    if (inventory.length === 0) return false;
+    const wanted = await wantedObjects(cluster.controlPlanes.filter(({ route }) => !route.skipped));
+    const dropped = inventory.filter((entry) => !wanted.some((object) => isObject(entry, object)));
+    const paths = await mapLimited(dropped, 8, (entry) => findObject(api, entry));
+    const left: string[] = [];
+    for (const [index, entry] of dropped.entries()) {
+      const path = paths[index];
+      if (path === undefined) continue;
+      const names = namesOf(entry, inventory);
+      if (!names.some((name) => confirmed(`prune ${name}`))) {
+        left.push(names[0]!);
+        continue;
+      }
+      await api.send("DELETE", `${path}?propagationPolicy=Background`);
+      await dropFromInventory(api, entry);
+      log.did("Kubernetes", `pruned ${names[0]}`);
+    }
+    if (left.length > 0) log.warn(describeLeft(left.sort()));
+  } catch (error) {
+    log.warn(`What has left the manifests could not be pruned or listed, and stays in Kubernetes. ${messageOf(error)}`);
+  }
+  return true;
+}
+
+/** Of every control plane, since each would create its own again. */
+async function wantedObjects(controlPlanes: readonly NodeClient[]): Promise<ManifestObject[]> {
+  const answers = await Promise.all(controlPlanes.map((node) => node.get<ManifestObject[] | null>("manifests")));
+  if (answers.some((manifests) => manifests.length === 0)) throw new NotYet("A control plane shows no manifests.");
+  return answers.flat().flatMap(({ spec }) => spec ?? []);
+}
+
+/** A manifest may give a namespace to an object that has none, and none to one that is in `default`. */
+function isObject({ group, kind, namespace, name }: InventoryEntry, object: ManifestObject): boolean {
+  const { apiVersion = "", metadata } = object;
+  const isInNamespace = namespace === "" || namespace === (metadata?.namespace ?? "default");
+  return (
+    object.kind === kind && apiVersion.replace(/\/?[^/]*$/, "") === group && metadata?.name === name && isInNamespace
+  );
+}
+
+/** `Kind/name` stands for an object only while no other has that kind and name. */
+function namesOf({ kind, namespace, name }: InventoryEntry, inventory: readonly InventoryEntry[]): string[] {
+  const short = `${kind}/${name}`;
+  if (namespace === "") return [short];
+  const hasNamesake = inventory.some(
+    (other) => other.kind === kind && other.name === name && other.namespace !== namespace,
+  );
+  return [...(hasNamesake ? [] : [short]), `${kind}/${namespace}/${name}`];
+}
+
+function describeLeft(names: readonly string[]): string {
+  const more = names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : "";
+  return (
+    `No longer in the manifests, and still in Kubernetes: ${names.slice(0, MOST_NAMED).join(", ")}${more}. ` +
+    "Leave what Helm or GitOps has taken over. Delete the rest with kubectl, or add a phrase such as " +
+    `${JSON.stringify(`prune ${names[0]}`)} to confirm for the next sync or Kubernetes upgrade.`
+  );
+}

@@ -1,0 +1,61 @@
+import { describe, expect, it } from "vitest";
+import { pruneConfirmed } from "../../../src/runtime/operations/prune";
+import { runUpgradeK8s } from "../../../src/runtime/operations/upgrade-kubernetes";
+import { editConfig } from "../../simulator";
+import { talosctlVersions, useTalosctl } from "../../toolchain";
+import { runningCluster } from "./running-cluster";
+
+const INVENTORY = "talos-bootstrap-manifests-inventory";
+const newest = talosctlVersions().toSorted((a, b) => b.minor - a.minor)[0]!;
+
+describe.runIf(newest.minor >= 13)("what has left the manifests", () => {
+  useTalosctl(newest);
+
+  it("outlasts upgrade-k8s, and goes only with a phrase that names it alone", async () => {
+    const c = await runningCluster({ talosVersion: newest.version }, { talosctl: newest });
+    const annotations = { "config.k8s.io/owning-inventory": INVENTORY };
+    const objects = {
+      "_flux-system__Namespace": "/api/v1/namespaces/flux-system",
+      "kube-system_cni_apps_DaemonSet": "/apis/apps/v1/namespaces/kube-system/daemonsets/cni",
+      default_paint__ConfigMap: "/api/v1/namespaces/default/configmaps/paint",
+      default_twin__ConfigMap: "/api/v1/namespaces/default/configmaps/twin",
+      "kube-system_twin__ConfigMap": "/api/v1/namespaces/kube-system/configmaps/twin",
+    };
+    const create = (path: string, more = {}) =>
+      c.sim.kubernetesRequest("POST", path.replace(/\/[^/]+$/, ""), {
+        metadata: { name: path.split("/").at(-1), annotations },
+        ...more,
+      });
+    for (const path of Object.values(objects)) await create(path);
+    const keys = [...Object.keys(objects), "default_gone__ConfigMap"];
+    const data = Object.fromEntries(keys.map((key) => [key, ""]));
+    await create(`/api/v1/namespaces/kube-system/configmaps/${INVENTORY}`, { data });
+    const contents = JSON.stringify({
+      apiVersion: "v1",
+      kind: "ConfigMap",
+      metadata: { name: "paint", namespace: "default" },
+    });
+    editConfig(c.sim.node("cp-1"), ([main]) => void (main.cluster.inlineManifests = [{ name: "paint", contents }]));
+    const missing = async () => {
+      const found = await Promise.all(Object.values(objects).map((path) => c.sim.kubernetesRequest("GET", path)));
+      return Object.keys(objects).filter((_, index) => found[index]!.code === 404);
+    };
+
+    await runUpgradeK8s(
+      c.cluster(),
+      c.sim.node("cp-1").config!.image("kubelet")!.split(":").at(-1)!,
+      "Kubernetes upgrades",
+    );
+    await pruneConfirmed(c.cluster(), () => false);
+    expect(await missing()).toEqual([]);
+    expect(c.printed.at(-1)).toContain(
+      "still in Kubernetes: ConfigMap/default/twin, ConfigMap/kube-system/twin, DaemonSet/cni, Namespace/flux-system. ",
+    );
+
+    const phrases = ["ConfigMap/paint", "ConfigMap/twin", "ConfigMap/default/twin", "DaemonSet/cni"].map(
+      (name) => `prune ${name}`,
+    );
+    await pruneConfirmed(c.cluster(), (phrase) => phrases.includes(phrase));
+    expect(await missing()).toEqual(["kube-system_cni_apps_DaemonSet", "default_twin__ConfigMap"]);
+  });
+});
