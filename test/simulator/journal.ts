@@ -9,6 +9,8 @@ const CHANGES = [
   "etcd-leave",
   "etcd-remove", // member (its hostname), of (its machine); `node` is the one that was asked
   "etcd-forfeit",
+  "etcd-defrag",
+  "etcd-disarm",
   "cordon",
   "uncordon",
   "evict", // pod

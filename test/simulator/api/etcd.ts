@@ -1,9 +1,13 @@
-import type { EtcdCluster, Member } from "../etcd/cluster";
+import type { Alarm, EtcdCluster, Member } from "../etcd/cluster";
 import { hasValidHash } from "../etcd/snapshot-file";
 import type { SimulatedNode } from "../node";
 import { ApiError, inChunks, type Methods } from "./protocol";
 
 const decimalId = (member?: Member) => BigInt(`0x${member?.id ?? 0}`).toString();
+
+const alarmReply = (alarms: Alarm[]) => ({
+  alarms: alarms.map(({ member, alarm }) => ({ memberId: decimalId(member), alarm })),
+});
 
 /** A real node can take long to give up. The simulated one fails at once. */
 export function localEtcd(node: SimulatedNode, needsQuorum = true): EtcdCluster {
@@ -57,16 +61,46 @@ export const etcdMethods: Methods = {
     role: "os:reader",
     controlPlaneOnly: "etcd status",
     handle(node) {
-      const { leader } = localEtcd(node, false);
-      const sizes = { dbSize: 4_200_000, dbSizeInUse: 2_100_000, raftIndex: 900, raftAppliedIndex: 900, raftTerm: 2 };
+      const { leader, inUse, alarms } = localEtcd(node, false);
+      const sizes = {
+        dbSize: node.etcd.member!.size,
+        dbSizeInUse: inUse,
+        raftIndex: 900,
+        raftAppliedIndex: 900,
+        raftTerm: 2,
+      };
       const versions = { protocolVersion: "3.6.0", storageVersion: "3.6.0" };
-      const errors = leader ? [] : ["etcdserver: no leader"];
+      const errors = [
+        ...(leader ? [] : ["etcdserver: no leader"]),
+        ...alarms.map(({ member, alarm }) => `memberID:${decimalId(member)} alarm:${alarm} `),
+      ];
       return {
         status: { memberId: decimalId(node.etcd.member), leader: decimalId(leader), errors, ...sizes, ...versions },
       };
     },
   },
-  EtcdAlarmList: { role: "os:reader", controlPlaneOnly: "etcd alarm list", handle: (node) => void localEtcd(node) },
+  EtcdAlarmList: {
+    role: "os:reader",
+    controlPlaneOnly: "etcd alarm list",
+    handle: (node) => alarmReply(localEtcd(node).alarms),
+  },
+  EtcdAlarmDisarm: {
+    role: "os:operator",
+    controlPlaneOnly: "etcd alarm disarm",
+    handle(node) {
+      const cleared = localEtcd(node).disarm();
+      node.journal.record("etcd-disarm");
+      return alarmReply(cleared);
+    },
+  },
+  EtcdDefragment: {
+    role: "os:operator",
+    controlPlaneOnly: "etcd defragment",
+    handle(node) {
+      node.etcd.member!.size = localEtcd(node, false).inUse;
+      node.journal.record("etcd-defrag");
+    },
+  },
   EtcdLeaveCluster: {
     controlPlaneOnly: "etcd leave",
     handle(node) {

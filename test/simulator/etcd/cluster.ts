@@ -10,6 +10,13 @@ export interface Member {
   hostname: string;
   peerUrl: string;
   node: SimulatedNode;
+  /** Of its database file, in bytes. */
+  size: number;
+}
+
+export interface Alarm {
+  member: Member;
+  alarm: "NOSPACE" | "CORRUPT";
 }
 
 export const peerUrlOf = (node: SimulatedNode) => `https://${urlHost(node.addresses.ip)}:2380`;
@@ -19,6 +26,10 @@ export class EtcdCluster {
   members: Member[] = [];
   readonly ca: string;
   readonly kubernetes: KubernetesCluster;
+  /** The bytes of each database that hold data. Only a defragmentation shrinks a file to them. */
+  inUse = 2_100_000;
+  /** They hold for the whole cluster, which takes no writes until they are disarmed, whatever has become of the cause. */
+  alarms: Alarm[] = [];
   private elected?: Member;
 
   constructor(founder: SimulatedNode, snapshot?: Buffer) {
@@ -45,6 +56,25 @@ export class EtcdCluster {
     return this.elected;
   }
 
+  grow(sizes: { size: number; inUse: number }): void {
+    this.inUse = sizes.inUse;
+    for (const member of this.members) member.size = sizes.size;
+    this.checkQuotas();
+  }
+
+  /** Clears every alarm, as Talos asks for. Kubernetes's next write brings back one whose cause remains. */
+  disarm(): Alarm[] {
+    const cleared = this.alarms.splice(0);
+    this.checkQuotas();
+    return cleared;
+  }
+
+  private checkQuotas(): void {
+    const full = this.running.find(({ size, node }) => node.etcd.quota > 0 && size >= node.etcd.quota);
+    if (full && !this.alarms.some(({ alarm }) => alarm === "NOSPACE"))
+      this.alarms.push({ member: full, alarm: "NOSPACE" });
+  }
+
   /** Returns the new leader, if `member` was the leader. */
   forfeit(member: Member): Member | undefined {
     if (this.members.length === 1) throw new ApiError("UNKNOWN", "cannot forfeit leadership, only one member");
@@ -59,7 +89,13 @@ export class EtcdCluster {
   }
 
   add(node: SimulatedNode): Member {
-    const member = { id: randomBytes(8).toString("hex"), hostname: node.hostname, peerUrl: peerUrlOf(node), node };
+    const member = {
+      id: randomBytes(8).toString("hex"),
+      hostname: node.hostname,
+      peerUrl: peerUrlOf(node),
+      node,
+      size: 2 * this.inUse,
+    };
     this.members.push(member);
     return member;
   }

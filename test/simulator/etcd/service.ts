@@ -7,6 +7,8 @@ export class EtcdService {
   cluster?: EtcdCluster;
   /** A snapshot that was uploaded for recovery. */
   upload?: Buffer;
+  /** etcd reads it when it starts. A negative one is none. */
+  quota = 0;
   private identity?: Member;
   private phase: "off" | "mounting" | "on" | "founding" | "left" = "off";
   private joinableSince?: number;
@@ -42,6 +44,7 @@ export class EtcdService {
   start(): void {
     if (!this.node.isControlPlane) return;
     this.phase = "mounting";
+    this.quota = Number(this.node.config?.cluster.etcd?.extraArgs?.["quota-backend-bytes"] ?? 0) || 2 ** 31;
     this.node.after(this.node.simulator.timings.mount, () => (this.phase = "on"));
   }
 

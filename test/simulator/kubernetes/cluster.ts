@@ -19,7 +19,7 @@ export class KubernetesCluster {
   private syncing?: Promise<void>;
 
   constructor(
-    private readonly etcd: EtcdCluster,
+    readonly etcd: EtcdCluster,
     founder: SimulatedNode,
     snapshot?: Buffer,
   ) {

@@ -100,6 +100,9 @@ export class LightBackend implements Backend {
     }
     if (["true", "1"].includes(searchParams.get("watch")!)) return this.stream(request.url!, response);
 
+    if (/POST|PUT|PATCH/.test(request.method!) && this.cluster.etcd.alarms.length > 0)
+      return send(statusReply(500, "", "etcdserver: mvcc: database space exceeded"));
+
     const isProtobuf = request.headers["content-type"] === PROTOBUF;
     // Go clients write in protobuf. The one such write that matters, upgrade-k8s's inventory, is echoed and not kept.
     if (isProtobuf && /\/configmaps/.test(pathname) && request.method !== "DELETE") {

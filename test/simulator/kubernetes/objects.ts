@@ -87,14 +87,14 @@ export function systemPods(node: SimulatedNode): Wanted[] {
 export const appPod = (node: SimulatedNode) =>
   pod(node, "default", "app", undefined, { ownerReferences: ownedBy("ReplicaSet", "app") });
 
-/** One budget blocks an eviction; a second one for the same pod makes it an error. */
+/** One budget blocks an eviction, as it waits for a replica that is down; a second one for the same pod makes it an error. */
 export function budgets({ faults, nodename: hostname }: SimulatedNode): Wanted[] {
   return Array.from({ length: faults.drain ? { blocked: 1, error: 2 }[faults.drain] : 0 }, (_, index) => ({
     collection: "/apis/policy/v1/namespaces/default/poddisruptionbudgets",
     object: {
       metadata: { name: `${hostname}-${index}` },
-      spec: { maxUnavailable: 0, selector: { matchLabels: { node: hostname } } },
-      status: { observedGeneration: 1, disruptionsAllowed: 0, currentHealthy: 1, desiredHealthy: 1, expectedPods: 1 },
+      spec: { minAvailable: 1, selector: { matchLabels: { node: hostname } } },
+      status: { observedGeneration: 1, disruptionsAllowed: 0, currentHealthy: 1, desiredHealthy: 1, expectedPods: 2 },
     },
   }));
 }
