@@ -40,6 +40,9 @@ describe("an unprotected TalosCluster whose nodes reset on removal", () => {
     const mend = sim.hooks.fail({ method: "Reset" });
     expect((await project.tryDestroy()).output).toContain("injected fault");
     mend();
+    expect(JSON.parse((await succeeds(project.talosStack(["backup", "--json"]))).stdout).snapshots).toHaveLength(1);
+    const { stdout } = await project.talosStack(["plan"]);
+    expect([stdout.includes("a destroy stopped halfway"), stdout.includes("ERASES")]).toEqual([true, false]);
     project.editSpec(rename("cp-1", "first"));
     await project.up();
     expect(journal.changes()).toEqual([]);

@@ -23,6 +23,8 @@ export interface ClusterOptions {
   readonly timeouts: WaitLimits;
   readonly probes?: readonly Probe[];
   readonly allowQuorumLoss?: boolean;
+  /** The disruption budgets, as `namespace/name`, whose pods a drain stops though they never allow it. */
+  readonly ignoreBudgets?: readonly string[];
   /** How long a changed node must stay healthy before a rollout goes on. */
   readonly soakMs?: number;
   /** How to go on without a quorum, for callers that have no spec. */

@@ -40,9 +40,11 @@ export class Connection {
 }
 
 /** The timeouts and gates that a `TalosCluster` puts in its requests. */
-export function policyOf(request: Pick<ClusterRequest, "timeouts" | "probes" | "allowQuorumLoss" | "soak">) {
-  const { timeouts, probes, allowQuorumLoss, soak = "" } = request;
-  return { timeouts: waitLimitsOf(timeouts), probes, allowQuorumLoss, soakMs: parseDuration(soak) };
+export function policyOf(
+  request: Pick<ClusterRequest, "timeouts" | "probes" | "allowQuorumLoss" | "soak" | "ignoreBudgets">,
+) {
+  const { timeouts, probes, allowQuorumLoss, ignoreBudgets, soak = "" } = request;
+  return { timeouts: waitLimitsOf(timeouts), probes, allowQuorumLoss, ignoreBudgets, soakMs: parseDuration(soak) };
 }
 
 export function waitLimitsOf(durations: Record<keyof WaitLimits, string>): WaitLimits {

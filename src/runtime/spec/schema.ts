@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { isDnsName } from "../support/hosts";
+import { ignoreBudgets } from "../talos/settings";
 import { airgapSchema } from "./airgap/schema";
 import { installDiskSchema } from "./disk-schema";
 import * as field from "./fields";
@@ -107,6 +108,9 @@ export const specSchema = z.strictObject({
         .default("drain")
         .describe("If a change needs one: drain, stage or refuse."),
       allowQuorumLoss: field.flag.default(false).describe("Skips the check of etcd's quorum."),
+      ignoreBudgets: ignoreBudgets.describe(
+        "Disruption budgets that never allow an eviction, as NAMESPACE/NAME. A drain stops their pods.",
+      ),
       maxRemovals: field
         .whole(0, MAX_NODES)
         .default(1)

@@ -42,6 +42,11 @@ const ciTool = z.strictObject({
   sha256: z.partialRecord(z.enum(TALOSCTL_PLATFORMS), checksum).optional().describe("The archive's, by platform."),
 });
 
+/** With no default, which would change every stored request. */
+export const ignoreBudgets = z
+  .array(matching(/^[a-z0-9-]+\/[a-z0-9.-]+$/, "Use NAMESPACE/NAME, as kubectl get pdb --all-namespaces shows them."))
+  .optional();
+
 /** It is an argument of rclone's, in a file that is committed. */
 const destination = z
   .string()
@@ -61,6 +66,7 @@ export const settingsSchema = z.strictObject({
   answers: z.record(z.string(), z.unknown()).optional().describe("The generator's flags, as last given."),
   migrated: z.record(z.string(), pin.nullable()).optional().describe("A migrated program's defaults, by stack."),
   confirm: z.array(z.string()).optional().describe("The spec's confirm, for a migrated program."),
+  ignoreBudgets: ignoreBudgets.describe("The spec's rollout.ignoreBudgets, for a migrated program."),
   maxRemovals: z
     .int()
     .min(0)

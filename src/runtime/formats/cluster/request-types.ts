@@ -15,6 +15,7 @@ export interface ClusterRequest extends Request {
   readonly probes?: Spec["probes"];
   readonly allowQuorumLoss?: boolean;
   readonly soak?: string;
+  readonly ignoreBudgets?: readonly string[];
 }
 
 export interface SecretsRequest extends Request {

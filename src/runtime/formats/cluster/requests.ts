@@ -48,7 +48,7 @@ function accessOf({ stack, spec, bundle }: ClusterFacts) {
 }
 
 function gatesOf({ probes, rollout }: Spec) {
-  return { probes, allowQuorumLoss: rollout.allowQuorumLoss, soak: rollout.soak };
+  return { probes, allowQuorumLoss: rollout.allowQuorumLoss, soak: rollout.soak, ignoreBudgets: rollout.ignoreBudgets };
 }
 
 export function renderRequest({ stack, spec, bundle }: ClusterFacts): RenderRequest {

@@ -134,6 +134,7 @@ export interface ClusterSpec {
     soak?: string;
     reboot?: "drain" | "stage" | "refuse";
     allowQuorumLoss?: boolean;
+    ignoreBudgets?: string[];
     maxRemovals?: number;
   };
   /** Phrases that each let one refused act through. A refusal prints its phrase. */

@@ -15,6 +15,7 @@ import { withLock } from "../../support/lock";
 import { workDirectory } from "../../support/project";
 import type { NodeRoute, Role } from "../../talos/node";
 import { DAY_MS } from "../../talos/pki/certificate";
+import { loadSettings } from "../../talos/settings";
 import { exportStack } from "../../tools/pulumi/cli";
 import { resourcesOf } from "../../tools/pulumi/state";
 import type { StateResource } from "../../tools/pulumi/state";
@@ -38,6 +39,7 @@ export class MachineAccess extends Connection {
       stack: request.stack,
       timeouts: { node: ms, health: ms, drain: ms, upgrade: ms },
       ...compatOverrides(),
+      ignoreBudgets: loadSettings().ignoreBudgets,
       quorumAdvice: `${QUORUM_ADVICE}, or use applyMode "staged" and reboot the node yourself.`,
       kubernetesAdvice: `If the Kubernetes API cannot be reached from here, drain it yourself and set ${SKIP_DRAIN}=1.`,
     });

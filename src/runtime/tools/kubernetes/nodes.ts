@@ -11,15 +11,17 @@ export interface KubernetesNode {
   };
 }
 
-interface Pod {
+export interface Pod {
   readonly metadata: {
     readonly name: string;
     readonly namespace: string;
+    readonly uid?: string;
     readonly deletionTimestamp?: string;
     readonly labels?: Record<string, string>;
     readonly annotations?: Record<string, string>;
-    readonly ownerReferences?: readonly { kind: string }[];
+    readonly ownerReferences?: readonly { kind: string; name?: string }[];
   };
+  readonly spec?: { readonly nodeName?: string };
   readonly status?: KubernetesNode["status"] & { readonly phase?: string };
 }
 
@@ -33,6 +35,11 @@ const nodePath = (name: string) => `/api/v1/nodes/${encodeURIComponent(name)}`;
 
 export function isReady({ status }: KubernetesNode | Pod): boolean {
   return status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false;
+}
+
+/** Its kubelet has stopped reporting. */
+export function isSilent({ status }: KubernetesNode): boolean {
+  return status?.conditions?.some(({ type, status }) => type === "Ready" && status === "Unknown") ?? false;
 }
 
 export function addressesOf({ status }: KubernetesNode): string[] {
@@ -77,6 +84,10 @@ export function listPods(api: KubernetesApi, nodeName: string): Promise<Pod[]> {
   return api.list(`/api/v1/pods?fieldSelector=${selector}`);
 }
 
+export function listPodsIn(api: KubernetesApi, namespace: string): Promise<Pod[]> {
+  return api.list(`/api/v1/namespaces/${namespace}/pods`);
+}
+
 /** Throws `NotYet` unless a control plane component is Ready with at least this version of its config. */
 export function requireStaticPod(pods: readonly Pod[], component: string, configVersion: number): void {
   const pod = pods.find(
@@ -86,34 +97,4 @@ export function requireStaticPod(pods: readonly Pod[], component: string, config
     throw new NotYet(`its ${component} has not started with the current config`);
   }
   if (!isReady(pod)) throw new NotYet(`its ${component} is not Ready`);
-}
-
-/** Asks each pod to leave, as its disruption budget allows. Throws `NotYet` until all are gone. */
-export async function evictPods(api: KubernetesApi, name: string): Promise<void> {
-  const pods = (await listPods(api, name)).filter(mustLeave);
-  const staying = await Promise.all(
-    pods.map(async ({ metadata: { name: pod, namespace, deletionTimestamp } }) => {
-      if (deletionTimestamp) return `${namespace}/${pod} is stopping`;
-      const eviction = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name: pod, namespace } };
-      const { status, message } = await api.call(
-        "POST",
-        `/api/v1/namespaces/${namespace}/pods/${pod}/eviction`,
-        eviction,
-      );
-      return `${namespace}/${pod} ${status < 300 || status === 404 ? "is stopping" : `cannot be evicted (${message})`}`;
-    }),
-  );
-  if (staying.length > 0)
-    throw new NotYet(
-      staying
-        .sort((a, b) => b.length - a.length)
-        .slice(0, 5)
-        .join("; "),
-    );
-}
-
-function mustLeave({ metadata, status }: Pod): boolean {
-  const isStatic = metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined;
-  const isDaemon = metadata.ownerReferences?.some(({ kind }) => kind === "DaemonSet") ?? false;
-  return !isStatic && !isDaemon && status?.phase !== "Succeeded" && status?.phase !== "Failed";
 }

@@ -1,0 +1,59 @@
+import type { KubernetesApi } from "./api";
+import type { Pod } from "./nodes";
+
+interface Requirement {
+  readonly key: string;
+  readonly operator: "In" | "NotIn" | "Exists" | "DoesNotExist";
+  readonly values?: readonly string[];
+}
+
+/** A PodDisruptionBudget. */
+export interface Budget {
+  readonly metadata: { readonly name: string; readonly namespace: string };
+  readonly spec?: {
+    readonly selector?: { matchLabels?: Record<string, string>; matchExpressions?: readonly Requirement[] } | null;
+  };
+  readonly status?: { readonly expectedPods?: number; readonly desiredHealthy?: number };
+}
+
+/** `namespace/name`, of a budget or a pod. */
+export const idOf = ({ metadata }: Budget | Pod): string => `${metadata.namespace}/${metadata.name}`;
+
+export function listBudgets(api: KubernetesApi): Promise<Budget[]> {
+  return api.list("/apis/policy/v1/poddisruptionbudgets");
+}
+
+/** An empty selector takes every pod of the namespace, and a missing one takes none. */
+export function covers({ metadata, spec }: Budget, pod: Pod): boolean {
+  if (!spec?.selector || metadata.namespace !== pod.metadata.namespace) return false;
+  const { matchLabels = {}, matchExpressions = [] } = spec.selector;
+  const labels = new Map(Object.entries(pod.metadata.labels ?? {}));
+  const holds = ({ key, operator, values = [] }: Requirement) => {
+    const isIn = values.some((value) => value === labels.get(key));
+    return { In: isIn, NotIn: !isIn, Exists: labels.has(key), DoesNotExist: !labels.has(key) }[operator];
+  };
+  return (
+    Object.entries(matchLabels).every(([key, value]) => labels.get(key) === value) && matchExpressions.every(holds)
+  );
+}
+
+/** It wants all of its pods up, so no wait can make it allow an eviction. */
+export function sparesNoPod({ status: { expectedPods = 0, desiredHealthy = 0 } = {} }: Budget): boolean {
+  return expectedPods > 0 && desiredHealthy >= expectedPods;
+}
+
+/**
+ * Whether such a budget holds this pod for good. An operator may lift its budget once the Node is cordoned, as
+ * Longhorn does, or move the one pod that it covers, as databases do with their primary when they have a replica.
+ * `neighbours` are the pods of its namespace.
+ */
+export function holdsForGood(budget: Budget, pod: Pod, neighbours: readonly Pod[]): boolean {
+  const ownerOf = ({ metadata }: Pod) => metadata.ownerReferences?.[0];
+  const owner = ownerOf(pod);
+  if (!owner) return true;
+  if (!["ReplicaSet", "StatefulSet", "Cluster"].includes(owner.kind)) return false;
+  const siblings = neighbours.filter(
+    (other) => ownerOf(other)?.kind === owner.kind && ownerOf(other)?.name === owner.name,
+  );
+  return siblings.every((sibling) => covers(budget, sibling));
+}
