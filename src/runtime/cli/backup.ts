@@ -7,6 +7,7 @@ import type { StackPlace } from "../tools/pulumi/project";
 import { ExitCode, InputError, TalosStackError } from "../support/errors";
 import { projectDirectory } from "../support/project";
 import { selectedStack } from "../tools/pulumi/cli";
+import { aimAt } from "./aim";
 import { printJson, repeated } from "./program";
 import { stackOption } from "./stack-option";
 import type { StackOptions } from "./stack-option";
@@ -31,10 +32,12 @@ export function typedPath(file: string): string {
   return [resolve(process.env.INIT_CWD ?? "", file)].find(existsSync) ?? file;
 }
 
-export async function placeOf({ project, stack }: PlaceOptions): Promise<StackPlace> {
+export async function placeOf({ project, stack, cluster }: PlaceOptions & { cluster?: string }): Promise<StackPlace> {
   const { requirePulumiProject } = await import("../tools/pulumi/project.js");
   const { directory } = requirePulumiProject(projectDirectory(project));
-  return { directory, stack: stack ?? (await selectedStack(directory)) };
+  const place = { directory, stack: stack ?? (await selectedStack(directory)) };
+  aimAt({ stack: place.stack, cluster });
+  return place;
 }
 
 interface BackupFlags extends PlaceOptions, BackupOptions {

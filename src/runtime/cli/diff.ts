@@ -2,6 +2,7 @@ import { Option } from "commander";
 import type { Command } from "commander";
 import type { NodeDrift } from "../features/inspect/drift";
 import { ExitCode } from "../support/errors";
+import { aimed } from "./aim";
 import { placeOf, projectOption } from "./backup";
 import type { PlaceOptions } from "./backup";
 import { clusterOption } from "./credentials";
@@ -54,15 +55,18 @@ async function diff(options: DiffOptions): Promise<void> {
     file: options.spec,
     applied: options.applied,
   });
-  const { nodes, owed, unknown } = await findDrift(talosctl, cluster, desired, options);
+  const found = await findDrift(talosctl, cluster, desired, options);
+  const { nodes, owed, unknown, strays } = found;
   const repair = repairCommand(place.stack, options.cluster);
-  const remedy = remedyFor({ nodes, owed }, cluster, { stack: place.stack, repair, spec: desired.spec });
+  const { advice, command } = remedyFor(found, cluster, { stack: place.stack, repair, spec: desired.spec });
+  const remedy = { advice: advice.map(aimed), command };
   const count = (state: NodeDrift["state"]) => nodes.filter((node) => node.state === state).length;
   const drifted = nodes.length - count("matches") - count("unreachable") - count("skipped");
-  const drift = drifted + owed.length > 0;
+  const drift = drifted + owed.length > 0 || strays.some(({ isDead }) => isDead || cluster.entries);
   const isIncomplete = count("unreachable") + unknown.length > 0;
   process.exitCode = isIncomplete ? ExitCode.failed : drift ? ExitCode.finding : ExitCode.done;
-  if (options.json) return printJson({ version: 1, cluster: cluster.clusterName, drift, nodes, owed, unknown, remedy });
+  if (options.json)
+    return printJson({ version: 1, cluster: cluster.clusterName, drift, nodes, owed, unknown, strays, remedy });
 
   const source = desired.spec ? "the spec" : "what the last up sent";
   const shown = nodes.filter(({ state }) => state !== "matches");
@@ -75,6 +79,7 @@ async function diff(options: DiffOptions): Promise<void> {
   const lines = [
     ...shown.flatMap((node) => [...describeNode(node), ""]),
     ...(findings.length > 0 ? [...findings, ""] : []),
+    ...strays.map(({ text }) => text),
     shown.length + findings.length === 0
       ? `Every node matches ${source} (${nodes.length} asked).`
       : `Of ${nodes.length} node(s), ${count("matches")} match ${source}, ${drifted} differ and ${count("unreachable")} could not be asked.${skips}`,
@@ -102,6 +107,7 @@ function describeNode(node: NodeDrift): string[] {
       : `differs, as ${cause}; ${needsReboot ? "it needs a reboot" : "no reboot is needed"}`,
     added: "is in the spec and not yet in the cluster",
     removed: "is in the cluster and not in the spec",
+    misplaced: "is not the machine at that address",
     maintenance: "is in maintenance mode",
     foreign: "has a certificate that is not from this stack's CA",
     skipped: "is skipped, and was not asked",

@@ -1,3 +1,4 @@
+import type { Drift } from "../features/inspect/drift";
 import type { Findings } from "../features/inspect/owed";
 import { ownCommand } from "../support/own-command";
 
@@ -11,4 +12,8 @@ export function describeUnknown({ unknown }: Pick<Findings, "unknown">): string[
 
 export function describeFindings(findings: Findings): string[] {
   return [...findings.owed.map(({ subject, text }) => `${subject} ${text}`), ...describeUnknown(findings)];
+}
+
+export function needsRepair({ owed, strays }: Pick<Drift, "owed" | "strays">): boolean {
+  return !owed.some(({ kind }) => kind === "rotation") && (owed.length > 0 || strays.some(({ isDead }) => isDead));
 }

@@ -1,5 +1,6 @@
 import { Command, CommanderError } from "commander";
 import { ExitCode, reportError } from "../support/errors";
+import { aimed } from "./aim";
 
 /** A command line whose usage errors are thrown, so that `runCli` alone decides the exit code. */
 export function createProgram(name: string, description: string): Command {
@@ -16,7 +17,7 @@ export async function runCli(program: Command): Promise<void> {
     await program.parseAsync();
   } catch (error) {
     if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? ExitCode.done : ExitCode.badInput;
-    else process.exitCode = reportError(error);
+    else process.exitCode = reportError(error, aimed);
   }
 }
 

@@ -1,21 +1,17 @@
-import { connectTo, openCluster } from "../features/open-cluster";
 import { namesOf, planReboot, rebootNodes } from "../features/reboot";
 import { withRepairLock } from "../features/repair/lock";
-import { updateGuard } from "../features/repair/no-update";
+import { refuseDuringRotation } from "../stack/stack-cluster";
 import { InputError, messageOf, TalosStackError } from "../support/errors";
-import { placeOf } from "./backup";
 import { confirm } from "./confirm";
+import { openMachines } from "./open-machines";
 import { printJson } from "./program";
 import type { RebootOptions } from "./reboot";
 
 export async function runReboot(names: readonly string[], options: RebootOptions): Promise<void> {
-  const place = await placeOf(options);
-  // The lock is found from where a Command would run.
-  process.chdir(place.directory);
-  const { talosctl, cluster, resources } = await openCluster(place, options.cluster);
+  const { place, talosctl, cluster, gates, requireNoUpdate } = await openMachines(options);
+  refuseDuringRotation(cluster);
   if (!cluster.isFounded)
     throw new InputError(`Cluster ${cluster.clusterName} is not bootstrapped yet. Run pulumi up.`);
-  const requireNoUpdate = updateGuard(place, resources);
 
   const plan = await planReboot(talosctl, cluster, { names, batchSize: Number(options.batchSize) });
   const { staged, skipped } = plan;
@@ -34,9 +30,8 @@ export async function runReboot(names: readonly string[], options: RebootOptions
   process.stderr.write(`${intro}\n`);
   await confirm(`Reboot ${batches.flat().length} node(s)?`, options.yes);
 
-  const controlPlanes = cluster.nodes.filter(({ role }) => role === "controlplane").map(({ route }) => route);
-  const gates = connectTo(talosctl, cluster, place).cluster(controlPlanes);
-  await withRepairLock(place.stack, () => rebootNodes(gates, plan, requireNoUpdate)).catch((error: unknown) => {
+  const rollout = { beforeBatch: requireNoUpdate, confirm: options.confirm };
+  await withRepairLock(place.stack, () => rebootNodes(gates, cluster, plan, rollout)).catch((error: unknown) => {
     throw new TalosStackError(talosctl.masker.mask(`${messageOf(error)}\nLogs: ${gates.log.directory}`), {
       cause: error,
     });

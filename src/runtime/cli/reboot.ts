@@ -3,6 +3,7 @@ import { InputError } from "../support/errors";
 import { projectOption } from "./backup";
 import { clusterOption } from "./credentials";
 import type { RepairOptions } from "./repair";
+import { confirmOption } from "./repair";
 import { stackOption } from "./stack-option";
 
 export interface RebootOptions extends RepairOptions {
@@ -20,6 +21,7 @@ export function addRebootCommand(program: Command): void {
     .addOption(stackOption())
     .addOption(projectOption())
     .addOption(clusterOption())
+    .addOption(confirmOption())
     .option("--dry-run", "say what it would do, and change nothing")
     .option("-y, --yes", "do not ask")
     .option("--json", "print the result as JSON")

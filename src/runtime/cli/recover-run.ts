@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { snapshotFileOf } from "../features/backup/find-snapshot";
 import { withBackup } from "../features/backup/stored-backups";
 import type { Fetched } from "../features/backup/stored-backups";
+import { recordIdentities } from "../features/machines";
 import { connectTo, openCluster } from "../features/open-cluster";
 import { recoverCluster } from "../operations/recover";
 import { withOpenSnapshot } from "../operations/snapshots/snapshot-file";
@@ -15,6 +16,8 @@ import { canonicalHost, isHost } from "../support/hosts";
 import { withLock } from "../support/lock";
 import { projectDirectory, workDirectory } from "../support/project";
 import { MachineConfig } from "../talos/machine-config";
+import { isSameIdentity } from "../talos/machine-identity";
+import type { MachineIdentity } from "../talos/machine-identity";
 import { readIdentities } from "../tools/age/recipient-cipher";
 import { refuseLockedStack } from "../tools/pulumi/locks";
 import { placeOf, typedPath } from "./backup";
@@ -54,7 +57,10 @@ async function recoverFrom(backup: Fetched, options: RecoverOptions): Promise<vo
   const etcdKey =
     cluster.bundle?.certs.etcd.key ?? new MachineConfig(await controlPlanes[0]!.render(talosctl)).textOf("etcdCaKey")!;
 
-  const connection = connectTo(talosctl, cluster, place, desired.spec?.timeouts);
+  const connection = connectTo(talosctl, cluster, place, {
+    timeouts: desired.spec?.timeouts,
+    cluster: options.cluster,
+  });
   const { log } = connection.session;
   const gates = connection.cluster(controlPlanes.map(({ route }) => route));
   const targets = controlPlanes.map((node, index) => ({ ...node, node: gates.controlPlanes[index]! }));
@@ -68,11 +74,21 @@ async function recoverFrom(backup: Fetched, options: RecoverOptions): Promise<vo
     await confirm(`Recover cluster ${cluster.clusterName} from ${backup.shown(path)}?`, options.yes);
   };
 
+  // A record at another address is replaced by the next update, and one that has the identity needs nothing.
+  const record = async (identities: readonly MachineIdentity[]) => {
+    const changed = identities.flatMap((identity, index) => {
+      const stored = cluster.nodes.find(({ route }) => route.address === targets[index]!.route.address);
+      const isKnown = cluster.nodes.some((node) => isSameIdentity(node.identity, identity));
+      return stored?.urn && !isKnown ? [[stored.urn, { ...identity, recovered: true }] as const] : [];
+    });
+    if (changed.length > 0) await recordIdentities(place, new Map(changed));
+  };
+
   const work = workDirectory(stack, directory);
   await withLock(join(work, "recovery"), LOCK_PATIENCE_MS, () =>
     withOpenSnapshot(path, { etcdKey, identities, trustOrigin: options.force }, (snapshot) =>
       recoverCluster(gates, {
-        ...{ snapshot, targets, former, consent },
+        ...{ snapshot, targets, former, consent, record },
         marker: join(work, "recovery-under-way"),
       }).catch((error: unknown) => {
         if (error instanceof InputError || hasCode(error, "nothing-changed")) throw error;

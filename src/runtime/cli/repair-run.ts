@@ -1,28 +1,23 @@
-import { connectTo, openCluster } from "../features/open-cluster";
 import { withRepairLock } from "../features/repair/lock";
 import { carryOut } from "../features/repair/mend";
-import { updateGuard } from "../features/repair/no-update";
 import { planRepair, repairsOf } from "../features/repair/plan";
 import type { RepairPlan } from "../features/repair/plan";
 import { outcomeLines } from "../operations/rollout-report";
 import { refuseDuringRotation } from "../stack/stack-cluster";
 import { ExitCode, InputError, messageOf, TalosStackError } from "../support/errors";
-import { placeOf } from "./backup";
+import { aimed } from "./aim";
 import { confirm } from "./confirm";
 import { describeUnknown } from "./findings";
+import { openMachines } from "./open-machines";
 import { printJson } from "./program";
 import type { RepairOptions } from "./repair";
 
 export async function runRepair(names: readonly string[], options: RepairOptions): Promise<void> {
-  const place = await placeOf(options);
-  const { stack, directory } = place;
-  // Charts, bundles and snapshots are found from where a Command would run.
-  process.chdir(directory);
-  const { talosctl, cluster, resources } = await openCluster(place, options.cluster);
+  const { place, talosctl, cluster, gates, requireNoUpdate } = await openMachines(options);
+  const { stack } = place;
   refuseDuringRotation(cluster);
   if (!cluster.isFounded)
     throw new InputError(`The first up of cluster ${cluster.clusterName} has not finished. Run pulumi up.`);
-  const requireNoUpdate = updateGuard(place, resources);
   await requireNoUpdate();
 
   const plan = await planRepair(talosctl, cluster, names);
@@ -45,18 +40,12 @@ export async function runRepair(names: readonly string[], options: RepairOptions
   process.stderr.write(`${[...intro, ...describeRest(plan)].join("\n")}\n`);
   await confirm(`Repair cluster ${cluster.clusterName}?`, options.yes);
 
-  const connection = connectTo(talosctl, cluster, place);
-  const { log } = connection.session;
-  const routesOf = (nodes: typeof cluster.nodes) => nodes.map(({ route }) => route);
-  const nodes = connection.clients(routesOf(cluster.nodes));
-  const gates = connection.cluster(routesOf(cluster.nodes.filter(({ role }) => role === "controlplane")));
-  await withRepairLock(stack, () => carryOut(plan, { talosctl, log, cluster: gates, nodes, requireNoUpdate })).catch(
-    (error: unknown) => {
-      const lines = [messageOf(error), "The repair stopped.", ...outcomeLines(log.entries)];
-      const next = `Run the same command again to continue. Logs: ${log.directory}`;
-      throw new TalosStackError(talosctl.masker.mask([...lines, next].join("\n")), { cause: error });
-    },
-  );
+  const { log } = gates;
+  const repair = { talosctl, log, gates, cluster, confirm: options.confirm, requireNoUpdate };
+  await withRepairLock(stack, () => carryOut(plan, repair)).catch((error: unknown) => {
+    const lines = [messageOf(error), "The repair stopped.", ...outcomeLines(log.entries), `Logs: ${log.directory}`];
+    throw new TalosStackError(talosctl.masker.mask(lines.join("\n")), { cause: error });
+  });
 
   const after = await planRepair(talosctl, cluster, names);
   const again = repairsOf(after).map(({ subject, actions }) => ({
@@ -69,6 +58,6 @@ export async function runRepair(names: readonly string[], options: RepairOptions
 }
 
 function describeRest(plan: RepairPlan): string[] {
-  const left = plan.left.map(({ subject, reason }) => `  ${subject}: ${reason}`);
+  const left = plan.left.map(({ subject, reason }) => `  ${subject}: ${aimed(reason)}`);
   return [...(left.length > 0 ? ["Left as it is:", ...left] : []), ...describeUnknown(plan)];
 }

@@ -1,14 +1,23 @@
 import type { Command } from "commander";
+import { Option } from "commander";
 import { projectOption } from "./backup";
 import type { PlaceOptions } from "./backup";
 import { clusterOption } from "./credentials";
 import type { ClusterFlags } from "./credentials";
+import { repeated } from "./program";
 import { stackOption } from "./stack-option";
 
 export interface RepairOptions extends PlaceOptions, ClusterFlags {
   readonly yes?: boolean;
   readonly dryRun?: boolean;
   readonly json?: boolean;
+  readonly confirm?: string[];
+}
+
+export function confirmOption(): Option {
+  return new Option("--confirm <phrase>", "allow what a refusal has named this phrase for; repeatable").argParser(
+    repeated,
+  );
 }
 
 export function addRepairCommand(program: Command): void {
@@ -19,6 +28,7 @@ export function addRepairCommand(program: Command): void {
     .addOption(stackOption())
     .addOption(projectOption())
     .addOption(clusterOption())
+    .addOption(confirmOption())
     .option("--dry-run", "say what it would do, and change nothing")
     .option("-y, --yes", "do not ask")
     .option("--json", "print the result as JSON")

@@ -1,9 +1,7 @@
 import { takeBackup } from "../features/backup/full-backup";
 import { requireBundle } from "../features/backup/import-secrets";
 import { backUpStack } from "../features/backup/stack-backup";
-import { connectTo, openCluster } from "../features/open-cluster";
 import { withRepairLock } from "../features/repair/lock";
-import { updateGuard } from "../features/repair/no-update";
 import { checkOmissions, findMembers, requireFitCluster } from "../features/rotation/members";
 import { rotateNodes } from "../features/rotation/passes";
 import { RotationStore } from "../features/rotation/stack-store";
@@ -15,22 +13,19 @@ import type { Rotation } from "../talos/pki/rotation";
 import type { StackPlace } from "../tools/pulumi/project";
 import { generateSecrets } from "../tools/talosctl/configs";
 import type { Talosctl } from "../tools/talosctl/talosctl";
-import { placeOf } from "./backup";
+import { aimed } from "./aim";
 import { confirm } from "./confirm";
+import { openMachines } from "./open-machines";
 import type { RotateOptions } from "./rotate-ca";
 
 export async function runRotateCa(options: RotateOptions): Promise<void> {
-  const place = await placeOf(options);
-  process.chdir(place.directory);
-  const { talosctl, cluster, resources } = await openCluster(place, options.cluster);
+  const { place, talosctl, cluster, gates, requireNoUpdate } = await openMachines(options);
   const bundle = requireBundle(cluster);
   if (!cluster.isFounded || cluster.nodes.length === 0 || (cluster.entries && !cluster.entries.credentials))
     throw new InputError(`The stack has not recorded the nodes of ${cluster.clusterName} yet. Run pulumi up first.`);
-  const requireNoUpdate = updateGuard(place, resources);
   await requireNoUpdate();
 
   let rotation = await rotationFor(talosctl, cluster, options);
-  const gates = connectTo(talosctl, cluster, place).cluster();
   const plan = { talosctl, options: gates.options, bundle, rotation };
   await checkOmissions(plan, cluster, options.without ?? []);
   const job = { ...plan, members: await findMembers(plan, cluster) };
@@ -69,7 +64,7 @@ export async function runRotateCa(options: RotateOptions): Promise<void> {
       throw new TalosStackError(talosctl.masker.mask(`${messageOf(error)}\n${next}`), { cause: error });
     }
   });
-  process.stdout.write(`${[`Rotated ${subject}.`, ...nextSteps(cluster, rotation)].join("\n")}\n`);
+  process.stdout.write(`${aimed([`Rotated ${subject}.`, ...nextSteps(cluster, rotation)].join("\n"))}\n`);
 }
 
 async function rotationFor(talosctl: Talosctl, cluster: StackCluster, options: RotateOptions): Promise<Rotation> {

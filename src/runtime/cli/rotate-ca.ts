@@ -5,6 +5,7 @@ import type { PlaceOptions } from "./backup";
 import { clusterOption } from "./credentials";
 import type { ClusterFlags } from "./credentials";
 import { repeated } from "./program";
+import { confirmOption } from "./repair";
 import { stackOption } from "./stack-option";
 
 export interface RotateOptions extends PlaceOptions, ClusterFlags {
@@ -13,6 +14,7 @@ export interface RotateOptions extends PlaceOptions, ClusterFlags {
   readonly without?: string[];
   readonly dryRun?: boolean;
   readonly yes?: boolean;
+  readonly confirm?: string[];
 }
 
 export function addRotateCaCommand(program: Command): void {
@@ -22,6 +24,7 @@ export function addRotateCaCommand(program: Command): void {
     .addOption(stackOption())
     .addOption(projectOption())
     .addOption(clusterOption())
+    .addOption(confirmOption())
     .addOption(new Option("--only <ca>", "rotate just this CA").choices(["talos", "kubernetes"]))
     .option("--include <address>", "also a node that the stack does not list; repeatable", repeated)
     .option("--without <node>", "leave out a node that is away, which must then be reset; repeatable", repeated)

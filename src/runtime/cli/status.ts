@@ -1,10 +1,11 @@
 import type { Command } from "commander";
 import type { ClusterStatus } from "../features/inspect/status";
+import { aimed } from "./aim";
 import { placeOf, projectOption } from "./backup";
 import type { PlaceOptions } from "./backup";
 import { clusterOption } from "./credentials";
 import type { ClusterFlags } from "./credentials";
-import { describeFindings, repairCommand } from "./findings";
+import { describeFindings, needsRepair, repairCommand } from "./findings";
 import { printJson, printTable } from "./program";
 import { stackOption } from "./stack-option";
 
@@ -31,7 +32,7 @@ export function addStatusCommand(program: Command): void {
     });
 }
 
-function printStatus({ nodes, strayMembers, certificates, owed, unknown }: ClusterStatus, repair: string): void {
+function printStatus({ nodes, strays, advice, certificates, owed, unknown }: ClusterStatus, repair: string): void {
   printTable([
     ["NODE", "ROLE", "ADDRESS", "TALOS", "KUBERNETES", "STAGE", "READY", "ETCD"],
     ...nodes.map((node) =>
@@ -43,10 +44,11 @@ function printStatus({ nodes, strayMembers, certificates, owed, unknown }: Clust
   ]);
   const remarks = [
     ...(nodes.length === 0 ? ["The stack has recorded no node yet. Run pulumi up."] : []),
-    ...nodes.flatMap(({ name, reason }) => (reason ? [`${name}: ${reason}`] : [])),
-    ...strayMembers.map(({ id, name }) => `etcd has a member ${name} (${id}) that is none of these nodes.`),
+    ...nodes.flatMap(({ name, stage, reason }) => (reason && stage !== "misplaced" ? [`${name}: ${reason}`] : [])),
+    ...strays.map(({ text }) => text),
     ...describeFindings({ owed, unknown }),
-    ...(owed.length > 0 ? [`To mend what is owed: ${repair}`] : []),
+    ...advice.map(aimed),
+    ...(needsRepair({ owed, strays }) ? [`To mend what is owed: ${repair}`] : []),
   ];
   process.stdout.write(`${remarks.length > 0 ? `\n${remarks.join("\n")}\n` : ""}\n`);
   printTable([

@@ -35,10 +35,10 @@ export function connectTo(
   talosctl: Talosctl,
   cluster: StackCluster,
   { stack, directory: project }: StackPlace,
-  timeouts?: ClusterRequest["timeouts"],
+  { timeouts, cluster: name }: { timeouts?: ClusterRequest["timeouts"]; cluster?: string } = {},
 ): Connection {
   const { entries, bundle, credentials } = cluster;
-  const log = new StepLog({ stack, project, clusterId: bundle?.cluster.id, mask: talosctl.masker.mask });
+  const log = new StepLog({ stack, cluster: name, project, clusterId: bundle?.cluster.id, mask: talosctl.masker.mask });
   talosctl.log = log;
   const last = entries && readGates(entries);
   return new Connection({ talosctl, log }, credentials, {

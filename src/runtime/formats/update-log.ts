@@ -6,6 +6,7 @@ import { codeOf, explainFullDisk } from "../support/errors";
 import { writeFileAtomic } from "../support/files";
 import { tryParseJson } from "../support/json";
 import { workDirectory } from "../support/project";
+import type { RecordedMachine } from "../talos/machine-identity";
 import type { NodeRoute } from "../talos/node";
 import type { StateResource } from "../tools/pulumi/state";
 import type { NodeHarm } from "./harms";
@@ -30,6 +31,12 @@ export interface Phrases {
   readonly place: string;
 }
 
+/** What the stored config of a migrated program's node says of its machine, for a record that has no identity. */
+export interface StandIn extends Pick<RecordedMachine, "role" | "hostname" | "configDigest"> {
+  /** See `machineKey`. */
+  readonly machine: string;
+}
+
 export type UpdateEntry =
   | Announcement
   | Phrases
@@ -37,6 +44,8 @@ export type UpdateEntry =
   | { readonly kind: "state"; readonly resources: readonly StateResource[] }
   | { readonly kind: "finished"; readonly operation: string; readonly name?: string; readonly record: string }
   | { readonly kind: "failed"; readonly cluster: string; readonly node: string }
+  | { readonly kind: "standIns"; readonly machines: readonly StandIn[] }
+  | { readonly kind: "snapshot"; readonly cluster: string }
   | { readonly kind: "used"; readonly phrase: string };
 
 const pathOf = (stack: string) => join(workDirectory(stack), "update.jsonl");
@@ -59,7 +68,16 @@ export type UpdateLog = { readonly [Kind in UpdateEntry["kind"]]: Extract<Update
 
 /** Without the file nothing was announced. A line that is still being written is left out. */
 export function readUpdateLog(stack: string): UpdateLog {
-  const log: UpdateLog = { announced: [], phrases: [], state: [], finished: [], failed: [], used: [] };
+  const log: UpdateLog = {
+    announced: [],
+    phrases: [],
+    state: [],
+    finished: [],
+    failed: [],
+    standIns: [],
+    snapshot: [],
+    used: [],
+  };
   try {
     for (const line of readFileSync(pathOf(stack), "utf8").split("\n")) {
       const entry = tryParseJson(line) as UpdateEntry | undefined;

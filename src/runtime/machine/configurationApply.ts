@@ -17,6 +17,7 @@ import { valueOf } from "../program/sdk-internals";
 import { patchedConfig } from "../spec/node-config";
 import type { Part } from "../stack/plan/migrated-parts";
 import { sha256 } from "../support/json";
+import { sameMachinePhrase } from "../talos/machine-identity";
 import type * as inputs from "../types/input";
 import type * as outputs from "../types/output";
 
@@ -98,9 +99,11 @@ export class ConfigurationApply extends local.Command {
       { ...wiring.optionsOf("reset"), customTimeouts: { delete: opts.customTimeouts?.delete } },
     );
     // From the arguments themselves. Their Stash waits for whatever the resource depends on, and the plan must not.
-    const wanted = wiring.derive(pulumi.output(values) as typeof stored, async (known) =>
-      applyRequest(await owner, known),
-    );
+    const requestFor = async (known: ApplyArguments) => ({
+      ...applyRequest(await owner, known),
+      isSameMachine: (await migratedPlan().isConfirmed(sameMachinePhrase(name))) || undefined,
+    });
+    const wanted = wiring.derive(pulumi.output(values) as typeof stored, requestFor);
     const part: Part = { kind: "apply", name };
     const planned = orStopProgram(
       valueOf(wanted).then(async (request) => {
@@ -110,7 +113,7 @@ export class ConfigurationApply extends local.Command {
     );
     const stdin = wiring.derive(stored, async (known) => {
       await planned;
-      return encodeRequest(applyRequest(await owner, known));
+      return encodeRequest(await requestFor(known));
     });
     super(
       wiring.nameOf("apply"),

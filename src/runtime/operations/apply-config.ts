@@ -1,144 +1,125 @@
-import { isConfirmed } from "../spec/confirm";
 import { TalosStackError } from "../support/errors";
 import { NotYet } from "../support/wait";
 import { breakingPhrase, classifyChanges, withEffect } from "../talos/change-classes";
 import type { ClassifiedChange } from "../talos/change-classes";
 import { listPaths, MachineConfig } from "../talos/machine-config";
-import { isNetworkPath, withNetworkOf } from "../talos/network-changes";
+import { isNetworkPath } from "../talos/network-changes";
 import { comparableConfigs } from "../tools/talosctl/live-configs";
+import type { LiveConfigs } from "../tools/talosctl/live-configs";
 import type { ApplyMode, NodeClient } from "../tools/talosctl/node-client";
 import { TalosctlError } from "../tools/talosctl/talosctl";
+import type { ChangePolicy, Wanted } from "./change";
 import type { Cluster } from "./cluster";
 import { warnAboutInstall, warnAboutUpgrade } from "./owed-warnings";
 import { SECRETS_IMPORT_ADVICE } from "./reach";
-import { rebootNode } from "./reboot";
 import { showStoredConfig, tryConfig } from "./try-config";
+import type { Trial } from "./try-config";
 
-export interface ApplyOptions {
-  /** What to do with a change that takes effect only at a boot. */
-  readonly onReboot: "reboot" | "stage" | "refuse";
-  /** Treats every change as one that needs a boot. */
-  readonly always?: boolean;
-  /** The gate before a change that takes effect at once. */
-  readonly beforeChange?: () => Promise<void>;
-  /** Gates and drains, before anything is sent. */
-  readonly beforeReboot?: () => Promise<void>;
-  /** Before etcd has data there is no Kubernetes to move. */
-  readonly beforeBootstrap?: () => Promise<boolean>;
-  /** What to do about a config with another Kubernetes version, for callers that have no spec. */
-  readonly upgradeAdvice?: string;
-  /** Hears of a config that has passed every refusal, just before it is sent. */
-  readonly beforeSend?: (running: MachineConfig, wanted: MachineConfig) => Promise<void>;
-  /** The phrases that let a change through although it breaks a running node. */
-  readonly confirm?: readonly string[];
-  /** The spec's version. A node that runs another is reported. */
-  readonly talosVersion?: string;
-  /** A change to the node's network goes in try mode first. */
-  readonly triesNetwork?: boolean;
-  /** Where the node answers until the config has moved it. */
-  readonly movesFrom?: NodeClient;
+/** The way from a node's running config to the wanted one. */
+export interface ConfigChange {
+  readonly running: MachineConfig;
+  readonly wanted: MachineConfig;
+  /** As the node gave them. */
+  readonly stored: LiveConfigs;
+  /** The one that its next boot would take, where Talos tells. */
+  readonly nextBoot?: MachineConfig;
+  readonly version: string;
+  readonly changes: readonly ClassifiedChange[];
+  /** Those that are the reason for a reboot, if there is one. */
+  readonly atBoot: readonly ClassifiedChange[];
+  /** It changes the network, and goes in try mode first. */
+  readonly isTried: boolean;
 }
 
-export type ApplyResult = "unchanged" | "applied" | "staged" | "rebooted";
-
-/** Brings a configured node to `config`, and reads it back. A node that has it already is sent nothing. */
-export async function applyConfig(
+/** Undefined when the node has the config already. It only reads. */
+export async function compareConfig(
   cluster: Cluster,
   node: NodeClient,
-  config: string,
-  options: ApplyOptions,
-): Promise<ApplyResult> {
-  const wanted = new MachineConfig(config);
-  const isWanted = (text: string) => new MachineConfig(text).changesTo(wanted).length === 0;
-  const { movesFrom: present = node } = options;
-  const stored = await cluster.wait(`the config of ${present.label}`, "node", () => present.configs());
+  source: MachineConfig | NonNullable<Wanted["edit"]>,
+  triesNetwork: boolean,
+): Promise<ConfigChange | undefined> {
+  const stored = await cluster.wait(`the config of ${node.label}`, "node", () => node.configs());
+  const text = source instanceof MachineConfig ? source.text : await source(stored.running);
+  if (text === undefined) return undefined;
+  const wanted = source instanceof MachineConfig ? source : new MachineConfig(text);
   const live = await comparableConfigs(node.talosctl, stored, wanted);
   const running = new MachineConfig(live.running);
-  const changes = running.changesTo(wanted);
+  const nextBoot = live.nextBoot === undefined ? undefined : new MachineConfig(live.nextBoot);
   // A config staged earlier would otherwise come back at the next boot.
-  if (changes.length === 0 && isWanted(live.nextBoot ?? live.running)) return "unchanged";
+  if ([running, nextBoot].every((config) => !config?.changesTo(wanted).length)) return undefined;
 
+  const version = await cluster.wait(`the version of ${node.label}`, "node", () => node.version(), node);
+  const changes = classifyChanges(running, wanted, version);
+  const needing = withEffect(changes, "reboot");
+  const isTried = triesNetwork && changes.some(({ path }) => isNetworkPath(path));
+  return {
+    running,
+    wanted,
+    stored,
+    nextBoot,
+    version,
+    changes,
+    atBoot: needing.length > 0 ? needing : changes,
+    isTried,
+  };
+}
+
+/** Refuses what Talos would accept, and the node or its cluster would not survive. */
+export async function refuseUnfitConfig(
+  node: NodeClient,
+  { running, wanted, nextBoot = running, version, changes }: ConfigChange,
+  { plan, kubernetesMoveAdvice }: ChangePolicy,
+  mayMoveKubernetes: () => Promise<boolean>,
+): Promise<void> {
   refuseIdentityChange(node, running, wanted);
-  if (kubernetesMove(running, wanted) && !(await options.beforeBootstrap?.()))
-    refuseKubernetesMove(node, running, wanted, options.upgradeAdvice);
-
-  const version = await cluster.wait(`the version of ${present.label}`, "node", () => present.version(), present);
-  const classified = classifyChanges(running, wanted, version);
-  const breaking = withEffect(classified, "breaks");
-  if (breaking.length > 0 && !isConfirmed(options.confirm, breakingPhrase(node.route.name)))
+  if (kubernetesMove(running, wanted) && !(await mayMoveKubernetes()))
+    refuseKubernetesMove(node, running, wanted, kubernetesMoveAdvice);
+  const breaking = withEffect(changes, "breaks");
+  // One that is staged already was confirmed then.
+  const isStaged = withEffect(classifyChanges(nextBoot, wanted, version), "breaks").length === 0;
+  if (breaking.length > 0 && !isStaged && !plan.confirmed(breakingPhrase(node.route.name)))
     throw breaksNode(node, breaking);
+}
 
-  const atBoot = options.always ? classified : withEffect(classified, "reboot");
-  const tries = options.triesNetwork && changes.some(({ path }) => isNetworkPath(path));
-  const tryAndConfirm = async (text: string) => {
-    if (stored.nextBoot === undefined) await showStoredConfig(cluster, present, stored.running);
-    return (await tryConfig(cluster, present, { config: text, after: node })) && send(cluster, node, text, "no-reboot");
-  };
-  const changeNetworkFirst = async () => {
-    await options.beforeChange?.();
-    if (await tryAndConfirm(withNetworkOf(live.running, config))) return;
-    throw new TalosStackError(`${node.label} cannot try its new network without a reboot, so nothing was changed.`);
-  };
-  const stage = async () => {
-    // What waits for a boot is not tried, but a node that moves has to be at its new address now.
-    if (tries && present !== node && (breaking.length > 0 || options.onReboot === "stage")) await changeNetworkFirst();
-    if (tries || live.nextBoot === undefined || !isWanted(live.nextBoot)) await send(cluster, node, config, "staged");
-  };
-  const beforeSend = async () => options.beforeSend?.(running, wanted);
-  const finish = async (result: ApplyResult) => {
-    if (result !== "staged") await readBack(cluster, node, wanted);
-    warnAboutInstall(cluster, node, classified, wanted);
-    await warnAboutUpgrade(cluster, node, { running, wanted, version }, options.talosVersion);
-    return result;
-  };
+/** False when the node says that the change needs a reboot after all. */
+export async function applyLive(cluster: Cluster, node: NodeClient, change: ConfigChange, trial: Trial) {
+  if (change.isTried) {
+    if (change.stored.nextBoot === undefined) await showStoredConfig(cluster, node, change.stored.running);
+    if (!(await tryConfig(cluster, node, trial))) return false;
+  }
+  return send(cluster, trial.after, trial.config, "no-reboot");
+}
 
-  if (breaking.length > 0) {
-    // Never with a reboot of ours: the volume has to be wiped on the way.
-    await beforeSend();
-    await stage();
+export async function stageConfig(cluster: Cluster, node: NodeClient, change: ConfigChange): Promise<void> {
+  const { wanted, nextBoot, isTried } = change;
+  // A trial of the network has taken the place of whatever was staged.
+  if (isTried || nextBoot?.changesTo(wanted).length !== 0) await send(cluster, node, wanted.text, "staged");
+}
+
+/** Reads the config back, unless it is only staged, and says what of it has yet to take effect. */
+export async function confirmConfig(
+  cluster: Cluster,
+  node: NodeClient,
+  change: ConfigChange,
+  talosVersion: string | undefined,
+  staged?: "staged",
+): Promise<void> {
+  const { wanted, changes, atBoot } = change;
+  const breaking = withEffect(changes, "breaks");
+  const runsIt = async () => {
+    const left = new MachineConfig((await node.configs()).running).changesTo(wanted);
+    if (left.length > 0) throw new NotYet(`it differs in ${listPaths(left)}`);
+  };
+  if (!staged) await cluster.wait(`${node.label} to run its new config`, "node", runsIt, node);
+  else if (breaking.length === 0)
+    cluster.log.warn(`${node.label} takes its new config at its next boot, because of ${listPaths(atBoot)}.`);
+  else
     cluster.log.warn(
       `${node.label} has a staged config that ${reasonsOf(breaking)}. It will not boot with it unless that volume is ` +
         "wiped first: use talosctl reset --system-labels-to-wipe, not a plain reboot.",
     );
-    return finish("staged");
-  }
-
-  if (atBoot.length === 0) {
-    if (changes.length > 0) await options.beforeChange?.();
-    await beforeSend();
-    if (await (tries ? tryAndConfirm(config) : send(cluster, node, config, "no-reboot"))) {
-      cluster.log.progress(`${node.label} took ${listPaths(changes) || "its running config as the next one"}`);
-      return finish("applied");
-    }
-  }
-
-  const paths = listPaths(atBoot.length > 0 ? atBoot : changes);
-  if (options.onReboot === "refuse") {
-    throw new TalosStackError(
-      `${node.label} needs a reboot for ${paths}, and reboots are refused, so nothing was sent to it. ` +
-        "Allow the reboot, or have the change staged for the next one.",
-    );
-  }
-  if (options.onReboot === "reboot" && tries) await changeNetworkFirst();
-  if (options.onReboot === "reboot") await options.beforeReboot?.();
-  if (atBoot.length > 0) await beforeSend();
-  // Staged, so that the running config tells a later run whether the reboot is still owed.
-  await stage();
-  if (options.onReboot === "stage") {
-    cluster.log.warn(`${node.label} takes its new config at its next boot, because of ${paths}.`);
-    return finish("staged");
-  }
-  cluster.log.progress(`${node.label} reboots for ${paths}`);
-  await rebootNode(cluster, node);
-  return finish("rebooted");
-}
-
-function readBack(cluster: Cluster, node: NodeClient, wanted: MachineConfig): Promise<void> {
-  const attempt = async () => {
-    const left = new MachineConfig((await node.configs()).running).changesTo(wanted);
-    if (left.length > 0) throw new NotYet(`it differs in ${listPaths(left)}`);
-  };
-  return cluster.wait(`${node.label} to run its new config`, "node", attempt, node);
+  warnAboutInstall(cluster, node, changes, wanted);
+  await warnAboutUpgrade(cluster, node, change, talosVersion);
 }
 
 /** Before a reboot that is not the apply's own, such as an upgrade's. Talos tells of a staged config from 1.10. */
@@ -214,7 +195,7 @@ export function refuseKubernetesMove(
   node: NodeClient,
   running: MachineConfig,
   wanted: MachineConfig,
-  advice = "Set kubernetesVersion to what the cluster runs, or let the upgrade go first: run pulumi up without --target.",
+  advice: string,
 ): void {
   const move = kubernetesMove(running, wanted);
   if (!move) return;

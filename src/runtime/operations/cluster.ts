@@ -60,6 +60,11 @@ export class Cluster {
     );
   }
 
+  /** A copy, which asks for its own kubeconfig. */
+  with(options: Partial<ClusterOptions>): Cluster {
+    return new Cluster({ ...this.options, ...options });
+  }
+
   controlPlanesBut(node: NodeClient): NodeClient[] {
     return this.controlPlanes.filter(({ route }) => route.address !== node.route.address);
   }

@@ -5,14 +5,16 @@ import { NotYet } from "../support/wait";
 import type { KubernetesApi } from "../tools/kubernetes/api";
 import { covers, holdsForGood, idOf, listBudgets, sparesNoPod } from "../tools/kubernetes/budgets";
 import { Eviction, mustLeave } from "../tools/kubernetes/eviction";
-import { cordon, getNode, hasOurCordon, isReady, listNodes, listPodsIn, uncordon } from "../tools/kubernetes/nodes";
+import { cordon, isReady, listNodes, listPodsIn, uncordon } from "../tools/kubernetes/nodes";
 import type { NodeClient } from "../tools/talosctl/node-client";
 import type { Cluster } from "./cluster";
 import { answerOrRefuse } from "./gates/answer";
 
 /** Cordons a node and evicts its pods. A failed drain leaves it cordoned and otherwise as it was. */
 export function drainNode(cluster: Cluster, node: NodeClient): Promise<void> {
-  return drain(cluster, node, () => kubernetesNameOf(node), false);
+  // Asked once, since the address may pass to another machine while the pods leave.
+  let name: string | undefined;
+  return drain(cluster, node, async () => (name ??= await kubernetesNameOf(node)), false);
 }
 
 /** For a machine whose Talos API does not answer. Pods stop only while their kubelet runs, so a dead Node is done. */
@@ -90,11 +92,6 @@ export function undrainNode(cluster: Cluster, node: NodeClient): Promise<void> {
     const [api, name] = await Promise.all([cluster.kubernetes(), kubernetesNameOf(node)]);
     await uncordon(api, name);
   });
-}
-
-export async function isLeftCordoned(cluster: Cluster, node: NodeClient): Promise<boolean> {
-  const own = await getNode(await cluster.kubernetes(), await kubernetesNameOf(node));
-  return own !== undefined && hasOurCordon(own);
 }
 
 async function kubernetesNameOf(node: NodeClient): Promise<string> {

@@ -1,24 +1,19 @@
 import { mapLimited } from "../support/concurrency";
+import { TalosStackError } from "../support/errors";
 import { stableJson } from "../support/json";
 import { manifestChanges } from "../talos/change-classes";
 import { MachineConfig } from "../talos/machine-config";
-import type { Role } from "../talos/node";
 import { needsAdministrator } from "../talos/node-labels";
 import type { NodeClient } from "../tools/talosctl/node-client";
-import { Cluster } from "./cluster";
+import type { ConfigChange } from "./apply-config";
+import type { Cluster } from "./cluster";
 import { noteManifests, trySyncManifests } from "./manifests";
 import { noteLabels, settleLabels } from "./node-labels";
+import type { Turn } from "./phases/turn";
 
 const NOTE_PATIENCE_MS = 10_000;
 
-export interface Applied {
-  readonly role: Role;
-  /** It has just joined, and runs no pods yet. */
-  readonly isNew: boolean;
-  readonly staged: boolean;
-  /** Tells the control planes that this up has yet to change. The last of them syncs. */
-  readonly comesLater: (other: NodeClient) => boolean;
-}
+const FOLLOW_UPS = { worker: "its labels and taints set", controlplane: "its manifests synced" };
 
 type Note = (cluster: Cluster) => Promise<void>;
 
@@ -27,47 +22,59 @@ type Note = (cluster: Cluster) => Promise<void>;
  * the manifests. It is noted in Kubernetes before the config is sent, since afterwards nothing shows what changed.
  */
 export class FollowUp {
-  /** Whether this run has sent something that needs it. */
-  isNeeded = false;
-  private lateNote?: Note;
+  private due?: Note;
+  private isNoted = false;
 
-  constructor(
-    private readonly node: NodeClient,
-    /** Gives the cluster with its control planes, or undefined while it has no Kubernetes. */
-    private readonly reach: () => Promise<Cluster | undefined>,
-  ) {}
+  constructor(private readonly node: NodeClient) {}
 
-  /** For `ApplyOptions`. It never fails, as the config may be what mends the Kubernetes API. */
-  readonly beforeSend = async (running: MachineConfig, wanted: MachineConfig): Promise<void> => {
-    const note = noteFor(this.node, running, wanted);
-    if (!note) return;
-    this.isNeeded = true;
-    try {
-      const found = await this.reach();
-      if (!found) return;
-      // A cluster keeps the first endpoint that it reached Kubernetes at, and the config may be moving that.
-      const cluster = new Cluster(found.options);
-      await cluster.wait("the Kubernetes API", Math.min(NOTE_PATIENCE_MS, cluster.options.timeouts.health), () =>
-        note(cluster),
+  /** Refuses a config whose follow-up could only be forgotten. */
+  async plan(turn: Turn, change: ConfigChange): Promise<void> {
+    const note = noteFor(this.node, change);
+    if (!note || !(await turn.isFounded())) return;
+    this.due = note;
+    const { withoutKubernetes, kubernetesAdvice = "" } = turn.cluster.options;
+    if (withoutKubernetes || (await turn.usesKubernetes())) return;
+    throw new TalosStackError(
+      `The new config of ${this.node.label} needs ${FOLLOW_UPS[change.wanted.role]} through the Kubernetes API, which is out of ` +
+        `reach, so nothing was sent. ${kubernetesAdvice}`,
+    );
+  }
+
+  /** It never fails, as the config may be what mends the Kubernetes API. */
+  async note(present: Cluster): Promise<void> {
+    const { due } = this;
+    if (!due || this.isNoted || present.options.withoutKubernetes) return;
+    // A cluster keeps the first endpoint that it reached Kubernetes at, and the config may be moving that.
+    const cluster = present.with({});
+    const patience = Math.min(NOTE_PATIENCE_MS, cluster.options.timeouts.health);
+    this.isNoted = await cluster
+      .wait("the Kubernetes API", patience, () => due(cluster))
+      .then(
+        () => true,
+        () => false,
       );
-    } catch {
-      this.lateNote = note;
-    }
-  };
+  }
 
-  async settle(cluster: Cluster, { role, isNew, staged, comesLater }: Applied): Promise<void> {
-    const { node, lateNote } = this;
-    if (lateNote) await cluster.wait("the Kubernetes API", "health", () => lateNote(cluster));
-    if (role === "worker") return void (await settleLabels(cluster, node, { sparePods: !isNew }));
+  async settle(cluster: Cluster, turn: Turn): Promise<void> {
+    const { node, due } = this;
+    const { role, recorded } = turn.node;
+    if (cluster.options.withoutKubernetes) {
+      if (due) cluster.log.warn(`${node.label} still needs ${FOLLOW_UPS[role]}: this run does without Kubernetes.`);
+      return;
+    }
+    if (due && !this.isNoted) await cluster.wait("the Kubernetes API", "health", () => due(cluster));
+    // A node that has just joined runs no pods yet.
+    const sparePods = recorded.length > 0 && !turn.did("install") && !turn.wanted.everyTaint;
+    if (role === "worker") return void (await settleLabels(cluster, node, { sparePods }));
     // Before 1.10 a node does not tell of its staged config, which a sync would discard.
-    if (staged) {
-      if (this.isNeeded) cluster.log.warn(`After the boot of ${node.label}, talos-stack repair syncs the manifests.`);
+    if (turn.did("stage")) {
+      if (due) cluster.log.warn(`After the boot of ${node.label}, talos-stack repair syncs the manifests.`);
       return;
     }
     const outcome = await trySyncManifests(cluster, node);
     if (typeof outcome === "boolean") return;
     const { reason, waitsFor } = outcome;
-    if (waitsFor.some((other) => other !== node && comesLater(other)))
+    if (waitsFor.some((other) => other !== node && turn.policy.comesLater?.(other)))
       cluster.log.progress(`The manifests are synced after the last control plane: ${reason}`);
     else warnNotSynced(cluster, reason);
   }
@@ -89,9 +96,9 @@ function warnNotSynced(cluster: Cluster, reason: string): void {
   cluster.log.warn(`The manifests are not synced yet: ${reason} Once that is mended, talos-stack repair syncs them.`);
 }
 
-function noteFor(node: NodeClient, running: MachineConfig, wanted: MachineConfig): Note | undefined {
+function noteFor(node: NodeClient, { running, wanted, version }: ConfigChange): Note | undefined {
   if (wanted.role === "controlplane")
-    return manifestChanges(running, wanted).length > 0
+    return manifestChanges(running, wanted, version).length > 0
       ? (cluster) => noteManifests(cluster, running, wanted)
       : undefined;
   const [before, after] = [running, wanted].map(({ nodeLabels, nodeTaints }) => stableJson([nodeLabels, nodeTaints]));

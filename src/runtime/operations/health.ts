@@ -4,34 +4,23 @@ import { getNode, listPods, requireStaticPod } from "../tools/kubernetes/nodes";
 import { checkProbe, describeProbe } from "../tools/kubernetes/probes";
 import type { NodeClient } from "../tools/talosctl/node-client";
 import type { Cluster } from "./cluster";
-import { drainNode, undrainNode } from "./drain";
+import { undrainNode } from "./drain";
 import { waitForEtcdMember } from "./etcd";
-import { requireEtcdCanRisk, requireEtcdCanSpare } from "./gates/quorum";
-
-/** What must hold before a running node gets another config. */
-export async function prepareForChange(cluster: Cluster, node: NodeClient, role: Role): Promise<void> {
-  if (role === "controlplane") await requireEtcdCanRisk(cluster, node);
-}
-
-/** What must hold, and be done, before a node goes down. */
-export async function prepareForDowntime(cluster: Cluster, node: NodeClient, role: Role): Promise<void> {
-  if (role === "controlplane") await requireEtcdCanSpare(cluster, node);
-  await drainNode(cluster, node);
-  // A drain can take minutes, in which another member may have failed.
-  if (role === "controlplane") await requireEtcdCanSpare(cluster, node);
-}
 
 /** The gate after each step of a rollout. It also runs for a node that needed nothing, so a retry cannot skip it. */
-export function verifyNode(cluster: Cluster, node: NodeClient, role: Role): Promise<void> {
-  return cluster.log.step("verify", node.route.name, async () => {
-    if (role === "controlplane") await waitForEtcdMember(cluster, node);
-    await waitForBoot(cluster, node);
-    if (cluster.options.withoutKubernetes) return;
-    await waitForKubernetes(cluster);
-    await cluster.wait(`Kubernetes on ${node.label}`, "health", () => requireKubernetesOn(cluster, node, role), node);
-    await undrainNode(cluster, node);
-    await waitForProbes(cluster);
-  });
+export async function verifyNode(cluster: Cluster, node: NodeClient, role: Role): Promise<void> {
+  if (role === "controlplane") await waitForEtcdMember(cluster, node);
+  await waitForBoot(cluster, node);
+  if (cluster.options.withoutKubernetes)
+    return cluster.wait(`Kubernetes on ${node.label}`, "health", () => requireKubelet(node), node);
+  await waitForKubernetes(cluster);
+  await cluster.wait(`Kubernetes on ${node.label}`, "health", () => requireKubernetesOn(cluster, node, role), node);
+  await undrainNode(cluster, node);
+  await waitForProbes(cluster);
+}
+
+async function requireKubelet(node: NodeClient): Promise<void> {
+  if (!(await node.service("kubelet")).healthy) throw new NotYet("its kubelet is not healthy");
 }
 
 /** From Talos 1.14 the API answers while the install is still pending, so only the stage shows that it is done. */
@@ -55,12 +44,11 @@ const CONFIGS_OF_STATIC_PODS = {
 
 /** The shared endpoint answers as long as any API server does, so a bad flag would otherwise reach every node. */
 export async function requireKubernetesOn(cluster: Cluster, node: NodeClient, role: Role): Promise<void> {
-  const [api, kubelet, { name, registers }] = await Promise.all([
+  const [api, { name, registers }] = await Promise.all([
     cluster.kubernetes(),
-    node.service("kubelet"),
     node.kubernetesIdentity(),
+    requireKubelet(node),
   ]);
-  if (!kubelet.healthy) throw new NotYet("its kubelet is not healthy");
   if (name === undefined) throw new NotYet("it does not know the name of its Node yet");
   if (!registers) return;
   if (!(await getNode(api, name))) throw new NotYet(`there is no Node ${name}; if it was removed earlier, reboot it`);

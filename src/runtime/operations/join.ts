@@ -1,86 +1,127 @@
-import type { NodeRecord } from "../formats/cluster/records";
-import type { NodeRequest } from "../formats/cluster/request-types";
 import { TalosStackError } from "../support/errors";
 import { compareVersions } from "../support/versions";
+import { NotYet, WaitTimeout } from "../support/wait";
 import { MachineConfig } from "../talos/machine-config";
-import { etcdNameOf } from "../talos/node";
-import type { NodeClient } from "../tools/talosctl/node-client";
+import { getNode } from "../tools/kubernetes/nodes";
+import type { EtcdMember, NodeClient } from "../tools/talosctl/node-client";
 import { refuseKubernetesMove, refuseOtherAuthorities } from "./apply-config";
+import { isBootstrapped } from "./bootstrap";
+import type { ChangePolicy, Install, Target } from "./change";
 import { firstAnswer } from "./cluster";
 import type { Cluster } from "./cluster";
-import { removeMember } from "./etcd";
-import { requireFingerprint, sendFirstConfig } from "./first-config";
+import { isMemberNamed, removeMember, viewEtcd } from "./etcd";
+import type { EtcdView } from "./etcd";
+import { lastingPresence } from "./gates/liveness";
 import { findDeadMembers } from "./gates/vacancy";
 import { waitForBoot } from "./health";
-import { planInstallation } from "./installation";
 import { SECRETS_IMPORT_ADVICE, waitForApi } from "./reach";
+import { snapshotBeforeRemoval } from "./remove";
 
-type Joiner = Pick<NodeRequest, "role" | "hostname" | "fingerprint" | "talosVersion" | "diskTraits">;
-
-export interface Joining {
-  readonly config: string;
-  /** What the node presents in maintenance mode. */
-  readonly fingerprint: string;
-  /** Where it answers in that mode, if not at its address. */
-  readonly blank?: NodeClient;
-  /** The control planes that this update removes. */
-  readonly departing: readonly Pick<NodeRecord, "address" | "hostname">[];
+/** What stands between a blank machine and its place in etcd. */
+export interface Vacancy extends EtcdView {
+  /** The members that have to go first. */
+  readonly dead: readonly EtcdMember[];
+  /** Talos itself removes a member that has the new node's hostname, as that node joins. */
+  readonly hasNamesake: boolean;
 }
 
-/** Takes a machine in maintenance mode into a running cluster. */
-export async function joinCluster(cluster: Cluster, node: NodeClient, joiner: Joiner, joining: Joining): Promise<void> {
-  const { config, fingerprint, departing, blank = node } = joining;
-  const first = { config, fingerprint, expectedFingerprint: joiner.fingerprint };
-  requireFingerprint(node, first);
-  await requireMatchingCluster(cluster, node, new MachineConfig(config));
-  const installation = await planInstallation(cluster, blank, config, joiner.diskTraits);
-  await makeRoomInEtcd(cluster, node, joiner, joiner.role === "controlplane" ? departing : []);
-  await sendFirstConfig(cluster, blank, { ...first, installation });
-  await warnAboutVersion(cluster, node, joiner.talosVersion);
+const REGISTRATION_PATIENCE_MS = 30_000;
+
+/** Whether a blank machine joins a running cluster. Refuses a config that does not fit that cluster. */
+export async function joinsCluster(
+  cluster: Cluster,
+  { client }: Target,
+  config: MachineConfig,
+  { bootstrap, kubernetesMoveAdvice }: ChangePolicy,
+): Promise<boolean> {
+  if (bootstrap === "pending" || (bootstrap === "unknown" && !(await hasEtcdData(cluster, client)))) return false;
+  await requireMatchingCluster(cluster, client, config, kubernetesMoveAdvice);
+  return true;
+}
+
+/** Control planes that have gone say nothing either way, as all of them may be rebuilt in this update. */
+async function hasEtcdData(cluster: Cluster, joiner: NodeClient): Promise<boolean> {
+  const peers = cluster.controlPlanesBut(joiner);
+  if (await isBootstrapped(peers).catch(() => false)) return true;
+  const presences = await Promise.all(peers.map((peer) => lastingPresence(cluster, peer)));
+  const running = peers.filter((_, index) => presences[index]!.state === "ours");
+  return cluster.wait("the state of etcd", "node", () => isBootstrapped(running));
 }
 
 /** A new node must not come up with CAs or a Kubernetes version that the cluster no longer has, or not yet. */
-async function requireMatchingCluster(cluster: Cluster, node: NodeClient, wanted: MachineConfig): Promise<void> {
+async function requireMatchingCluster(cluster: Cluster, node: NodeClient, wanted: MachineConfig, advice: string) {
   const peers = cluster.controlPlanesBut(node).filter(({ route }) => !route.skipped);
   const { peer, running } = await cluster.wait(`a control plane for ${node.label} to join`, "node", async () => {
     const states = (await Promise.all(peers.map((candidate) => candidate.presence()))).map(({ state }) => state);
     if (states.every((state) => state === "foreign" || state === "maintenance")) {
-      const advice = states.includes("foreign")
+      const next = states.includes("foreign")
         ? SECRETS_IMPORT_ADVICE
         : "If all were lost, run: talos-stack recover BACKUP";
       throw new TalosStackError(
-        `No control plane of this cluster is there for ${node.label} to join, so nothing was sent. ${advice}`,
+        `No control plane of this cluster is there for ${node.label} to join, so nothing was sent. ${next}`,
       );
     }
     const answering = peers.filter((_, index) => states[index] === "ours");
     return firstAnswer(answering, async (candidate) => ({ peer: candidate, ...(await candidate.configs()) }));
   });
   refuseOtherAuthorities(peer, new MachineConfig(running), wanted);
-  refuseKubernetesMove(peer, new MachineConfig(running), wanted);
+  refuseKubernetesMove(peer, new MachineConfig(running), wanted, advice);
 }
 
 /** etcd admits no one while a member is down, so the dead member of a replaced or removed machine has to go first. */
-async function makeRoomInEtcd(
+export async function findVacancy(
   cluster: Cluster,
-  node: NodeClient,
-  joiner: Joiner,
-  departing: Joining["departing"],
-): Promise<void> {
-  const { members, healthy, dead: stale } = await findDeadMembers(cluster, node, departing);
-  // As it joins, Talos itself removes a member that has the new node's hostname.
-  const namesake =
-    joiner.role === "controlplane" &&
-    members.some((member) => !stale.includes(member) && member.hostname === etcdNameOf(joiner.hostname));
-  if (namesake && members.length === 1) {
-    throw new TalosStackError(
-      `${node.label} cannot join under the hostname of etcd's only member, so nothing was sent. Give the new machine another name or hostname.`,
-    );
-  }
-  if (stale.length === 0 && !namesake) return;
+  { client, role }: Target,
+  config: MachineConfig,
+  departing: Install["departing"],
+): Promise<Vacancy> {
+  const view = await findDeadMembers(cluster, client, role === "controlplane" ? departing : []);
+  const hasNamesake =
+    role === "controlplane" &&
+    view.members.some((member) => !view.dead.includes(member) && isMemberNamed(member, config.textOf("hostname")));
+  if (!hasNamesake || view.members.length > 1) return { ...view, hasNamesake };
+  throw new TalosStackError(
+    `${client.label} cannot join under the hostname of etcd's only member, so nothing was sent. Give the new machine another name or hostname.`,
+  );
+}
+
+export async function makeRoomInEtcd(cluster: Cluster, joiner: NodeClient, vacancy: Vacancy): Promise<void> {
+  const { healthy, dead, hasNamesake } = vacancy;
+  if (dead.length === 0 && !hasNamesake) return;
   const through = [...healthy.values()];
-  const { saveEtcdSnapshot } = await import("./snapshots/etcd-snapshot.js");
-  await saveEtcdSnapshot(through[0]!, { stack: cluster.options.stack, reason: "before-removal" });
-  for (const member of stale) await removeMember(cluster, member, through);
+  await snapshotBeforeRemoval(cluster, through[0]!, joiner);
+  for (const member of dead) await removeMember(cluster, member, through);
+}
+
+/** Through the other members, for a control plane that may have left the address at which it got its config. */
+export function waitForNewMember(cluster: Cluster, joiner: NodeClient, before: Vacancy): Promise<void> {
+  return cluster.wait(`${joiner.label} to be a healthy member of etcd`, "health", async () => {
+    const { members, healthy } = await viewEtcd([...before.healthy.values()]);
+    const member = members.find(({ id }) => !before.members.some((earlier) => earlier.id === id));
+    if (!member) throw new NotYet("it has not joined, which it cannot while another member is down");
+    if (member.learner || !healthy.has(member.id)) throw new NotYet("it is still catching up");
+  });
+}
+
+/**
+ * Whether a configured machine that is new to the stack was removed from the cluster earlier. Only a boot brings
+ * back its etcd member and its Node. One that is still joining gets some time.
+ */
+export async function hasDroppedOut(cluster: Cluster, { client, role }: Target): Promise<boolean> {
+  let isOut = false;
+  const hasNode = async () => {
+    isOut = role === "controlplane" && (await client.service("etcd")).state === "Finished";
+    if (isOut) return;
+    const [api, { name, registers }] = await Promise.all([cluster.kubernetes(), client.kubernetesIdentity()]);
+    if (name !== undefined && (!registers || (await getNode(api, name)))) return;
+    isOut = (await client.stage()) === "running" && (await client.service("kubelet")).healthy;
+    throw new NotYet("there is none");
+  };
+  const patience = Math.min(REGISTRATION_PATIENCE_MS, cluster.options.timeouts.health / 10);
+  await cluster.wait(`the Node of ${client.label}`, patience, hasNode).catch((error: unknown) => {
+    if (!(error instanceof WaitTimeout)) throw error;
+  });
+  return isOut;
 }
 
 /** A machine that boots from a disk image installs nothing, and keeps the image's version. */

@@ -2,8 +2,11 @@ import { existsSync, readFileSync, rmSync } from "node:fs";
 import { mapLimited } from "../support/concurrency";
 import { InputError, messageOf, TalosStackError } from "../support/errors";
 import { sha256OfFile, writeFileAtomic } from "../support/files";
+import { NotYet } from "../support/wait";
+import type { MachineIdentity } from "../talos/machine-identity";
 import { validateConfig } from "../tools/talosctl/configs";
 import type { DiskTraits } from "../talos/disks";
+import { MachineFacts } from "../tools/talosctl/machine-facts";
 import type { NodeClient } from "../tools/talosctl/node-client";
 import type { Talosctl } from "../tools/talosctl/talosctl";
 import { bootstrapOnce, isBootstrapped } from "./bootstrap";
@@ -25,6 +28,8 @@ export interface Recovery {
   readonly former: readonly NodeClient[];
   /** A file that outlives a kill, and tells the data that this recovery restored from any other. */
   readonly marker: string;
+  /** Hears which machine each target is, once all have their configs. */
+  readonly record: (identities: readonly MachineIdentity[]) => Promise<void>;
   /** Hears what will be done, and returns if that is wanted. */
   readonly consent: (plan: readonly string[]) => Promise<void>;
 }
@@ -53,6 +58,7 @@ export async function recoverCluster(cluster: Cluster, recovery: Recovery): Prom
     log.step("apply", node.route.name, () => sendFirstConfig(cluster, node, first)),
   );
   await mapLimited(targets, AT_ONCE, ({ node }) => waitForApi(cluster, node));
+  await recovery.record(await mapLimited(targets, AT_ONCE, ({ node }) => waitForIdentity(cluster, node)));
   await log.step("recover", undefined, async () => {
     const beforeRequest = () => writeFileAtomic(marker, stamp);
     if (await bootstrapOnce(cluster, undefined, { snapshot, beforeRequest, timeoutMs: TRANSFER_TIMEOUT_MS })) return;
@@ -68,6 +74,16 @@ export async function recoverCluster(cluster: Cluster, recovery: Recovery): Prom
     await waitForKubernetes(cluster);
   });
   rmSync(marker, { force: true });
+}
+
+/** Talos makes the id once it has mounted STATE, which may be after its API has opened. */
+function waitForIdentity(cluster: Cluster, node: NodeClient): Promise<MachineIdentity> {
+  const attempt = async () => {
+    const identity = await new MachineFacts(node, "ours").identity();
+    if (identity.id === undefined) throw new NotYet("it has none yet");
+    return identity;
+  };
+  return cluster.wait(`the identity of ${node.label}`, "node", attempt, node);
 }
 
 /** Changes nothing. Gives the machines that wait for a config. */

@@ -1,64 +1,88 @@
-import type { Role } from "../talos/node";
 import { deleteNode } from "../tools/kubernetes/nodes";
 import type { NodeClient } from "../tools/talosctl/node-client";
+import type { Removal, Target } from "./change";
 import type { Cluster } from "./cluster";
 import { drainNode, drainWhileReady } from "./drain";
 import { removeMember } from "./etcd";
-import { findRegistration, findSameMachine } from "./gates/identity";
-import type { DeclaredNode } from "./gates/identity";
-import { lastingPresence } from "./gates/liveness";
+import { findRegistration } from "./gates/identity";
+import type { Leaver } from "./gates/identity";
 import { planLeaving } from "./gates/quorum";
 import { waitForKubernetes, waitForProbes } from "./health";
+import type { Act } from "./phases/turn";
 import { resetNode } from "./reset";
 import type { ResetOptions } from "./reset";
-import { saveEtcdSnapshot } from "./snapshots/etcd-snapshot";
 
-export interface Removal {
-  readonly record: Omit<DeclaredNode, "name"> & { readonly role: Role };
-  /** The nodes that stay. One of them may be this very machine, under another address. */
-  readonly remaining: readonly DeclaredNode[];
-  readonly reset: boolean;
-  /** By default the machine returns to maintenance mode, and Talos is not asked to drain it again. */
-  readonly resetOptions?: ResetOptions;
+/** A machine on its way out of the cluster. */
+export interface Departure {
+  readonly client: NodeClient;
+  readonly leaver: Leaver;
+  readonly isMember: boolean;
+  readonly nodeName?: string;
+  readonly reset?: ResetOptions;
+  /** Its name has passed to another machine. */
+  readonly replaced?: boolean;
+}
+
+/** Finds what the cluster still has of a node. It only reads. */
+export async function planDeparture(
+  cluster: Cluster,
+  node: Target,
+  { remaining, reset, replaced }: Removal,
+  state: "ours" | "gone" | "displaced",
+): Promise<Act[]> {
+  const { route } = node.client;
+  // Whatever is found at the address of a displaced machine belongs to another.
+  const client = state === "displaced" ? node.client.at({ ...route, skipped: true }) : node.client;
+  const record = { address: state === "displaced" ? "" : route.address, hostname: node.recorded[0]?.hostname };
+  const leaver = { record, remaining, alive: state === "ours" };
+  const leaving = node.role === "controlplane" ? await planLeaving(cluster, client, leaver) : undefined;
+  const registration = await findRegistration(cluster, client, leaver);
+  if (leaver.alive && !leaving && registration.state === "absent") {
+    reportAlreadyOut(cluster, client, reset !== undefined);
+    return [];
+  }
+  const nodeName = registration.state === "own" ? registration.name : undefined;
+  const departure = { client, leaver, isMember: leaving !== undefined, nodeName, reset, replaced };
+  return [
+    ...(leaving ? [{ kind: "snapshot", through: leaving.through[0]! } as const] : []),
+    { kind: "remove", departure },
+  ];
+}
+
+export async function snapshotBeforeRemoval({ options }: Cluster, through: NodeClient, leaver: NodeClient) {
+  const { saveEtcdSnapshot } = await import("./snapshots/etcd-snapshot.js");
+  await saveEtcdSnapshot(through, { stack: options.stack, reason: "before-removal", change: leaver.route.name });
+}
+
+export async function drainLeaver(cluster: Cluster, { client, leaver, nodeName }: Departure): Promise<void> {
+  if (nodeName === undefined) return;
+  await (leaver.alive ? drainNode(cluster, client) : drainWhileReady(cluster, client, nodeName));
 }
 
 /**
- * Drains a node, takes it out of etcd, resets it if asked and deletes its Node. Each part skips what is done.
+ * Takes a drained node out of etcd, resets it if asked and deletes its Node. Each part skips what is done.
  * The Node goes last: while it is there the removal is unfinished, and once it is gone the machine is not ours to wipe.
  */
-export async function removeNode(cluster: Cluster, node: NodeClient, removal: Removal): Promise<void> {
+export async function depart(cluster: Cluster, departure: Departure): Promise<void> {
   const { log } = cluster;
-  const { record, remaining, reset, resetOptions = { graceful: false, reboot: true } } = removal;
-  const presence = await lastingPresence(cluster, node);
-  const alive = presence.state === "ours";
-  const owner = alive ? await findSameMachine(cluster, node, remaining) : undefined;
-  if (owner) return log.progress(`${node.label} stays: it also answers for a listed node, ${owner.name}`);
-
-  const leaver = { record, remaining, alive };
-  const leaving = record.role === "controlplane" ? await planLeaving(cluster, node, leaver) : undefined;
-  const registration = await findRegistration(cluster, node, leaver);
-  if (alive && !leaving && registration.state === "absent") return reportAlreadyOut(cluster, node, reset);
-  const name = registration.state === "own" ? registration.name : undefined;
-
-  if (leaving) await saveEtcdSnapshot(leaving.through[0]!, { stack: cluster.options.stack, reason: "before-removal" });
-  if (name !== undefined) await (alive ? drainNode(cluster, node) : drainWhileReady(cluster, node, name));
-  if (leaving) {
-    // Again, since a drain can take minutes.
-    const now = await planLeaving(cluster, node, leaver);
-    if (now) await removeMember(cluster, now.member, now.through, alive ? node : undefined);
-  }
-  if (reset && alive) await resetNode(cluster, node, resetOptions);
+  const { client: node, leaver, isMember, nodeName, reset, replaced } = departure;
+  const { alive } = leaver;
+  const leaving = isMember && (await planLeaving(cluster, node, leaver));
+  if (leaving) await removeMember(cluster, leaving.member, leaving.through, alive ? node : undefined);
+  if (reset && alive) await resetNode(cluster, node, reset);
   else if (reset && (await node.presence()).state !== "maintenance")
     log.warn(`${node.label} does not answer, so it was not reset. It still holds the cluster's keys: wipe it by hand.`);
-  if (name !== undefined) {
+  if (nodeName !== undefined) {
     await cluster.wait(`the Node of ${node.label} to be deleted`, "health", async () =>
-      deleteNode(await cluster.kubernetes(), name),
+      deleteNode(await cluster.kubernetes(), nodeName),
     );
   }
-  log.did(node.route.name, "removed from the cluster");
+  const { name, address } = node.route;
+  if (!replaced) log.did(name, "removed from the cluster");
+  else if (isMember || nodeName !== undefined) log.did(`${name} at ${address}`, "removed from the cluster");
   if (!cluster.options.withoutKubernetes) await waitForKubernetes(cluster);
   // Once only: a delete runs with its stored probes, which no edit can take back, and other dead nodes may fail them.
-  if (alive && name !== undefined) await waitForProbes(cluster);
+  if (alive && nodeName !== undefined) await waitForProbes(cluster);
   if (alive && !reset) log.warn(keptWarning(node));
   else log.progress(`${node.label} is out of the cluster`);
 }

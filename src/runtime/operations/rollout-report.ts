@@ -13,7 +13,7 @@ export interface RolloutStanding {
 export function describeStanding({ done, failed, untouched, underWay = [] }: RolloutStanding): string {
   const list = (names: readonly string[]) => names.join(", ") || "none";
   const parallel = underWay.length > 0 ? ` In the same batch: ${list(underWay)}.` : "";
-  return `The rollout stopped. Done: ${list(done)}. Failed: ${list(failed)}.${parallel} Untouched: ${list(untouched)}.\n${REMEDY}`;
+  return `The rollout stopped. Done: ${list(done)}. Failed: ${list(failed)}.${parallel} Untouched: ${list(untouched)}.`;
 }
 
 export const REMEDY =

@@ -1,28 +1,28 @@
-import { inPoolBatches } from "../spec/pools";
-import { inBatches, mapLimited } from "../support/concurrency";
+import { mapLimited } from "../support/concurrency";
 import { messageOf, TalosStackError } from "../support/errors";
-import type { Role } from "../talos/node";
-import type { NodeClient } from "../tools/talosctl/node-client";
 import { refuseBreakingBoot } from "./apply-config";
+import type { ChangePolicy, Target } from "./change";
 import type { Cluster } from "./cluster";
 import { dropIfDead } from "./dead-workers";
 import type { DepartingWorker } from "./dead-workers";
 import { viewEtcd } from "./etcd";
-import { addExtensionServices } from "./extension-services";
+import { withExtensionServices } from "./extension-services";
 import type { ServicePatches } from "./extension-services";
-import { verifyNode } from "./health";
+import { requireRecorded } from "./gates/recorded-machine";
 import { reachNode } from "./reach";
-import { describeStanding } from "./rollout-report";
+import { inRolloutOrder, rollOut } from "./rollout";
+import type { NodeChange } from "./rollout";
+import { REMEDY } from "./rollout-report";
 import { saveEtcdSnapshot } from "./snapshots/etcd-snapshot";
-import { soak } from "./soak";
 import { requireUpgradeFits } from "./upgrade-fit";
 import { refuseStalledProxy, upgradeKubelets } from "./upgrade-kubelets";
 import { oldestBehind, upgradeKubernetes } from "./upgrade-kubernetes";
-import { distanceFromTarget, upgradeTalos } from "./upgrade-talos";
+import { distanceFromTarget } from "./upgrade-talos";
 
-export interface UpgradingNode {
-  readonly client: NodeClient;
-  readonly role: Role;
+export interface UpgradingNode extends Target {
+  readonly policy: ChangePolicy;
+  /** The plan has no Talos upgrade for it, so it stays as it is even if it is behind. */
+  readonly keepsTalos?: boolean;
   readonly image: string;
   readonly services?: ServicePatches;
   /** Replaces the target's, for a canary. */
@@ -38,7 +38,7 @@ export interface UpgradeTarget {
   readonly lastKubernetesVersion: string;
   readonly workerBatchSize: number;
   readonly departing?: readonly DepartingWorker[];
-  readonly skipped?: readonly NodeClient[];
+  readonly skipped?: readonly Target[];
   /** The cluster's Kubernetes stays, and `nodes` include workers that were skipped when it last moved. */
   readonly catchesUp?: boolean;
 }
@@ -49,17 +49,22 @@ export async function upgradeCluster(
   nodes: readonly UpgradingNode[],
   target: UpgradeTarget,
 ): Promise<void> {
-  const clients = nodes.map(({ client }) => client);
+  const { policy } = nodes[0]!;
   const { skipped = [] } = target;
   const { behind, kubernetesBehind } = await cluster.log
     .step("preflight", undefined, async () => {
       const distances = await mapLimited(nodes, 8, (node) => inspect(cluster, node, versionFor(node, target)));
       const behind = nodes.filter((_, index) => distances[index]);
+      for (const node of behind) node.policy.plan.allow("upgrade");
       await mapLimited(behind, 8, ({ client }) => refuseBreakingBoot(cluster, client));
-      if (target.lastKubernetesVersion !== target.kubernetesVersion) await refuseStalledProxy(cluster, skipped);
+      if (target.lastKubernetesVersion !== target.kubernetesVersion)
+        await refuseStalledProxy(
+          cluster,
+          skipped.map(({ client }) => client),
+        );
       return {
         behind,
-        kubernetesBehind: await oldestBehind(cluster, clients, target.kubernetesVersion),
+        kubernetesBehind: await oldestBehind(cluster, nodes, target.kubernetesVersion),
       };
     })
     .catch((error: unknown) => {
@@ -76,8 +81,8 @@ export async function upgradeCluster(
   await rollTalos(cluster, nodes, behind, target);
   if (!movesKubernetes) return;
   const upgrading = target.catchesUp
-    ? cluster.log.step("upgrade", undefined, () => upgradeKubelets(cluster, clients, target.kubernetesVersion))
-    : upgradeKubernetes(cluster, [...clients, ...skipped], target.kubernetesVersion);
+    ? cluster.log.step("upgrade", undefined, () => upgradeKubelets(cluster, nodes, target.kubernetesVersion, policy))
+    : upgradeKubernetes(cluster, [...nodes, ...skipped], target.kubernetesVersion, policy);
   await upgrading.catch((error: unknown) => {
     throw new TalosStackError(
       `${messageOf(error)}\nEvery node is on Talos ${target.talosVersion}, and Kubernetes may be partly upgraded. ` +
@@ -89,16 +94,15 @@ export async function upgradeCluster(
 
 const versionFor = (node: UpgradingNode, target: UpgradeTarget) => node.talosVersion ?? target.talosVersion;
 
-async function inspect(
-  cluster: Cluster,
-  { client, image }: UpgradingNode,
-  version: string,
-): Promise<string | undefined> {
+async function inspect(cluster: Cluster, node: UpgradingNode, version: string): Promise<string | undefined> {
+  const { client, image, policy } = node;
   if ((await reachNode(cluster, client)).state === "maintenance") {
     throw new TalosStackError(
       `${client.label} is in maintenance mode. If it was reset or replaced, give its machine key a new value.`,
     );
   }
+  await requireRecorded(cluster, node, policy);
+  if (node.keepsTalos) return undefined;
   const read = () => distanceFromTarget(client, { version, image });
   const distance = await cluster.wait(`the version of ${client.label}`, "node", read, client);
   if (distance) await requireUpgradeFits(cluster, client, image);
@@ -118,44 +122,33 @@ export async function snapshotBeforeUpgrade(cluster: Cluster, target: string): P
   return path;
 }
 
-async function rollTalos(
+function rollTalos(
   cluster: Cluster,
   nodes: readonly UpgradingNode[],
   behind: readonly UpgradingNode[],
   target: UpgradeTarget,
 ): Promise<void> {
-  const ofRole = (wanted: Role) => nodes.filter(({ role }) => role === wanted);
-  const batches = [
-    ...inBatches(ofRole("controlplane"), 1),
-    ...inPoolBatches(ofRole("worker"), ({ batchSize }) => batchSize ?? target.workerBatchSize),
-  ];
-  const names = (list: readonly UpgradingNode[]) => list.map(({ client }) => client.route.name);
-  const done = new Set(nodes.filter((node) => !behind.includes(node)));
+  // One that is there already has a turn too, as it may be the one that failed its gate last time.
+  const changeOf = (node: UpgradingNode): NodeChange => {
+    const { client, image, services, policy } = node;
+    const edit = services && ((running: string) => withExtensionServices(client.talosctl, running, services));
+    const upgrade = behind.includes(node) ? { version: versionFor(node, target), image } : undefined;
+    return { node, wanted: { edit, upgrade }, policy };
+  };
+  const batches = inRolloutOrder(nodes, ({ batchSize }) => batchSize ?? target.workerBatchSize);
   let started = 0;
-  for (const batch of batches) {
-    const results = await Promise.allSettled(
-      batch.map(async (node) => {
-        const { client, role, image, services } = node;
-        const version = versionFor(node, target);
-        const count = done.has(node) ? undefined : `${++started} of ${behind.length}`;
-        if (count) cluster.log.progress(`Node ${count}: ${client.route.name} upgrades to Talos ${version}`);
-        if (services) await addExtensionServices(cluster, client, services);
-        // One that is there already may be the one that failed its gate last time.
-        if (!count) return verifyNode(cluster, client, role);
-        await upgradeTalos(cluster, client, role, { version, image });
-        await soak(cluster, client, role);
-        done.add(node);
-      }),
-    );
-    const failed = batch.filter((_, index) => results[index]!.status === "rejected");
-    if (failed.length === 0) continue;
-    const reasons = results.flatMap((result) => (result.status === "rejected" ? [messageOf(result.reason)] : []));
-    const others = nodes.filter((node) => !failed.includes(node));
-    const standing = {
-      done: names(others.filter((node) => done.has(node))),
-      failed: names(failed),
-      untouched: names(others.filter((node) => !done.has(node))),
-    };
-    throw new TalosStackError([...reasons, describeStanding(standing)].join("\n"));
-  }
+  return rollOut(
+    cluster,
+    batches.map((batch) => batch.map(changeOf)),
+    {
+      beforeBatch(batch) {
+        for (const { node, wanted } of batch) {
+          const what = `${node.client.route.name} upgrades to Talos ${wanted.upgrade?.version}`;
+          if (wanted.upgrade) cluster.log.progress(`Node ${++started} of ${behind.length}: ${what}`);
+        }
+      },
+      settled: nodes.filter((node) => !behind.includes(node)).map(({ client }) => client.route.name),
+      remedy: () => REMEDY,
+    },
+  );
 }

@@ -6,29 +6,40 @@ import { MachineConfig } from "../talos/machine-config";
 import { getNode, isReady, listNodes } from "../tools/kubernetes/nodes";
 import { patchConfig } from "../tools/talosctl/configs";
 import type { NodeClient } from "../tools/talosctl/node-client";
+import type { ChangePolicy, Target } from "./change";
+import { changeNode } from "./change-node";
 import type { Cluster } from "./cluster";
 import { fits } from "./gates/identity";
-import { verifyNode } from "./health";
 
 /** One node at a time. The API servers must be at `version` already. */
-export async function upgradeKubelets(cluster: Cluster, nodes: readonly NodeClient[], version: string): Promise<void> {
+export async function upgradeKubelets(
+  cluster: Cluster,
+  nodes: readonly Target[],
+  version: string,
+  policy: ChangePolicy,
+) {
   for (const node of nodes) {
-    const { running } = await cluster.wait(`the config of ${node.label}`, "node", () => node.configs(), node);
-    const config = new MachineConfig(running);
-    const from = config.kubernetesVersions.kubelet;
-    if (from !== undefined && compareVersions(from, version) !== 0) {
-      // The repository and a variant such as -slim stay.
-      const image = config.kubernetesImages.kubelet!.replace(/@.*/, "").replace(`:${from}`, `:${version}`);
-      const patch = config.hasDocument("kubelet")
-        ? { apiVersion: "v1alpha1", kind: "KubeletConfig", image }
-        : { machine: { kubelet: { image } } };
-      const patched = await patchConfig(node.talosctl, running, [JSON.stringify(patch)]);
-      cluster.log.progress(`The kubelet of ${node.label} upgrades to ${version}`);
-      await cluster.wait(`${node.label} to take its config`, "node", () => node.apply(patched, "no-reboot"), node);
-    }
-    await cluster.wait(`the kubelet of ${node.label}`, "health", () => requireKubeletAt(cluster, node, version), node);
-    await verifyNode(cluster, node, config.role);
+    const { client } = node;
+    const edit = (running: string) => withKubelet(client, new MachineConfig(running), version);
+    await changeNode(cluster.with({ soakMs: 0 }), node, { edit }, { ...policy, onReboot: "refuse" });
+    await cluster.wait(
+      `the kubelet of ${client.label}`,
+      "health",
+      () => requireKubeletAt(cluster, client, version),
+      client,
+    );
   }
+}
+
+async function withKubelet({ talosctl }: NodeClient, config: MachineConfig, version: string) {
+  const from = config.kubernetesVersions.kubelet;
+  if (from === undefined || compareVersions(from, version) === 0) return undefined;
+  // The repository and a variant such as -slim stay.
+  const image = config.kubernetesImages.kubelet!.replace(/@.*/, "").replace(`:${from}`, `:${version}`);
+  const patch = config.hasDocument("kubelet")
+    ? { apiVersion: "v1alpha1", kind: "KubeletConfig", image }
+    : { machine: { kubelet: { image } } };
+  return patchConfig(talosctl, config.text, [JSON.stringify(patch)]);
 }
 
 async function requireKubeletAt(cluster: Cluster, node: NodeClient, version: string): Promise<void> {

@@ -4,7 +4,7 @@ import { compareVersions, minorOf, withoutV } from "../support/versions";
 import { NotYet } from "../support/wait";
 import { MachineConfig } from "../talos/machine-config";
 import { kubernetesUpgradeObstacle, talosctlObstacle } from "../talos/upgrade-paths";
-import type { NodeClient } from "../tools/talosctl/node-client";
+import type { ChangePolicy, Target } from "./change";
 import type { Cluster } from "./cluster";
 import { viewEtcd } from "./etcd";
 import { waitForKubernetes, waitForProbes } from "./health";
@@ -13,11 +13,11 @@ import { upgradeKubelets } from "./upgrade-kubelets";
 /** The oldest version in any node's config, or undefined when every component is at `version`. */
 export async function oldestBehind(
   cluster: Cluster,
-  nodes: readonly NodeClient[],
+  nodes: readonly Target[],
   version: string,
 ): Promise<string | undefined> {
-  const configs = await mapLimited(nodes, 8, (node) =>
-    cluster.wait(`the config of ${node.label}`, "node", () => node.configs()),
+  const configs = await mapLimited(nodes, 8, ({ client }) =>
+    cluster.wait(`the config of ${client.label}`, "node", () => client.configs()),
   );
   const behind = configs
     .flatMap(({ running }) => Object.values(new MachineConfig(running).kubernetesVersions))
@@ -30,9 +30,10 @@ export async function oldestBehind(
 }
 
 /** Runs `upgrade-k8s`, which goes through the components in order, skips what is done and so can be run again. */
-export function upgradeKubernetes(cluster: Cluster, nodes: readonly NodeClient[], version: string): Promise<void> {
+export function upgradeKubernetes(cluster: Cluster, nodes: readonly Target[], version: string, policy: ChangePolicy) {
   return cluster.log.step("upgrade", undefined, async () => {
-    const present = nodes.filter(({ route }) => !route.skipped);
+    policy.plan.allow("kubernetes");
+    const present = nodes.filter(({ client }) => !client.route.skipped);
     const skips = present.length < nodes.length;
     await runUpgradeK8s(
       cluster,
@@ -40,7 +41,7 @@ export function upgradeKubernetes(cluster: Cluster, nodes: readonly NodeClient[]
       `Kubernetes upgrades to ${version}`,
       skips ? ["--upgrade-kubelet=false"] : [],
     );
-    if (skips) await upgradeKubelets(cluster, present, version);
+    if (skips) await upgradeKubelets(cluster, present, version, policy);
     const left = await oldestBehind(cluster, present, version);
     if (left)
       throw new TalosStackError(

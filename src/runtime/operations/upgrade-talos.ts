@@ -8,7 +8,6 @@ import { etcdUpgradeObstacle, talosUpgradeObstacle } from "../talos/upgrade-path
 import { schematicAmong } from "../tools/talosctl/machine-facts";
 import type { NodeClient } from "../tools/talosctl/node-client";
 import type { Cluster } from "./cluster";
-import { prepareForDowntime, verifyNode } from "./health";
 import { throughBoot } from "./reboot";
 import { checkKernelArgs, lendKernelArgs, requireUpgradeFits } from "./upgrade-fit";
 import type { KernelArgsPlan } from "./upgrade-fit";
@@ -68,23 +67,18 @@ async function runningSchematic(node: NodeClient): Promise<string> {
   return schematicAmong(await node.get("extensions"));
 }
 
-/** Upgrades one node that is not at its target, and passes it through the health gate. */
+/** Upgrades a node that is drained. */
 export async function upgradeTalos(cluster: Cluster, node: NodeClient, role: Role, target: TalosTarget): Promise<void> {
-  await cluster.log.step("upgrade", node.route.name, async () => {
-    const kernelArgs = await requireUpgradeFits(cluster, node, target.image);
-    // Our own drain comes first: talosctl's follows the install, and on failure leaves a new OS that has not booted.
-    await prepareForDowntime(cluster, node, role);
-    cluster.log.progress(`${node.label} upgrades to ${target.image}`);
-    const flags = await upgradeFlags(cluster, node, role, kernelArgs);
-    await lendKernelArgs(cluster, node, kernelArgs);
-    const timeoutMs = cluster.options.timeouts.upgrade;
-    await throughBoot(cluster, node, "upgrade", () =>
-      node.run(["upgrade", `--image=${target.image}`, ...flags], { timeoutMs }),
-    );
-    await requireBooted(cluster, node, target);
-    await checkKernelArgs(cluster, node, kernelArgs);
-  });
-  await verifyNode(cluster, node, role);
+  const kernelArgs = await requireUpgradeFits(cluster, node, target.image);
+  cluster.log.progress(`${node.label} upgrades to ${target.image}`);
+  const flags = await upgradeFlags(cluster, node, role, kernelArgs);
+  await lendKernelArgs(cluster, node, kernelArgs);
+  const timeoutMs = cluster.options.timeouts.upgrade;
+  await throughBoot(cluster, node, "upgrade", () =>
+    node.run(["upgrade", `--image=${target.image}`, ...flags], { timeoutMs }),
+  );
+  await requireBooted(cluster, node, target);
+  await checkKernelArgs(cluster, node, kernelArgs);
 }
 
 async function upgradeFlags(

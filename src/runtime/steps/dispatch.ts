@@ -7,6 +7,7 @@ import type { Session } from "../operations/session";
 import { noteFinished } from "../stack/running-update";
 import { maskedCause, messageOf, TalosStackError } from "../support/errors";
 import { isRecord } from "../support/json";
+import { aimCommands } from "../support/own-command";
 import { Masker } from "../talos/mask";
 import type { Handler } from "./handler";
 
@@ -62,6 +63,8 @@ export async function dispatch(verb: string, stdin: string, previous: string | u
     return record;
   } catch (error) {
     const logs = session ? `${describeSoFar(session.log.report?.read() ?? [])}\nLogs: ${session.log.directory}` : "";
-    throw new TalosStackError(masker.mask(messageOf(error)) + logs, { cause: maskedCause(error, masker.mask) });
+    throw new TalosStackError(aimCommands(masker.mask(messageOf(error)), { stack: request.stack }) + logs, {
+      cause: maskedCause(error, masker.mask),
+    });
   }
 }

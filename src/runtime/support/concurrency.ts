@@ -1,4 +1,4 @@
-/** Like `Promise.all` over `items.map(work)`, with at most `limit` under way at once. */
+/** Like `Promise.all` over `items.map(work)`, with at most `limit` under way at once. After a failure it starts no more. */
 export async function mapLimited<T, R>(
   items: readonly T[],
   limit: number,
@@ -6,8 +6,14 @@ export async function mapLimited<T, R>(
 ): Promise<R[]> {
   const results: R[] = [];
   const queue = items.entries();
+  let hasFailed = false;
   const worker = async () => {
-    for (const [index, item] of queue) results[index] = await work(item);
+    try {
+      for (const [index, item] of queue) if (!hasFailed) results[index] = await work(item);
+    } catch (error) {
+      hasFailed = true;
+      throw error;
+    }
   };
   await Promise.all(Array.from({ length: Math.min(limit, items.length) }, worker));
   return results;

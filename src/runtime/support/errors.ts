@@ -4,6 +4,7 @@ export const ExitCode = { done: 0, failed: 1, badInput: 2, finding: 3 } as const
 export type ErrorCode =
   | "no-cluster"
   | "nothing-changed"
+  | "wrong-machine"
   // From talosctl
   | "unreachable"
   | "node-busy"
@@ -115,7 +116,7 @@ export function maskedCause(error: unknown, mask: (text: string) => string): Err
 }
 
 /** Prints a failure without its stack trace and gives the exit code for it. */
-export function reportError(error: unknown): number {
-  process.stderr.write(`error: ${messageOf(error)}\n`);
+export function reportError(error: unknown, edit = (message: string) => message): number {
+  process.stderr.write(`error: ${edit(messageOf(error))}\n`);
   return error instanceof TalosStackError ? error.exitCode : ExitCode.failed;
 }

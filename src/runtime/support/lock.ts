@@ -10,7 +10,7 @@ const STALE_MS = 20_000;
 export async function withLock<T>(path: string, timeoutMs: number, work: () => Promise<T>): Promise<T> {
   const { lock } = (await import("proper-lockfile")).default;
   makeDirectory(dirname(path));
-  const release = await waitFor({ what: `the lock ${path}.lock`, timeoutMs }, () =>
+  const release = await waitFor({ what: `the lock ${path}.lock`, timeoutMs, longestPauseMs: 250 }, () =>
     lock(path, { realpath: false, stale: STALE_MS, update: 2000 }).catch((error: unknown) => {
       throw codeOf(error) === "ELOCKED"
         ? new NotYet("another process holds it", { cause: error })

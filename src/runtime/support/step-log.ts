@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { messageOf } from "./errors";
 import { makeDirectory } from "./files";
 import { sha256 } from "./json";
+import { aimCommands } from "./own-command";
 import { progressLine } from "./progress-line";
 import { workDirectory } from "./project";
 import { RunReport } from "./run-report";
@@ -15,6 +16,8 @@ export interface StepLogOptions {
   readonly stack: string;
   /** Only its hash is recorded. */
   readonly clusterId?: string;
+  /** Its name, where the stack has several. */
+  readonly cluster?: string;
   readonly project?: string;
   readonly mask?: (text: string) => string;
   /** Where progress goes; stderr unless given. */
@@ -78,7 +81,8 @@ export class StepLog {
   };
 
   /** Also marks the running step's outcome. It is printed whole, since a destroy has no program to repeat it. */
-  warn(message: string): void {
+  warn(text: string): void {
+    const message = aimCommands(text, this.options);
     this.warnings++;
     this.tell("warning", "", message);
     this.print(this.mask(`warning: ${message}`));

@@ -10,15 +10,17 @@ export interface WaitOptions {
   /** Completes "waiting for ...", and names the node. */
   readonly what: string;
   readonly timeoutMs: number;
+  readonly longestPauseMs?: number;
   /** Hears each new reason once, so that the real error shows early and is not repeated. */
   readonly onProgress?: (message: string) => void;
 }
 
 /** Repeats an attempt until it returns. Any error but `NotYet` ends the wait at once. */
-export async function waitFor<T>({ what, timeoutMs, onProgress }: WaitOptions, attempt: () => Promise<T>): Promise<T> {
+export async function waitFor<T>(options: WaitOptions, attempt: () => Promise<T>): Promise<T> {
+  const { what, timeoutMs, onProgress, longestPauseMs = 3000 } = options;
   const deadline = Date.now() + timeoutMs;
   const reported = new Set<string>();
-  for (let pause = 100; ; pause = Math.min(pause * 1.5, 3000)) {
+  for (let pause = 100; ; pause = Math.min(pause * 1.5, longestPauseMs)) {
     try {
       return await attempt();
     } catch (error) {

@@ -13,6 +13,7 @@ import { findLeaks, secretsIn } from "../../support";
 import { type OldCredentials, oldCredentials, OldState } from "../../support/old-state";
 import { describeEachTalosctl, type TestedTalosctl, useTalosctl } from "../../toolchain";
 import { declaredApply, removeRoster, writeRoster } from "../deletes/rosters";
+import { announce } from "../plan/announcing";
 import { inEmptyProject } from "./program";
 
 // What `pulumi stack export` would print. The engine's part is tested end to end.
@@ -34,7 +35,11 @@ afterEach(() => void (stack.state = { version: 3, deployment: null }));
 const NEEDS_REBOOT = "machine: {env: {GREETING: hello}}";
 const WORKER_ROLE = 'machine: {nodeLabels: {node-role.kubernetes.io/worker: ""}}';
 const owner = (name: string) => ({ stack: "organization/lab/dev", name, hidden: [] });
-const send = (verb: string, request: Request, previous?: string) => dispatch(verb, encodeRequest(request), previous);
+const NAMES = ["cp-1", "cp-2", "cp-3", "w-1"];
+const startUpdate = (request) => announce(request, NAMES, { resources: resourcesOf(stack.state) });
+const step = (verb: string, request: Request, previous?: string) => dispatch(verb, encodeRequest(request), previous);
+/** An update of its own. */
+const send: typeof step = (verb, request, previous) => (startUpdate(request), step(verb, request, previous));
 
 function argumentsOf(node: SimulatedNode, config: string, more: object = {}): ApplyArguments {
   const given = {
@@ -71,12 +76,14 @@ async function cluster(talosctl: TestedTalosctl, controlPlanes: number, workers 
     journal: simulator.journal.fromNow(),
     apply: (name: string, more?: object, previous?: string) =>
       send(previous ? "update" : "create", requests.applyRequest(owner(name), args(name, more)), previous),
-    reset: (name: string, onDestroy: object = {}, more: object = {}) =>
-      dispatch(
-        "delete",
-        requests.resetInputs(owner(name), args(name, { onDestroy: { reset: true, ...onDestroy }, ...more })).stdin,
-        undefined,
-      ),
+    reset(name: string, onDestroy: object = {}, more: object = {}) {
+      const { stdin } = requests.resetInputs(
+        owner(name),
+        args(name, { onDestroy: { reset: true, ...onDestroy }, ...more }),
+      );
+      startUpdate(JSON.parse(stdin));
+      return dispatch("delete", stdin, undefined);
+    },
     record: (old: OldState, ...names: string[]) =>
       names.forEach((name) => old.apply(name, configs[name]!, { node: simulator.node(name).address })),
   };

@@ -9,6 +9,7 @@ import { handleMachineBootstrap } from "../../../src/runtime/steps/compat/bootst
 import { COMMAND_TYPE } from "../../../src/runtime/tools/pulumi/state";
 import { renderConfig } from "../../simulator";
 import { useTalosctl } from "../../toolchain";
+import { policyOf, targetOf } from "../changes";
 import { installer, Lab, LIVE, NEEDS_REBOOT } from "./lab";
 import { Tape } from "./tape";
 
@@ -80,7 +81,7 @@ function recordApplies(lab: Lab, names = lab.declared) {
 const upgradeOf = (lab: Lab, name: string) => {
   const kubernetesVersion = lab.sim.node(name).config.image("kubelet").split(":").at(-1);
   const target = { talosVersion: TO, kubernetesVersion, lastKubernetesVersion: kubernetesVersion, workerBatchSize: 1 };
-  const nodes = [{ client: lab.client(name), role: lab.record(name).role, image: installer(TO) }];
+  const nodes = [{ ...targetOf(lab.client(name)), image: installer(TO), policy: policyOf() }];
   return upgradeCluster(lab.cluster(), nodes, target);
 };
 
@@ -89,14 +90,14 @@ const APIS = {
   "a migrated program": {
     apply: "migratedApply",
     remove: "migratedRemove",
-    upgrade: (lab: Lab, name: string) => lab.migratedUpgrade(name, TO),
+    upgrade: (lab: Lab, name: string) => (lab.startUpdate(), lab.migratedUpgrade(name, TO)),
   },
 };
 
 describe.each(Object.entries(APIS))("every read may fail, in %s", (title, api) => {
   useTalosctl();
   const lab = new Lab({ controlPlanes: 3, workers: 2, talosVersion: FROM });
-  const apply = (name: string, patch: string) => () => (recordApplies(lab), lab[api.apply](name, patch));
+  const apply = (name: string, patch: string) => () => lab[api.apply](name, patch);
   const remove = (name: string, more?: object) => () => lab[api.remove](name, more);
 
   it("while another member is unhealthy: no change, reboot or removal of a control plane", async () => {
@@ -157,6 +158,7 @@ describe("every read may fail, when machines come and go", () => {
       targets: [{ node: lab.client("cp-1"), render: async () => lab.configs["cp-1"] }],
       former: former.map((name) => lab.client(name)),
       consent: async () => {},
+      record: async () => {},
     });
 
   it("in the removal of a machine that only moved to another address", async () => {
@@ -199,6 +201,7 @@ describe("every read may fail, in a bootstrap", () => {
 
   it("of a new cluster", async () => {
     recordApplies(lab);
+    lab.startUpdate();
     await everyRead(lab, migrated("cp-2"), ["bootstrap cp-2"]);
   });
 
@@ -211,8 +214,8 @@ describe("every read may fail, in a bootstrap", () => {
     await everyRead(lab, migrated("cp-1"), []);
 
     const access = {
-      entries: async () => ({ nodes: [{ resource: {}, record: lab.record("cp-2") }] }),
-      node: ({ name }) => lab.client(name),
+      entries: () => ({ nodes: [{ resource: {}, record: lab.record("cp-2") }] }),
+      client: ({ name }) => lab.client(name),
       cluster: (routes = []) => lab.cluster(routes.map(({ name }) => name)),
     };
     await everyRead(lab, () => bootstrapFromSpec(access as never, [lab.record("cp-1")]), []);

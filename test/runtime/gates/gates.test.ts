@@ -133,13 +133,15 @@ describe("a migrated program", () => {
     expect(journal.changes()).toEqual(["cordon cp-1", "uncordon cp-1"]);
   });
 
-  it("takes one snapshot for an upgrade of more nodes than backups are kept, and another for the next", async () => {
+  it("takes one snapshot for the upgrades of one update, and another for the next", async () => {
     writeFileSync("talos-stack.json", JSON.stringify({ version: 1, backup: { keep: 1 } }));
     const snapshots = () => readdirSync("backups/dev").filter((name) => name.includes("before-upgrade"));
+    lab.startUpdate();
     await lab.migratedUpgrade("cp-2", "v1.12.5");
     const [first] = snapshots();
     await lab.migratedUpgrade("w-1", "v1.12.5");
     expect([journal.count("snapshot"), snapshots()]).toEqual([1, [first]]);
+    lab.startUpdate();
     await lab.migratedUpgrade("w-1", "v1.12.6");
     expect(journal.count("snapshot")).toBe(2);
   });

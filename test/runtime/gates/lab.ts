@@ -3,9 +3,10 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll } from "vitest";
 import { parse } from "yaml";
+import { machineRecord } from "../../../src/runtime/formats/compat/records";
+import { hashOfCa } from "../../../src/runtime/formats/compat/requests";
+import { LAUNCHER } from "../../../src/runtime/formats/request";
 import { Connection } from "../../../src/runtime/operations/connection";
-import { changeNode } from "../../../src/runtime/operations/node-changes";
-import { removeNode } from "../../../src/runtime/operations/remove";
 import { openSession, type Session } from "../../../src/runtime/operations/session";
 import { MachineAccess } from "../../../src/runtime/steps/compat/access";
 import { handleApply } from "../../../src/runtime/steps/compat/apply";
@@ -13,13 +14,16 @@ import { removeMachine } from "../../../src/runtime/steps/compat/remove";
 import { handleTalosUpgrade } from "../../../src/runtime/steps/compat/upgrade";
 import { DAY_MS } from "../../../src/runtime/talos/pki/certificate";
 import { issueTalosAdmin } from "../../../src/runtime/talos/pki/credentials";
+import { COMMAND_TYPE } from "../../../src/runtime/tools/pulumi/state";
 import { patchConfig } from "../../../src/runtime/tools/talosctl/configs";
 import { provision, type Simulator, type SimulatorOptions, startSimulator } from "../../simulator";
 import type { ProvisionOptions } from "../../simulator/operator";
+import { addNode, removeNode, sendConfig } from "../changes";
+import { announce } from "../plan/announcing";
 
 export const NEEDS_REBOOT = "machine: {env: {GREETING: hello}}";
 export const LIVE = "machine: {sysctls: {vm.swappiness: '10'}}";
-const STACK = "organization/lab/dev";
+export const STACK = "organization/lab/dev";
 
 /** A simulated cluster that the tests of one `describe` share, and each API's operations on it. */
 export class Lab {
@@ -82,13 +86,22 @@ export class Lab {
   }
 
   change(name: string, patch: string, { known = true, departing = [] as string[], policy = {} } = {}) {
-    const change = {
-      cluster: this.cluster([...this.declared, name], policy),
-      node: this.client(name),
-      request: { ...this.record(name), route: this.record(name), reboot: "drain", talosVersion: this.sim.talosVersion },
-      render: () => patchConfig(this.session.talosctl, this.configs[name]!, [patch]),
-    };
-    return changeNode(change as never, known, departing.map((other) => this.record(other)) as never);
+    const cluster = this.cluster([...this.declared, name], policy);
+    const config = patchConfig(this.session.talosctl, this.configs[name]!, [patch]);
+    if (known) return sendConfig(cluster, this.client(name), config);
+    return addNode(cluster, this.client(name), config, { departing: departing.map((other) => this.record(other)) });
+  }
+
+  /** Starts an update of a migrated program whose stack has an apply for each of these nodes. */
+  startUpdate(names = this.declared): void {
+    const resources = names.map((name) => ({
+      type: COMMAND_TYPE,
+      urn: `urn:${name}-talos-apply`,
+      inputs: { interpreter: LAUNCHER },
+      outputs: { stdout: machineRecord(this.request(name), { role: this.record(name).role }) },
+    }));
+    const everyone = this.sim.nodes.map(({ name }) => name);
+    announce(this.request("cp-1"), everyone, { resources });
   }
 
   request(name: string, more: object = {}) {
@@ -97,6 +110,7 @@ export class Lab {
     const { credentials } = this;
     return {
       stack: STACK,
+      clusterId: hashOfCa(credentials.ca),
       name,
       hidden: [],
       credentials,
@@ -108,11 +122,13 @@ export class Lab {
   }
 
   migratedApply(name: string, patch: string, previous?: string) {
+    this.startUpdate();
     const request = this.request(name, { config: this.configs[name], patches: [patch], mode: "auto" });
     return handleApply(request, { ...this.session, verb: previous ? "update" : "create", previous });
   }
 
   migratedRemove(name: string, { isDestroy = false, remaining = this.others(name) as object[] } = {}) {
+    this.startUpdate();
     const request = this.request(name, { graceful: true, reboot: true });
     const access = new MachineAccess(request, { ...this.session, verb: "delete" });
     // Such a program names no hostnames.
@@ -126,7 +142,7 @@ export class Lab {
     return handleTalosUpgrade(this.request(name, more), { ...this.session, verb: "create" });
   }
 
-  private get connection(): Connection {
+  get connection(): Connection {
     const ms = this.patience * 1000;
     const timeouts = { node: ms, health: ms, drain: ms, upgrade: ms };
     return new Connection(this.session, this.credentials, { stack: STACK, timeouts });

@@ -41,7 +41,8 @@ describeEachTalosctl("looking at a cluster", (tool) => {
     );
     const journal = sim.journal.fromNow();
 
-    const { nodes, owed } = await findDrift(talosctl, cluster, intent);
+    const found = await findDrift(talosctl, cluster, intent);
+    const { nodes, owed } = found;
 
     expect(nodes).toMatchObject([
       {
@@ -61,7 +62,7 @@ describeEachTalosctl("looking at a cluster", (tool) => {
       { state: "differs", staged: true, needsReboot: true },
     ]);
     expect(owed.filter(({ kind }) => kind === "staged").map(({ subject }) => subject)).toEqual(["w-2", "w-6"]);
-    expect(remedyFor({ nodes, owed }, cluster, { stack: "dev", repair: "repair" }).command).toBe("repair");
+    expect(remedyFor(found, cluster, { stack: "dev", repair: "repair" }).command).toBe("repair");
     expect(findLeaks(secretsOf(sim), { report: JSON.stringify(nodes) })).toEqual([]);
     const paths = await findDrift(talosctl, cluster, { nodes: intent.nodes.slice(0, 1) }, { pathsOnly: true });
     expect(JSON.stringify(paths.nodes)).not.toContain("lines");
@@ -121,7 +122,11 @@ describe("the remedy", () => {
     },
   };
   const remedy = (drift, spec = cluster.entries.upgrade.record, owed = []) =>
-    remedyFor({ nodes: [{ ...node, ...drift }], owed }, cluster, { stack: "dev", repair: "repair", spec });
+    remedyFor({ nodes: [{ ...node, ...drift }], owed, strays: [], surveyed: [] }, cluster, {
+      stack: "dev",
+      repair: "repair",
+      spec,
+    });
 
   it("is a repair for what is owed, after the up if there is one", () => {
     const owed = [{ kind: "etcd-member", subject: "cp-1" }];

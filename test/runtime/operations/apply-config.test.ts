@@ -1,11 +1,11 @@
 import { expect, it } from "vitest";
-import { applyConfig } from "../../../src/runtime/operations/apply-config";
 import { sendFirstConfig } from "../../../src/runtime/operations/first-config";
-import { prepareForDowntime, verifyNode } from "../../../src/runtime/operations/health";
+import { verifyNode } from "../../../src/runtime/operations/health";
 import { reachNode, waitForApi } from "../../../src/runtime/operations/reach";
 import { newSecrets, renderConfig } from "../../simulator";
 import { filesBelow, findLeaks, secretsIn } from "../../support";
 import { describeEachTalosctl } from "../../toolchain";
+import { sendConfig } from "../changes";
 import { runningCluster } from "./running-cluster";
 
 const SYSCTL = { machine: { sysctls: { "vm.swappiness": "1" } } };
@@ -14,11 +14,9 @@ const NEEDS_REBOOT = { machine: { env: { GREETING: "hello-there" } } };
 describeEachTalosctl("a later config", (talosctl) => {
   const start = (options = {}) => runningCluster({ talosVersion: talosctl.version, ...options }, { talosctl });
   const change = async (c, name, patch, onReboot = "reboot" as const, cluster = c.cluster()) => {
-    const [node, role] = [c.client(name), name.startsWith("cp") ? "controlplane" : "worker"] as const;
-    const beforeReboot = () => prepareForDowntime(cluster, node, role);
-    const result = await applyConfig(cluster, node, await c.patched(name, patch), { onReboot, beforeReboot });
-    await verifyNode(cluster, node, role);
-    return result;
+    const journal = c.journal.fromNow();
+    const { staged } = await sendConfig(cluster, c.client(name), c.patched(name, patch), { onReboot });
+    return staged ? "staged" : journal.count("reboot") ? "rebooted" : journal.count("apply") ? "applied" : "unchanged";
   };
 
   it("is sent once, and drains and reboots only when its paths need it", async () => {
@@ -43,7 +41,7 @@ describeEachTalosctl("a later config", (talosctl) => {
     expect(await change(c, "cp-1", NEEDS_REBOOT, "stage")).toBe("staged");
     const node = c.sim.node("cp-1");
     expect([node.config.machine.env, node.persistentConfig.machine.env]).toEqual([undefined, NEEDS_REBOOT.machine.env]);
-    await applyConfig(c.cluster(), c.client("cp-1"), c.configs["cp-1"], { onReboot: "refuse" });
+    await sendConfig(c.cluster(), c.client("cp-1"), c.configs["cp-1"], { onReboot: "refuse" });
     expect(node.persistentConfig.machine.env).toBeUndefined();
     expect(c.journal.count("down")).toBe(0);
   });
@@ -87,7 +85,7 @@ describeEachTalosctl("a later config", (talosctl) => {
     const c = await start({ workers: 1 });
     const cp = c.sim.node("cp-1");
     const attempt = async (config, name = "cp-1") =>
-      applyConfig(c.cluster(), c.client(name), await config, { onReboot: "reboot" });
+      sendConfig(c.cluster(), c.client(name), await config, { onReboot: "reboot" });
     for (const kubernetesVersion of ["1.34.2", "1.35.0"]) {
       await expect(attempt(renderConfig(cp, { talosctl, kubernetesVersion }))).rejects.toThrow(
         /never changes the Kubernetes version/,

@@ -1,16 +1,16 @@
 import { expect, it } from "vitest";
-import { joinCluster } from "../../../src/runtime/operations/join";
 import { renderConfig } from "../../simulator";
 import { useTalosctl } from "../../toolchain";
+import { addNode } from "../changes";
 import { runningCluster } from "./running-cluster";
 
 useTalosctl();
 
 async function join(c, name: string, hostname: string) {
-  const machine = c.sim.node(name);
-  const joiner = { role: "controlplane", hostname, talosVersion: machine.version } as const;
-  const joining = { config: await renderConfig(machine), fingerprint: machine.fingerprint, departing: [] };
-  return joinCluster(c.cluster({ node: 2000 }), c.client(name), joiner, joining);
+  const config = renderConfig(c.sim.node(name), {
+    patches: () => [{ apiVersion: "v1alpha1", kind: "HostnameConfig", hostname, auto: "off" }],
+  });
+  return addNode(c.cluster({ node: 2000 }), c.client(name), config);
 }
 
 it("a replacement that its config does not fit is refused before the old member is removed", async () => {

@@ -1,10 +1,9 @@
 import { expect, it } from "vitest";
-import { applyConfig } from "../../../src/runtime/operations/apply-config";
-import { changeNode } from "../../../src/runtime/operations/node-changes";
 import { tryConfig } from "../../../src/runtime/operations/try-config";
 import { patchConfig } from "../../../src/runtime/tools/talosctl/configs";
 import { renderConfig } from "../../simulator";
 import { useTalosctl } from "../../toolchain";
+import { addNode, sendConfig } from "../changes";
 import { runningCluster } from "./running-cluster";
 
 useTalosctl();
@@ -30,24 +29,16 @@ async function start(name: string) {
   return { ...c, node, machine: c.sim.node(name), withPatches, modes };
 }
 
-const change = (c, node, config: string, more = {}, request = {}) => ({
-  ...{ cluster: c.cluster(), node, render: async () => config },
-  request: { role: "worker", reboot: "drain", talosVersion: c.sim.talosVersion, ...request },
-  ...more,
-});
-
 it("has Talos undo a network that cuts the node off, before any drain, and confirms one that does not", async () => {
   const c = await start("w-1");
   const { address, persistentConfig: before } = c.machine;
   const bad = await c.withPatches(link("192.0.2.9"), FILE);
-  await expect(changeNode(change(c, c.node, bad, { cluster: c.cluster(BRIEF) }), true, [])).rejects.toThrow(
-    /cut w-1 .* off\. Talos has undone it/,
-  );
+  await expect(sendConfig(c.cluster(BRIEF), c.node, bad)).rejects.toThrow(/cut w-1 .* off\. Talos has undone it/);
   expect([c.modes(), c.journal.count("cordon"), c.machine.address]).toEqual([["staged", "try"], 0, address]);
   expect([c.machine.config.equals(before), c.machine.persistentConfig.equals(before)]).toEqual([true, true]);
 
   const good = await c.withPatches(link(address), FILE);
-  await changeNode(change(c, c.node, good), true, []);
+  await sendConfig(c.cluster(), c.node, good);
   expect(c.modes().slice(2)).toEqual(["try", "no-reboot", "staged"]);
   expect(c.journal.of("apply")[2].config).not.toContain("/var/note");
   expect([c.machine.config.staticAddresses, c.machine.config.machine.files]).toEqual([[address], FILE.machine.files]);
@@ -56,11 +47,11 @@ it("has Talos undo a network that cuts the node off, before any drain, and confi
 it("confirms the trial of a run that was killed", async () => {
   const c = await start("cp-1");
   const config = await c.withPatches(link(c.machine.address));
-  const apply = () => applyConfig(c.cluster(), c.node, config, { onReboot: "refuse", triesNetwork: true });
+  const apply = () => sendConfig(c.cluster(), c.node, config);
   const mend = c.sim.hooks.fail({ method: "ApplyConfiguration", where: () => c.modes().includes("try") });
   await expect(apply()).rejects.toThrow(/injected fault/);
   mend();
-  expect(await apply()).toBe("applied");
+  await apply();
   expect([c.modes(), c.machine.trial]).toEqual([["staged", "try", "no-reboot"], undefined]);
 });
 
@@ -77,8 +68,7 @@ it("moves a control plane with its etcd member, but never onto an address where 
   const move = async (address: string) => {
     const node = c.client("cp-1", { address });
     const cluster = c.cluster({}, { controlPlanes: [node, c.node] });
-    const more = { cluster, former: c.node };
-    return changeNode(change(c, node, await c.withPatches(link(address)), more, { role: "controlplane" }), true, []);
+    return sendConfig(cluster, node, c.withPatches(link(address)), {}, { movesFrom: c.node });
   };
   const { address: taken } = await c.sim.addNode("spare");
   await expect(move(taken)).rejects.toThrow(/maintenance mode answers there[^]*nodes\.cp-1\.machine/);
@@ -97,15 +87,15 @@ it("sends a first config through the maintenanceAddress, and never dials it for 
   const machine = await c.sim.addNode("w-1", { followsNetwork: true });
   const [maintenanceAddress, address] = [machine.address, await c.sim.claim()];
   const config = await renderConfig(machine, { patches: () => [link(address)] });
-  const join = change(c, c.client("w-1", { address }), config, {}, { maintenanceAddress });
+  const client = c.client("w-1", { address });
 
-  await expect(changeNode({ ...join, cluster: c.cluster({ node: 300 }) }, true, [])).rejects.toThrow(
-    /w-1 .* to answer/,
-  );
+  await expect(sendConfig(c.cluster({ node: 300 }), client, config)).rejects.toThrow(/w-1 .* to answer/);
   expect(c.journal.contacted()).toEqual([]);
   const other = c.client("w-1", { address: (await c.sim.addNode("spare")).address });
-  await expect(changeNode({ ...join, node: other }, false, [])).rejects.toThrow(/Two machines are in maintenance/);
+  await expect(addNode(c.cluster(), other, config, { maintenanceAddress })).rejects.toThrow(
+    /Two machines are in maintenance/,
+  );
 
-  await changeNode(join, false, []);
+  await addNode(c.cluster(), client, config, { maintenanceAddress });
   expect([c.journal.changes(), machine.address, machine.kubelet]).toEqual([["apply w-1"], address, "registered"]);
 });

@@ -1,8 +1,8 @@
 import { readdirSync } from "node:fs";
 import { expect, it } from "vitest";
-import { removeNode } from "../../../src/runtime/operations/remove";
 import { resetNode } from "../../../src/runtime/operations/reset";
 import { describeEachTalosctl } from "../../toolchain";
+import { removeNode } from "../changes";
 import { runningCluster } from "./running-cluster";
 
 describeEachTalosctl("removing a node", (talosctl) => {

@@ -1,6 +1,5 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { describe, expect, it } from "vitest";
-import { applyConfig } from "../../../src/runtime/operations/apply-config";
 import { resetNode } from "../../../src/runtime/operations/reset";
 import { describeSoFar, outcomeLines } from "../../../src/runtime/operations/rollout-report";
 import { progressLine } from "../../../src/runtime/support/progress-line";
@@ -9,6 +8,7 @@ import { RunReport } from "../../../src/runtime/support/run-report";
 import { StepLog } from "../../../src/runtime/support/step-log";
 import { attemptOf } from "../../../src/runtime/tools/talosctl/attempts";
 import { useTalosctl } from "../../toolchain";
+import { sendConfig } from "../changes";
 import { scratch } from "../scratch";
 import { runningCluster } from "./running-cluster";
 
@@ -21,8 +21,7 @@ describe("a run's outcomes", () => {
       { talosctl },
     );
     const { log } = cluster();
-    const apply = (name: string, config: string, timeouts = {}) =>
-      log.step("apply", name, () => applyConfig(cluster(timeouts), client(name), config, { onReboot: "reboot" }));
+    const apply = (name: string, config: string, timeouts = {}) => sendConfig(cluster(timeouts), client(name), config);
     const needsReboot = { machine: { env: { A: "b" } } };
 
     await apply("cp-1", configs["cp-1"]);

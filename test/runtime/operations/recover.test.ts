@@ -34,6 +34,7 @@ async function lostCluster(controlPlanes: number, talosVersion = "v1.12.6") {
       former: former.map(client),
       marker: path.join(project, "marker"),
       consent,
+      record: async () => {},
       ...more,
     });
   };

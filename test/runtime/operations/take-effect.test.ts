@@ -1,10 +1,9 @@
 import { describe, expect, it } from "vitest";
-import { applyConfig } from "../../../src/runtime/operations/apply-config";
-import { FollowUp, settleFoundedCluster } from "../../../src/runtime/operations/follow-up";
+import { settleFoundedCluster } from "../../../src/runtime/operations/follow-up";
 import { owedManifests, settleManifests } from "../../../src/runtime/operations/manifests";
-import { changeNode } from "../../../src/runtime/operations/node-changes";
 import { owedLabels, settleLabels } from "../../../src/runtime/operations/node-labels";
 import { describeEachTalosctl, useTalosctl } from "../../toolchain/each-talosctl";
+import { sendConfig } from "../changes";
 import { runningCluster } from "./running-cluster";
 
 useTalosctl();
@@ -16,27 +15,17 @@ const contract = "v1.12";
 async function start(options = {}, provisioning = {}) {
   const c = await runningCluster(options, { contract, ...provisioning });
   const configOf = async (name, patch) => (patch ? c.patched(name, patch) : c.configs[name]);
-  const up = (name, patch, { later = [], ...request } = {}) =>
-    changeNode(
-      {
-        cluster: c.cluster(),
-        node: c.client(name),
-        request: {
-          role: name.startsWith("cp") ? "controlplane" : "worker",
-          reboot: "drain",
-          talosVersion: c.sim.node(name).version,
-          ...request,
-        },
-        render: () => configOf(name, patch),
-        comesLater: ({ route }) => later.includes(route.name),
-      },
-      true,
-      [],
-    );
-  /** An up that is killed as soon as the node has its config. */
+  const up = async (name, patch, { later = [], reboot = "reboot", confirm = [], ...wanted } = {}) => {
+    const policy = { onReboot: reboot, confirm, comesLater: ({ route }) => later.includes(route.name) };
+    const talosVersion = c.sim.node(name).version;
+    return (await sendConfig(c.cluster(), c.client(name), configOf(name, patch), policy, { talosVersion, ...wanted }))
+      .staged;
+  };
+  /** An up that ends as soon as the node has its config. */
   const killedUp = async (name, patch) => {
-    const { beforeSend } = new FollowUp(c.client(name), async () => c.cluster());
-    await applyConfig(c.cluster(), c.client(name), await configOf(name, patch), { onReboot: "refuse", beforeSend });
+    const mend = c.sim.hooks.fail({ method: "ApplyConfiguration", when: "after" });
+    await expect(up(name, patch)).rejects.toThrow("injected fault");
+    mend();
   };
   const warnings = () => c.printed.filter((line) => line.startsWith("warning: ")).join("\n");
   return { ...c, up, killedUp, warnings };
@@ -97,7 +86,7 @@ describe("a worker's labels and taints", () => {
   it("evict no pods in an up that is about something else", async () => {
     const c = await start({ workers: 1 });
     const machine = { nodeTaints: { old: "NoExecute" } };
-    await applyConfig(c.cluster(), c.client("w-1"), await c.patched("w-1", { machine }), { onReboot: "refuse" });
+    await c.client("w-1").apply(await c.patched("w-1", { machine }), "no-reboot");
     await c.up("w-1", { machine: { ...machine, sysctls: { "vm.swappiness": "1" } } });
     expect([await taintsOf(c), c.warnings()]).toEqual([[], expect.stringMatching(/lacks the taint old.*repair w-1/)]);
     expect(await settleLabels(c.cluster(), c.client("w-1"))).toEqual(["taint old"]);
@@ -186,5 +175,13 @@ describe("a change that Talos only stores", () => {
     expect(c.journal.changes()).toEqual([]);
     expect(await c.up("w-1", document, { confirm: ["encryption w-1"] })).toBe(true);
     expect([c.journal.changes(), c.journal.of("apply")[0].mode]).toEqual([["apply w-1"], "staged"]);
+
+    // Before the wipe, the phrase can be taken back, and so can the patch.
+    expect(await c.up("w-1", document)).toBe(true);
+    expect(await c.up("w-1")).toBe(false);
+    expect([c.journal.count("down"), c.sim.node("w-1").persistentConfig.document("VolumeConfig")]).toEqual([
+      0,
+      undefined,
+    ]);
   });
 });

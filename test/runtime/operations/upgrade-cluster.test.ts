@@ -2,6 +2,7 @@ import { expect, it } from "vitest";
 import { upgradeCluster } from "../../../src/runtime/operations/upgrade-cluster";
 import { sha256 } from "../../../src/runtime/support/json";
 import { describeEachTalosctl } from "../../toolchain";
+import { policyOf, targetOf } from "../changes";
 import { runningCluster } from "./running-cluster";
 
 const factoryImage = (digit, version) => `factory.example/metal-installer/${digit.repeat(64)}:${version}`;
@@ -21,12 +22,7 @@ describeEachTalosctl("an upgrade", (talosctl) => {
         c.cluster(timeouts, more),
         c.sim.nodes
           .filter(({ name }) => name !== without)
-          .map(({ name, isControlPlane }) => ({
-            client: c.client(name),
-            role: isControlPlane ? "controlplane" : "worker",
-            image,
-            services,
-          })),
+          .map(({ name }) => ({ ...targetOf(c.client(name)), image, services, policy: policyOf() })),
         { talosVersion: to, kubernetesVersion: current, lastKubernetesVersion: current, workerBatchSize: 1, ...target },
       );
     return { ...c, upgrade };

@@ -1,14 +1,16 @@
 import { describe, expect, it } from "vitest";
-import { upgradeTalos } from "../../../src/runtime/operations/upgrade-talos";
+import { changeNode } from "../../../src/runtime/operations/change-node";
 import { hasTools } from "../../toolchain";
 import { useTalosctl } from "../../toolchain/each-talosctl";
+import { policyOf, targetOf } from "../changes";
 import { factoryImage } from "./blank-machine";
 import { runningCluster } from "./running-cluster";
 
 describe.runIf(hasTools("talosctl-newer"))("an upgrade from 1.13", () => {
   useTalosctl();
   const [from, version] = ["v1.13.9", "v1.14.1"];
-  const upgrade = (c, image: string) => upgradeTalos(c.cluster(), c.client("w-1"), "worker", { version, image });
+  const upgrade = (c, image: string) =>
+    changeNode(c.cluster(), targetOf(c.client("w-1")), { upgrade: { version, image } }, policyOf());
   const withWorker = (worker: object, provisioning: object) =>
     runningCluster({ talosVersion: from, workers: 1, nodes: { "w-1": { installed: true, ...worker } } }, provisioning);
 

@@ -1,10 +1,11 @@
 import { expect, it } from "vitest";
 import { namesOf, planReboot, rebootNodes } from "../../../src/runtime/features/reboot";
 import { Cluster } from "../../../src/runtime/operations/cluster";
-import { prepareForChange, prepareForDowntime } from "../../../src/runtime/operations/health";
+import { requireEtcdCanRisk, requireEtcdCanSpare } from "../../../src/runtime/operations/gates/quorum";
 import { soak } from "../../../src/runtime/operations/soak";
 import { upgradeCluster } from "../../../src/runtime/operations/upgrade-cluster";
 import { useTalosctl } from "../../toolchain";
+import { policyOf, targetOf } from "../changes";
 import { repairableCluster } from "./stack";
 
 useTalosctl();
@@ -24,7 +25,9 @@ it("reboots control planes first, then pool by pool, past a skipped node, and st
   const all = await plan();
   expect([all.batches.map(namesOf), all.skipped]).toEqual([[["cp-1"], ["w-1", "w-3"], ["w-2"]], ["w-4"]]);
   c.sim.hooks.fail({ node: "w-2", method: "Reboot" });
-  await expect(rebootNodes(c.gates(), all, async () => {})).rejects.toThrow(/To go on: talos-stack reboot w-2$/);
+  await expect(rebootNodes(c.gates(), c.cluster, all, { beforeBatch: async () => {} })).rejects.toThrow(
+    /To go on: talos-stack reboot w-2$/,
+  );
   for (const name of ["cp-1", "w-1", "w-3"]) {
     expect(journal.forNode(name).changes()).toEqual(
       ["cordon", "evict", "reboot", "uncordon"].map((step) => `${step} ${name}`),
@@ -43,10 +46,8 @@ it("leaves a skipped control plane out of status and repair, and counts it as do
 
   const controlPlanes = [c.client("cp-1"), c.client("cp-2"), skipped(c.client("cp-3"))];
   const cluster = new Cluster({ ...c.gates().options, controlPlanes });
-  for (const gate of [prepareForChange, prepareForDowntime])
-    await expect(gate(cluster, controlPlanes[0], "controlplane")).rejects.toThrow(
-      /cp-3 is skipped, etcd has no quorum/,
-    );
+  for (const gate of [requireEtcdCanRisk, requireEtcdCanSpare])
+    await expect(gate(cluster, controlPlanes[0])).rejects.toThrow(/cp-3 is skipped, etcd has no quorum/);
   expect([journal.contacted(), journal.changes()]).toEqual([["cp-1", "cp-2"], []]);
 });
 
@@ -69,10 +70,10 @@ it("starts no Kubernetes upgrade whose kube-proxy would wait for a skipped Node"
   c.sim.node("w-1").powerOff();
   await c.sim.setWorkload({ kind: "DaemonSet", namespace: "kube-system", name: "kube-proxy", replicas: 2, ready: 1 });
   const journal = c.sim.journal.fromNow();
-  const nodes = [{ client: c.client("cp-1"), role: "controlplane", image: c.sim.node("cp-1").config.installImage }];
+  const nodes = [{ ...targetOf(c.client("cp-1")), policy: policyOf(), image: c.sim.node("cp-1").config.installImage }];
   const target = { talosVersion: c.sim.talosVersion, lastKubernetesVersion: "v1.34.1", kubernetesVersion: "v1.34.3" };
-  await expect(upgradeCluster(c.gates(), nodes, { ...target, skipped: [skipped(c.client("w-1"))] })).rejects.toThrow(
-    /kubectl delete node w-1[^]*did not start/,
-  );
+  await expect(
+    upgradeCluster(c.gates(), nodes, { ...target, skipped: [targetOf(skipped(c.client("w-1")))] }),
+  ).rejects.toThrow(/kubectl delete node w-1[^]*did not start/);
   expect(journal.changes()).toEqual([]);
 });

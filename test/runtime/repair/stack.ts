@@ -31,8 +31,8 @@ export async function repairableCluster(options, made, more = {}) {
     mend: (plan: RepairPlan, { health = 60_000, requireNoUpdate = async () => {} } = {}) =>
       carryOut(plan, {
         ...{ talosctl, log, requireNoUpdate },
-        cluster: gates(health),
-        nodes: sim.nodes.map(({ name }) => client(name)),
+        gates: gates(health),
+        cluster,
       }),
   };
 }

@@ -129,6 +129,11 @@ export const resourceKinds: Record<string, ResourceKind> = {
     namespace: "k8s",
     items: (node) => (node.config ? [decodable("nodename", "NodenameSpec", { nodename: node.nodename })] : []),
   },
+  "NodeStatuses.kubernetes.talos.dev": {
+    namespace: "k8s",
+    items: ({ kubelet, nodename, ready }) =>
+      kubelet === "registered" ? [{ id: nodename, spec: { nodename, nodeReady: ready } }] : [],
+  },
   "Manifests.kubernetes.talos.dev": { namespace: "controlplane", sensitive: true, items: manifests },
   "KubeletSpecs.kubernetes.talos.dev": componentConfig("kubelet", "ImageSpec"),
   "APIServerConfigs.kubernetes.talos.dev": componentConfig("kube-apiserver", "ImageSpec"),

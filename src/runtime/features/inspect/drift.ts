@@ -14,13 +14,14 @@ import { MachineConfig } from "../../talos/machine-config";
 import type { ConfigChange } from "../../talos/machine-config";
 import type { Role } from "../../talos/node";
 import { comparableConfigs } from "../../tools/talosctl/live-configs";
-import { configsAmong, NodeClient } from "../../tools/talosctl/node-client";
+import { configsAmong } from "../../tools/talosctl/node-client";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
 import { ChangeText } from "./change-text";
 import { findOwed, OWED_RESOURCES } from "./owed";
-import type { Findings, SurveyedNode } from "./owed";
-import { surveyNodes } from "./survey";
-import type { Absence, Answer } from "./survey";
+import type { Findings } from "./owed";
+import { surveyStack } from "./stack-survey";
+import type { Stray } from "./strays";
+import type { Absence, Answer, SurveyedNode } from "./survey";
 
 /** A node in `diff --json`. Later releases only add to it. */
 export interface NodeDrift {
@@ -60,6 +61,7 @@ export interface ShownChange {
 
 export interface Drift extends Findings {
   readonly nodes: readonly NodeDrift[];
+  readonly strays: readonly Stray[];
   /** The stack's nodes, with their answers. */
   readonly surveyed: readonly SurveyedNode[];
 }
@@ -77,14 +79,19 @@ export async function findDrift(
     desired.nodes.some(({ route }) => route.name === name || route.address === address);
   const unlisted = cluster.nodes.filter(({ route }) => !isListed(route));
   // Without a spec, those are nodes that got their configs as user data. With one, they are to be removed.
-  const clients = [...reachable, ...(desired.spec ? [] : unlisted)].map((node) => ({
-    ...node,
-    client: new NodeClient(talosctl, node.route, cluster.credentials),
-  }));
-  const [answers, configs] = await Promise.all([
-    surveyNodes(clients, [...OWED_RESOURCES, "extensions"]),
+  const [asked, configs] = await Promise.all([
+    surveyStack<StoredNode>(
+      talosctl,
+      cluster,
+      [...reachable, ...(desired.spec ? [] : unlisted)],
+      [...OWED_RESOURCES, "extensions"],
+    ),
     mapLimited(reachable, availableParallelism(), (node) => node.render(talosctl)),
   ]);
+  // A machine that is new to the stack may be in the cluster already, but is owed nothing.
+  const isOfStack = (_: unknown, index: number) => !reachable[index] || reachable[index].urn !== undefined;
+  const { owed, unknown, strays, nodes: surveyed } = await findOwed(talosctl, asked.filter(isOfStack), cluster);
+  const answers = asked.map((node) => (surveyed.find(({ client }) => client === node.client) ?? node).answer);
   const listed = await mapLimited(desired.nodes, availableParallelism(), async (node): Promise<NodeDrift> => {
     const { role, route, urn, pending = false } = node;
     const index = reachable.indexOf(node);
@@ -103,11 +110,11 @@ export async function findDrift(
     ...NOTHING,
     state: "removed",
   }));
-  const surveyed = clients
-    .map((node, index) => ({ ...node, answer: answers[index]! }))
-    .filter((_, index) => !reachable[index] || reachable[index].urn !== undefined);
-  const { owed, unknown } = await findOwed(talosctl, surveyed, cluster);
-  return { nodes: [...listed, ...removed], owed, unknown, surveyed };
+  const isKnown = ({ name, address }: Stray) =>
+    [...unlisted, ...desired.nodes.filter(({ pending }) => pending)].some(
+      ({ route }) => route.name === name || route.address === address,
+    );
+  return { nodes: [...listed, ...removed], owed, unknown, strays: strays.filter((stray) => !isKnown(stray)), surveyed };
 }
 
 async function compare(

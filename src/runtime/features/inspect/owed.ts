@@ -3,7 +3,6 @@ import { firstAnswer } from "../../operations/cluster";
 import { viewEtcd } from "../../operations/etcd";
 import { fits } from "../../operations/gates/identity";
 import { describeLabelEdits } from "../../operations/node-labels";
-import type { StoredNode } from "../../stack/read";
 import type { StackCluster } from "../../stack/stack-cluster";
 import { mapLimited } from "../../support/concurrency";
 import { messageOf } from "../../support/errors";
@@ -21,14 +20,23 @@ import type { Talosctl } from "../../tools/talosctl/talosctl";
 import { matchMembers } from "./membership";
 import { releaseDrift } from "./releases";
 import { waitsForBoot } from "./staged";
-import { CALLS_AT_ONCE } from "./survey";
-import type { Answer } from "./survey";
+import { strayMembers, strayNodes, withAddressOfNode } from "./strays";
+import { CALLS_AT_ONCE, nodeNameOf } from "./survey";
+import type { Answer, SurveyedNode } from "./survey";
 import { installsBeforeReboot, surveyWaitingImages } from "./waiting-os";
 
 /** An item of `owed` in the JSON of `diff`, `status` and `repair`. Later releases add kinds. */
 export interface Owed {
   readonly kind:
-    "staged" | "waiting-os" | "etcd-member" | "kubernetes-node" | "cordon" | "labels" | "manifests" | "release";
+    | "staged"
+    | "waiting-os"
+    | "etcd-member"
+    | "kubernetes-node"
+    | "cordon"
+    | "labels"
+    | "manifests"
+    | "release"
+    | "rotation";
   /** A node's name, a release as `namespace/name`, or `cluster`. */
   readonly subject: string;
   readonly text: string;
@@ -46,33 +54,44 @@ export interface Findings {
   readonly unknown: readonly Unknown[];
 }
 
-export interface SurveyedNode extends StoredNode {
-  readonly client: NodeClient;
-  /** To a survey of at least `OWED_RESOURCES`. */
-  readonly answer: Answer;
-}
-
 type Answering = SurveyedNode & { readonly answer: Extract<Answer, { state: "up" }> };
 
-const isAnswering = (node: SurveyedNode): node is Answering => node.answer.state === "up";
+const isAnswering = <Node extends SurveyedNode>(node: Node): node is Node & Answering => node.answer.state === "up";
 
 export const OWED_RESOURCES = ["machineconfig", "nodename"];
 export const WHOLE_CLUSTER = "cluster";
 
 /** Only reads. A node that did not answer is left to the caller, who knows that already. */
-export async function findOwed(talosctl: Talosctl, nodes: readonly SurveyedNode[], cluster: StackCluster) {
+export async function findOwed<Node extends SurveyedNode>(
+  talosctl: Talosctl,
+  nodes: readonly Node[],
+  cluster: StackCluster,
+) {
   const found = new Collector(talosctl);
   const answering = nodes.filter(isAnswering);
   const controlPlanes = nodes.filter(({ role }) => role === "controlplane");
   const serving = answering.filter(({ role }) => role === "controlplane").map(({ client }) => client);
   // A stack of workers alone has no way to etcd or Kubernetes, and does nothing there.
   const hasCluster = cluster.isFounded && controlPlanes.length > 0;
-  const [members] = await Promise.all([
+  if (cluster.rotation) found.owe("rotation", WHOLE_CLUSTER, "is halfway through a rotation of its CAs");
+  const [{ etcd, strays: unmatched, membershipOf }, , objects] = await Promise.all([
     checkEtcd(hasCluster ? found : new Collector(talosctl), controlPlanes, serving),
     checkNextBoots(found, answering, cluster),
-    hasCluster && !cluster.withoutKubernetes && checkKubernetes(found, nodes, serving, cluster),
+    hasCluster && !cluster.withoutKubernetes ? checkKubernetes(found, nodes, serving, cluster) : undefined,
   ]);
-  return { ...found.sorted(), ...members };
+  // While machines are mixed up, so are their members and Nodes.
+  const isMixedUp = nodes.some(({ answer }) => answer.state === "misplaced");
+  const strays = [
+    ...(etcd ? strayMembers(unmatched, etcd, cluster.withoutKubernetes ? [] : objects) : []),
+    ...strayNodes(objects ?? [], nodes),
+  ].map((stray) => ({ ...stray, text: talosctl.masker.mask(stray.text) }));
+  return {
+    ...found.sorted(),
+    strays: isMixedUp ? [] : strays,
+    unmatched,
+    membershipOf,
+    nodes: nodes.map((node) => withAddressOfNode(node, objects)),
+  };
 }
 
 class Collector {
@@ -106,24 +125,20 @@ class Collector {
   }
 }
 
-export function identityOf({ answer }: SurveyedNode): { nodename?: string; skipNodeRegistration?: boolean } {
-  return (answer.state === "up" && answer.resources.nodename![0]?.spec) || {};
-}
-
 async function checkEtcd(found: Collector, controlPlanes: readonly SurveyedNode[], serving: readonly NodeClient[]) {
   // Listed, so that they are not asked through another control plane.
   const skipped = controlPlanes.map(({ client }) => client).filter(({ route }) => route.skipped);
   const etcd = await found.read(WHOLE_CLUSTER, "etcd's members", () => viewEtcd([...serving, ...skipped]));
-  const named = controlPlanes.map((node) => ({ client: node.client, hostname: identityOf(node).nodename }));
+  const named = controlPlanes.map((node) => ({ client: node.client, hostname: nodeNameOf(node).nodename }));
   const members = matchMembers(etcd, named);
-  for (const { client } of etcd ? controlPlanes : []) {
-    if (client.route.skipped) continue;
+  for (const { client, answer } of etcd ? controlPlanes : []) {
+    if (client.route.skipped || answer.state === "misplaced") continue;
     const membership = members.membershipOf(client);
     if (membership === "absent") found.owe("etcd-member", client.route.name, "is not a member of etcd");
     if (membership === "unknown")
       found.doubt(client.route.name, "its etcd member", "a member that does not answer may be its own");
   }
-  return members;
+  return { ...members, etcd };
 }
 
 async function checkNextBoots(found: Collector, nodes: readonly Answering[], cluster: StackCluster): Promise<void> {
@@ -152,12 +167,12 @@ async function checkKubernetes(
   nodes: readonly SurveyedNode[],
   serving: readonly NodeClient[],
   { releases }: StackCluster,
-): Promise<void> {
+): Promise<KubernetesNode[] | undefined> {
   const reached = await found.read(WHOLE_CLUSTER, "cordons, labels, manifests and releases", async () => {
     const api = KubernetesApi.fromKubeconfig(await firstAnswer(serving, (node) => node.kubeconfig()));
     return { api, objects: await listNodes(api) };
   });
-  if (!reached) return;
+  if (!reached) return undefined;
   const { api, objects } = reached;
   const skipped = nodes.map(({ client }) => client.route).filter((route) => route.skipped);
   const present = objects.filter((object) => !skipped.some((route) => fits(object, route)));
@@ -169,16 +184,17 @@ async function checkKubernetes(
     const drift = await found.read(id, "the release", () => releaseDrift(api, release));
     if (drift) found.owe("release", id, drift);
   });
+  return objects;
 }
 
 function checkNodeObjects(found: Collector, nodes: readonly Answering[], objects: readonly KubernetesNode[]): void {
   for (const { metadata } of objects.filter(hasOurCordon)) {
-    const owner = nodes.find((node) => identityOf(node).nodename === metadata.name);
+    const owner = nodes.find((node) => nodeNameOf(node).nodename === metadata.name);
     found.owe("cordon", owner?.client.route.name ?? metadata.name, "is still cordoned from a drain by talos-stack");
   }
   for (const node of nodes) {
     const { name } = node.client.route;
-    const { nodename, skipNodeRegistration } = identityOf(node);
+    const { nodename, skipNodeRegistration } = nodeNameOf(node);
     const object = objects.find(({ metadata }) => metadata.name === nodename);
     if (skipNodeRegistration) continue;
     if (nodename === undefined) found.doubt(name, "its Node", "it has no Node name yet");

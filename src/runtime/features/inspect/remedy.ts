@@ -1,9 +1,14 @@
+import { CLUSTER_RULES, MIGRATED_RULES } from "../../operations/change";
+import { editsFor } from "../../operations/gates/recorded-machine";
 import { SECRETS_IMPORT_ADVICE } from "../../operations/reach";
 import type { Spec } from "../../spec/schema";
 import type { StackCluster } from "../../stack/stack-cluster";
 import { shellWord } from "../../support/shell";
 import { compareVersions } from "../../support/versions";
+import { sameMachinePhrase } from "../../talos/machine-identity";
+import { UNFINISHED_ROTATION } from "../../talos/pki/rotation";
 import type { Drift, NodeDrift } from "./drift";
+import type { SurveyedNode } from "./survey";
 
 export interface Remedy {
   /** What has to be done or known first. */
@@ -24,10 +29,14 @@ export interface RemedyContext {
 
 /** An up runs only the Commands whose inputs changed. The rest is for `repair`, which knows only what an up applied. */
 export function remedyFor(
-  { nodes, owed }: Pick<Drift, "nodes" | "owed">,
-  { entries }: StackCluster,
+  { nodes, owed, strays, surveyed }: Omit<Drift, "unknown">,
+  cluster: StackCluster,
   { stack, repair, spec }: RemedyContext,
 ): Remedy {
+  const { entries } = cluster;
+  const misplaced = misplacementAdvice(surveyed, cluster);
+  // Until these are settled, nothing else that was found can be trusted.
+  if (cluster.rotation ?? misplaced[0]) return { advice: [...misplaced, ...adviceOn({ owed, strays: [] }, cluster)] };
   const names = (test: (node: NodeDrift) => boolean) =>
     nodes
       .filter(test)
@@ -50,6 +59,7 @@ export function remedyFor(
   const advice = [
     ...rotated,
     ...new Set(ahead),
+    ...adviceOn({ owed, strays }, cluster),
     ...about(
       ({ state }) => state === "maintenance",
       `if it was reset or replaced, ${entries ? "give its machine key a new value" : "run pulumi up --replace with the URN of its apply"}. ` +
@@ -71,7 +81,7 @@ export function remedyFor(
   const isUpgraded = (path: string) => versionsNeedUp && path.endsWith(".image");
   const differsAfterUp = ({ pending, changes, versions: own }: NodeDrift) =>
     (own.length > 0 && !versionsNeedUp) || (!pending && changes.some(({ path }) => !isUpgraded(path)));
-  const needsRepair = owed.length > 0 || nodes.some(differsAfterUp);
+  const needsRepair = owed.length > 0 || strays.some(({ isDead }) => isDead) || nodes.some(differsAfterUp);
   // The health gate of an up would wait for these in vain.
   const isOut = ({ name, state }: NodeDrift) =>
     needsUp &&
@@ -82,4 +92,34 @@ export function remedyFor(
     advice: [...advice, ...about(isOut, `before the up, let it join again with ${repair} and its name.`)],
     command: commands.length > 0 && rotated.length === 0 ? commands.join(" && ") : undefined,
   };
+}
+
+/** Where each misplaced machine is, and then the edit that follows them all. */
+export function misplacementAdvice(nodes: readonly SurveyedNode[], { entries }: StackCluster): string[] {
+  const { setAddress } = entries ? CLUSTER_RULES : MIGRATED_RULES;
+  const misplaced = nodes.flatMap(({ route, answer }) => (answer.state === "misplaced" ? { route, ...answer } : []));
+  const edits = new Set(misplaced.flatMap(({ route, mismatch }) => editsFor(route, mismatch!, setAddress)));
+  const strangers = misplaced.filter(({ mismatch }) => mismatch!.verdict?.is === "stranger" && !mismatch!.elsewhere);
+  return [
+    ...misplaced.map(({ reason }) => reason),
+    ...(edits.size > 0 ? [`Set ${[...edits].join(" and ")}, and run pulumi up.`] : []),
+    ...strangers.map(
+      ({ route: { name } }) =>
+        `If ${name} has a new mainboard or was reinstalled by hand, run: ` +
+        `talos-stack repair ${shellWord(name)} --confirm ${shellWord(sameMachinePhrase(name))}`,
+    ),
+  ];
+}
+
+/** For findings that neither an update nor `repair` mends. A migrated program may well have nodes without an apply. */
+export function adviceOn({ owed, strays }: Pick<Drift, "owed" | "strays">, { entries }: StackCluster): string[] {
+  return [
+    ...(owed.some(({ kind }) => kind === "rotation") ? [UNFINISHED_ROTATION] : []),
+    ...(entries && strays.some(({ isDead }) => !isDead)
+      ? [
+          "A machine that the stack lacks still has the cluster's keys. List it in the spec, to keep it or to remove it " +
+            "in a later update. If it is gone, delete its Node with kubectl.",
+        ]
+      : []),
+  ];
 }

@@ -4,12 +4,14 @@ import type { StackCluster } from "../../stack/stack-cluster";
 import { MachineConfig } from "../../talos/machine-config";
 import type { Role } from "../../talos/node";
 import { expiryOf } from "../../talos/pki/certificate";
-import { configsAmong, NodeClient } from "../../tools/talosctl/node-client";
+import { configsAmong } from "../../tools/talosctl/node-client";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
 import type { Membership } from "./membership";
 import { findOwed, OWED_RESOURCES } from "./owed";
 import type { Findings } from "./owed";
-import { surveyNodes } from "./survey";
+import { adviceOn, misplacementAdvice } from "./remedy";
+import { surveyStack } from "./stack-survey";
+import type { Stray } from "./strays";
 import type { Absence } from "./survey";
 
 /** The shape of `status --json`. Later releases only add to it. */
@@ -21,6 +23,9 @@ export interface ClusterStatus extends Findings {
   readonly nodes: readonly NodeStatus[];
   /** Members of etcd that no node of the stack answers for. */
   readonly strayMembers: readonly { readonly id: string; readonly name: string }[];
+  readonly strays: readonly Stray[];
+  /** What to do about findings that `repair` does not mend. */
+  readonly advice: readonly string[];
   readonly certificates: readonly { readonly name: string; readonly expires: string }[];
 }
 
@@ -46,18 +51,13 @@ interface MachineStatus {
 }
 
 export async function readStatus(talosctl: Talosctl, cluster: StackCluster): Promise<ClusterStatus> {
-  const nodes = cluster.nodes
-    .map((node) => ({ ...node, client: new NodeClient(talosctl, node.route, cluster.credentials) }))
-    .sort(
-      (a, b) =>
-        a.role.localeCompare(b.role) || a.client.route.name.localeCompare(b.client.route.name, "en", { numeric: true }),
-    );
-  const answers = await surveyNodes(nodes, [...OWED_RESOURCES, "machinestatus"]);
-  const surveyed = nodes.map((node, index) => ({ ...node, answer: answers[index]! }));
-  const { owed, unknown, strays, membershipOf } = await findOwed(talosctl, surveyed, cluster);
+  const sorted = cluster.nodes.toSorted(
+    (a, b) => a.role.localeCompare(b.role) || a.route.name.localeCompare(b.route.name, "en", { numeric: true }),
+  );
+  const surveyed = await surveyStack(talosctl, cluster, sorted, [...OWED_RESOURCES, "machinestatus"]);
+  const { owed, unknown, strays, unmatched, membershipOf, nodes } = await findOwed(talosctl, surveyed, cluster);
 
-  const statuses = nodes.map(({ role, client }, index): NodeStatus => {
-    const answer = answers[index]!;
+  const statuses = nodes.map(({ role, client, answer }): NodeStatus => {
     const { name, address } = client.route;
     const known = {
       name,
@@ -78,15 +78,17 @@ export async function readStatus(talosctl: Talosctl, cluster: StackCluster): Pro
       certificateExpires: answer.certificateExpiry?.toISOString(),
     };
   });
-  const strayMembers = strays.map((member) => ({ id: member.id, name: nameOfMember(member) }));
+  const strayMembers = unmatched.map((member) => ({ id: member.id, name: nameOfMember(member) }));
   const isWell = ({ stage, ready, etcd: membership = "member" }: NodeStatus) =>
     stage === "skipped" || (stage === "running" && ready && membership === "member");
   return {
     version: 1,
     cluster: cluster.clusterName,
-    healthy: statuses.length > 0 && statuses.every(isWell) && strayMembers.length === 0,
+    healthy: statuses.length > 0 && statuses.every(isWell) && strayMembers.length === 0 && !cluster.rotation,
     nodes: statuses,
     strayMembers,
+    strays,
+    advice: [...misplacementAdvice(nodes, cluster), ...adviceOn({ owed, strays }, cluster)],
     owed,
     unknown,
     certificates: certificatesOf(cluster),

@@ -1,4 +1,6 @@
 import { isIP } from "node:net";
+import type { Mismatch } from "../../operations/gates/recorded-machine";
+import type { StoredNode } from "../../stack/read";
 import { inBatches, mapLimited } from "../../support/concurrency";
 import { messageOf } from "../../support/errors";
 import type { Role } from "../../talos/node";
@@ -7,7 +9,8 @@ import { describePresence } from "../../tools/talosctl/probe";
 import type { Presence } from "../../tools/talosctl/probe";
 import { TalosctlError } from "../../tools/talosctl/talosctl";
 
-export type Absence = "maintenance" | "foreign" | "unreachable" | "skipped";
+/** `misplaced`: the stack's machine is not the one at this address. */
+export type Absence = "misplaced" | "maintenance" | "foreign" | "unreachable" | "skipped";
 
 export type Answer =
   | {
@@ -18,7 +21,17 @@ export type Answer =
       /** When the certificate of its API ends. Unknown for a node behind a control plane. */
       readonly certificateExpiry?: Date;
     }
-  | { readonly state: Absence; readonly reason: string };
+  | { readonly state: Absence; readonly reason: string; readonly mismatch?: Mismatch };
+
+export interface SurveyedNode extends StoredNode {
+  readonly client: NodeClient;
+  readonly answer: Answer;
+}
+
+/** From a survey that has asked for `nodename`. */
+export function nodeNameOf({ answer }: SurveyedNode): { nodename?: string; skipNodeRegistration?: boolean } {
+  return (answer.state === "up" && answer.resources.nodename![0]?.spec) || {};
+}
 
 interface Surveyed {
   readonly client: NodeClient;

@@ -1,84 +1,93 @@
-import { applyConfig } from "../../operations/apply-config";
+import type { Harm } from "../../formats/harms";
+import type { Wanted } from "../../operations/change";
 import type { Cluster } from "../../operations/cluster";
-import { FollowUp } from "../../operations/follow-up";
-import { prepareForChange, prepareForDowntime, verifyNode } from "../../operations/health";
 import { settleManifests } from "../../operations/manifests";
-import { settleLabels } from "../../operations/node-labels";
-import { requireOurs } from "../../operations/reach";
-import { rebootNode } from "../../operations/reboot";
+import { rollOut } from "../../operations/rollout";
+import type { NodeChange } from "../../operations/rollout";
 import type { Session } from "../../operations/session";
 import { snapshotBeforeUpgrade } from "../../operations/upgrade-cluster";
-import { soak } from "../../operations/soak";
 import { upgradeKubernetes } from "../../operations/upgrade-kubernetes";
-import { upgradeTalos } from "../../operations/upgrade-talos";
-import type { NodeClient } from "../../tools/talosctl/node-client";
+import type { StackCluster } from "../../stack/stack-cluster";
+import { WHOLE_CLUSTER } from "../inspect/owed";
 import { repairDescription } from "../inspect/releases";
+import type { Stray } from "../inspect/strays";
+import { commandPolicy, targetsOf } from "../machines";
 import type { NodeRepair } from "./node-plan";
 import type { RepairPlan } from "./plan";
 
 export interface Repair extends Session {
-  readonly cluster: Cluster;
-  /** Every node of the stack. */
-  readonly nodes: readonly NodeClient[];
+  readonly gates: Cluster;
+  readonly cluster: StackCluster;
+  readonly confirm?: readonly string[];
   /** Runs before each turn, and throws if an update has come in between. */
   readonly requireNoUpdate: () => Promise<void>;
 }
 
-/** One node at a time, each through the gates of an up. It does no more than the plan says, and stops at a failure. */
+/** One node at a time, each through the gates of an update. It does no more than the plan says, and stops at a failure. */
 export async function carryOut(plan: RepairPlan, repair: Repair): Promise<void> {
-  const { cluster, nodes, requireNoUpdate } = repair;
+  const { gates, cluster, confirm, talosctl, requireNoUpdate } = repair;
   const { kubernetes } = plan;
-  const turns = [
-    ...(kubernetes || plan.nodes.some(({ upgrade }) => upgrade)
-      ? [() => snapshotBeforeUpgrade(cluster, "repair")]
-      : []),
-    // An apply never moves Kubernetes, so such a node gets its config after that upgrade.
-    ...plan.nodes.map((node) => () => mendNode(cluster, node.movesKubernetes ? { ...node, config: undefined } : node)),
-    ...(kubernetes ? [() => upgradeKubernetes(cluster, nodes, kubernetes)] : []),
-    ...plan.nodes
-      .filter(({ movesKubernetes }) => movesKubernetes)
-      .map((node) => () => mendNode(cluster, { ...node, dropsStaged: false, upgrade: undefined, rejoins: false })),
-    ...(plan.syncsManifests ? [() => settleManifests(cluster)] : []),
-    ...plan.releases.map(({ request, record }) => async () => {
-      const { applyRelease } = await import("../helm/apply-release.js");
-      await applyRelease(request, repair, { restores: record, description: repairDescription(record) });
-    }),
-  ];
-  for (const turn of turns) {
-    await requireNoUpdate();
-    await turn();
-  }
-}
-
-async function mendNode(cluster: Cluster, repair: NodeRepair): Promise<void> {
-  const { client: node, role, upgrade, config } = repair;
-  const step = <T>(work: () => Promise<T>) => cluster.log.step("repair", node.route.name, work);
-  const beforeReboot = () => prepareForDowntime(cluster, node, role);
-  const beforeChange = () => prepareForChange(cluster, node, role);
-  await step(async () => {
-    await cluster.wait(`${node.label} to answer`, "node", () => requireOurs(node), node);
-    if (repair.dropsStaged) await applyConfig(cluster, node, (await node.configs()).running, { onReboot: "refuse" });
-  });
+  const targets = await targetsOf(talosctl, cluster);
+  const change = (name: string, wanted: Wanted, harms: readonly Harm[]): NodeChange => {
+    const policy = commandPolicy(cluster, name, harms, confirm);
+    // A sync follows them all.
+    return {
+      node: targets.find(({ route }) => route.name === name)!,
+      wanted,
+      policy: { ...policy, triesNetwork: true, comesLater: () => true },
+    };
+  };
+  const removalOf = ({ name, address = "" }: Stray): NodeChange => {
+    const { route } = gates.controlPlanes.find((node) => !node.route.skipped)!;
+    const client = gates.controlPlanes[0]!.at({
+      name,
+      address,
+      endpoint: route.endpoint ?? route.address,
+      proxied: true,
+    });
+    const others = targets.flatMap(({ recorded }) => recorded);
+    const role = "controlplane";
+    const node = { client, role, recorded: [{ ...client.route, role, hostname: name }], others } as const;
+    return { ...change(name, { removal: { remaining: others, onlyIfGone: true } }, ["remove"]), node };
+  };
   // First, since any other reboot would start the Talos that waits.
-  if (upgrade) await upgradeTalos(cluster, node, role, upgrade);
-  await step(async () => {
-    const { beforeSend } = new FollowUp(node, () => Promise.resolve(cluster));
-    const onReboot = config?.reboots ? "reboot" : "refuse";
-    const result =
-      config &&
-      (await applyConfig(cluster, node, config.text, {
-        onReboot,
-        beforeChange,
-        beforeReboot,
-        beforeSend,
-        triesNetwork: true,
-      }));
-    if (!repair.rejoins || upgrade || result === "rebooted") return;
-    await beforeReboot();
-    cluster.log.progress(`${node.label} reboots to join again`);
-    await rebootNode(cluster, node);
-  });
-  await verifyNode(cluster, node, role);
-  if (role === "worker" && !cluster.options.withoutKubernetes) await settleLabels(cluster, node);
-  await soak(cluster, node, role);
+  const upgradeOf = ({ name, upgrade, dropsStaged }: NodeRepair) =>
+    upgrade
+      ? [change(name, { upgrade, edit: dropsStaged ? (running) => Promise.resolve(running) : undefined }, ["upgrade"])]
+      : [];
+  const restOf = ({ name, config, rejoins, upgrade }: NodeRepair) => {
+    const reboot = rejoins && !upgrade;
+    const wanted = { config: config && (() => Promise.resolve(config.text)), reboot, everyTaint: true };
+    return [change(name, wanted, reboot || config?.reboots ? ["reboot"] : [])];
+  };
+  const roll = (changes: readonly NodeChange[]) =>
+    rollOut(
+      gates,
+      changes.map((one) => [one]),
+      { beforeBatch: requireNoUpdate, remedy: () => "Run the same command again to continue." },
+    );
+
+  await roll(plan.deadMembers.map(removalOf));
+  if (kubernetes ?? plan.nodes.some(({ upgrade }) => upgrade)) {
+    await requireNoUpdate();
+    await snapshotBeforeUpgrade(gates, "repair");
+  }
+  // An apply never moves Kubernetes, so such a node gets its config after that upgrade.
+  await roll(
+    plan.nodes.flatMap((node) => [
+      ...upgradeOf(node),
+      ...restOf(node.movesKubernetes ? { ...node, config: undefined } : node),
+    ]),
+  );
+  if (kubernetes) {
+    await requireNoUpdate();
+    await upgradeKubernetes(gates, targets, kubernetes, commandPolicy(cluster, WHOLE_CLUSTER, ["kubernetes"], confirm));
+  }
+  await roll(plan.nodes.flatMap((node) => (node.movesKubernetes ? restOf({ ...node, rejoins: false }) : [])));
+  if (plan.syncsManifests) await requireNoUpdate().then(() => settleManifests(gates));
+  for (const { request, record } of plan.releases) {
+    const { applyRelease } = await import("../helm/apply-release.js");
+    await requireNoUpdate();
+    await applyRelease(request, repair, { restores: record, description: repairDescription(record) });
+  }
 }

@@ -5,10 +5,9 @@ import { messageOf } from "../../support/errors";
 import { compareVersions } from "../../support/versions";
 import type { Role } from "../../talos/node";
 import { configsAmong } from "../../tools/talosctl/node-client";
-import type { NodeClient } from "../../tools/talosctl/node-client";
 import type { NodeDrift } from "../inspect/drift";
-import { identityOf } from "../inspect/owed";
-import type { Owed, SurveyedNode } from "../inspect/owed";
+import type { Owed } from "../inspect/owed";
+import type { SurveyedNode } from "../inspect/survey";
 
 export interface NodeFacts {
   readonly node: SurveyedNode;
@@ -16,12 +15,11 @@ export interface NodeFacts {
   readonly owed: readonly Owed["kind"][];
   readonly hasUnknown: boolean;
   readonly mayReboot: boolean;
-  readonly otherNames: readonly string[];
   readonly canMoveKubernetes: boolean;
 }
 
 export interface NodeRepair {
-  readonly client: NodeClient;
+  readonly name: string;
   readonly role: Role;
   /** In words, for the operator. */
   readonly actions: readonly string[];
@@ -47,6 +45,7 @@ export async function planNode(facts: NodeFacts): Promise<NodeRepair | string | 
   const { client, role, answer, talos, render } = facts.node;
   if (answer.state === "unreachable" || answer.state === "skipped") return undefined;
   if (answer.state === "foreign") return `It has another CA than this stack's. ${SECRETS_IMPORT_ADVICE}`;
+  if (answer.state === "misplaced") return `${answer.reason} talos-stack diff says how to follow it.`;
   if (answer.state !== "up")
     return "It is in maintenance mode, and repair never installs. talos-stack diff says how to bring it back.";
 
@@ -84,7 +83,7 @@ export async function planNode(facts: NodeFacts): Promise<NodeRepair | string | 
     owed.includes("labels") && "set its labels and taints, where a NoExecute taint evicts pods",
   ].filter((action) => typeof action === "string");
   return {
-    ...{ client, role, actions, reboots, dropsStaged, upgrade, rejoins, movesKubernetes },
+    ...{ name: client.route.name, role, actions, reboots, dropsStaged, upgrade, rejoins, movesKubernetes },
     // Also after an upgrade, which may have lent the node other kernel arguments.
     config:
       render && (changes.length > 0 || upgrade)
@@ -100,9 +99,6 @@ function obstacleTo(facts: NodeFacts, reboots: boolean): string | undefined {
   if (key) return `Its ${key.path} is not the stack's. ${SECRETS_IMPORT_ADVICE}`;
   const breaking = changes.find(({ effect }) => effect === "breaks");
   if (breaking) return `It would not boot again with the stack's ${breaking.path}, unless that volume is wiped first.`;
-  const { nodename = "" } = identityOf(facts.node);
-  if (facts.otherNames.includes(nodename) && changes.some(({ path }) => /hostname/i.test(path)))
-    return `The machine at its address calls itself ${nodename}. If the two have swapped addresses, say so in the program.`;
   for (const { of, live, wanted } of versions) {
     if (of !== "schematic" && compareVersions(live, wanted) > 0)
       return `It runs ${live}, and nothing is ever downgraded. Set ${SPEC_KEYS[of]} to ${live} and run pulumi up.`;

@@ -12,10 +12,13 @@ import type { Talosctl } from "../../tools/talosctl/talosctl";
 import { findDrift } from "../inspect/drift";
 import { WHOLE_CLUSTER } from "../inspect/owed";
 import type { Owed, Unknown } from "../inspect/owed";
+import type { Stray } from "../inspect/strays";
 import { planNode } from "./node-plan";
 import type { NodeRepair } from "./node-plan";
 
 export interface RepairPlan {
+  /** Members of etcd that are none of the stack's nodes, and answer nothing. They go first. */
+  readonly deadMembers: readonly Stray[];
   /** In the order of their turns. */
   readonly nodes: readonly NodeRepair[];
   /** The version to bring the components back to. */
@@ -53,7 +56,6 @@ export async function planRepair(
       owed: found.owed.filter(({ subject }) => subject === name).map(({ kind }) => kind),
       hasUnknown: found.unknown.some(({ subject }) => subject === name),
       mayReboot: names.length > 0 || !node.refusesReboots,
-      otherNames: cluster.nodes.map(({ route }) => route.name).filter((other) => other !== name),
       canMoveKubernetes,
     });
     return { subject: name, verdict };
@@ -65,7 +67,7 @@ export async function planRepair(
   if (moves.length > 0 && left.length > 0) {
     for (const node of nodes.filter(({ movesKubernetes }) => movesKubernetes)) {
       nodes.splice(nodes.indexOf(node), 1);
-      left.push({ subject: node.client.route.name, reason: "Its Kubernetes upgrade has to wait for the other nodes." });
+      left.push({ subject: node.name, reason: "Its Kubernetes upgrade has to wait for the other nodes." });
     }
   }
 
@@ -84,6 +86,7 @@ export async function planRepair(
   );
   const isOwed = (kind: Owed["kind"], id: string) => owed.some((item) => item.kind === kind && item.subject === id);
   return {
+    deadMembers: names.length === 0 && silent.length === 0 ? found.strays.filter(({ isDead }) => isDead) : [],
     nodes: nodes.sort((a, b) => turnOf(a) - turnOf(b)),
     kubernetes: nodes.some(({ movesKubernetes }) => movesKubernetes) ? moves[0]!.wanted : undefined,
     syncsManifests: isOwed("manifests", WHOLE_CLUSTER) || nodes.some(({ changesManifests }) => changesManifests),
@@ -125,10 +128,11 @@ function talosOf({ talos }: StoredNode, config: string): StoredNode["talos"] {
 }
 
 /** One entry for each node, release and cluster-wide step, in the order in which they are done. */
-export function repairsOf({ nodes, kubernetes, syncsManifests, releases }: RepairPlan) {
+export function repairsOf({ deadMembers, nodes, kubernetes, syncsManifests, releases }: RepairPlan) {
   const entry = (subject: string, action: string) => ({ subject, actions: [action], reboots: false });
   return [
-    ...nodes.map(({ client, actions, reboots }) => ({ subject: client.route.name, actions, reboots })),
+    ...deadMembers.map(({ name }) => entry(name, "take its dead member out of etcd, and delete its Node")),
+    ...nodes.map(({ name, actions, reboots }) => ({ subject: name, actions, reboots })),
     ...(kubernetes ? [entry(WHOLE_CLUSTER, `upgrade Kubernetes to ${kubernetes}`)] : []),
     ...(syncsManifests ? [entry(WHOLE_CLUSTER, "sync the manifests")] : []),
     ...releases.map(({ record }) => entry(record.release, "deploy the chart and values of the last up again")),

@@ -1,4 +1,5 @@
 import { requireEtcdCanRisk } from "../../operations/gates/quorum";
+import { requireRecorded } from "../../operations/gates/recorded-machine";
 import type { StackCluster } from "../../stack/stack-cluster";
 import { mapLimited } from "../../support/concurrency";
 import { InputError, messageOf, TalosStackError } from "../../support/errors";
@@ -9,6 +10,7 @@ import { rotationClient } from "../../talos/pki/rotation";
 import { addressesOf, listNodes } from "../../tools/kubernetes/nodes";
 import { NodeClient } from "../../tools/talosctl/node-client";
 import { describePresence } from "../../tools/talosctl/probe";
+import { commandPolicy, targetsOf } from "../machines";
 import { gatesOf, otherAuthority, successionsOf } from "./passes";
 import type { Member, RotationJob } from "./passes";
 
@@ -18,7 +20,8 @@ const isAmong = (names: readonly string[], { name, address }: NodeRoute) =>
   names.includes(name) || names.includes(address);
 
 /** Reads every node that the rotation covers, and changes none. One that it missed would be cut off from the rest. */
-export async function findMembers(plan: Plan, { nodes }: Pick<StackCluster, "nodes">): Promise<Member[]> {
+export async function findMembers(plan: Plan, cluster: StackCluster): Promise<Member[]> {
+  const { nodes } = cluster;
   const { included, omitted } = plan.rotation;
   const listed = nodes.map(({ route }) => route);
   const added = included.filter((address) => !listed.some((route) => isAmong([address], route)));
@@ -36,7 +39,25 @@ export async function findMembers(plan: Plan, { nodes }: Pick<StackCluster, "nod
   const members = found.filter((member) => member !== undefined);
   if (!members.some(({ role }) => role === "controlplane"))
     throw new InputError("The stack lists no control plane. Run pulumi up, or name each node with --include.");
+  await identifyMembers({ ...plan, members }, cluster);
   return members.toSorted((a, b) => Number(a.role === "worker") - Number(b.role === "worker"));
+}
+
+/**
+ * No update can correct an address during a rotation. So one that has begun takes any of the stack's machines at any
+ * of its addresses, which is safe because each gets an edit of its own config.
+ */
+async function identifyMembers(job: RotationJob, cluster: StackCluster): Promise<void> {
+  const targets = await targetsOf(job.talosctl, cluster);
+  const everyone = targets.flatMap(({ recorded }) => recorded);
+  await mapLimited(job.members, 8, async (member) => {
+    const { route, role, node: client } = member;
+    const own = targets.find((target) => target.route === route);
+    const { recorded = [], others = everyone } =
+      own && cluster.rotation ? { recorded: everyone, others: [] } : (own ?? {});
+    const expected = { client, role, recorded, others: cluster.rotation ? [] : others };
+    member.identity = await requireRecorded(gatesOf(job), expected, commandPolicy(cluster, route.name, []));
+  });
 }
 
 async function readMember(plan: Plan, route: NodeRoute): Promise<Member> {

@@ -9,6 +9,8 @@ import { NotYet } from "../../support/wait";
 import { atStage, Stage, stageOf } from "../../talos/config-authorities";
 import type { Succession } from "../../talos/config-authorities";
 import { MachineConfig } from "../../talos/machine-config";
+import { identitiesDiffer } from "../../talos/machine-identity";
+import type { MachineIdentity } from "../../talos/machine-identity";
 import type { NodeRoute, Role } from "../../talos/node";
 import { DAY_MS } from "../../talos/pki/certificate";
 import type { KeyPair } from "../../talos/pki/certificate";
@@ -18,6 +20,7 @@ import { AUTHORITIES, authoritiesOf, rotationClient } from "../../talos/pki/rota
 import type { Rotation } from "../../talos/pki/rotation";
 import type { SecretsBundle } from "../../talos/pki/secrets-bundle";
 import { KubernetesApi } from "../../tools/kubernetes/api";
+import { MachineFacts } from "../../tools/talosctl/machine-facts";
 import { NodeClient } from "../../tools/talosctl/node-client";
 import { TalosctlError } from "../../tools/talosctl/talosctl";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
@@ -27,6 +30,7 @@ export interface Member {
   readonly role: Role;
   node: NodeClient;
   config: MachineConfig;
+  identity?: MachineIdentity;
 }
 
 export interface RotationJob {
@@ -107,6 +111,10 @@ async function advance(job: RotationJob, member: Member, succession: Succession,
       if (reached === undefined) throw otherAuthority(node, succession);
       if (reached >= stage) return;
       if (sent) throw new NotYet("it still runs the config from before");
+      if (identitiesDiffer(member.identity, await new MachineFacts(node, "ours").identity()))
+        throw new TalosStackError(
+          `Another machine has the address of ${node.label} by now, so nothing was sent to it.`,
+        );
       if (restarts) kubeletBefore ??= await kubeletRun(node);
       await node.apply(atStage(member.config, succession, stage).text, "no-reboot").catch((error: unknown) => {
         if (error instanceof TalosctlError && (error.isConnectionFailure || error.code === "node-busy")) throw error;

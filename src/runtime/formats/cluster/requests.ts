@@ -11,6 +11,7 @@ import { stableJson } from "../../support/json";
 import { breakingPhrase } from "../../talos/change-classes";
 import { traitsOf } from "../../talos/disks";
 import { extensionServicesIn } from "../../talos/extension-services";
+import { sameMachinePhrase } from "../../talos/machine-identity";
 import { routeOnly } from "../../talos/node";
 import type { NodeRoute } from "../../talos/node";
 import type { SecretsBundle } from "../../talos/pki/secrets-bundle";
@@ -67,7 +68,9 @@ export function nodeDigest({ spec, bundle }: Pick<ClusterFacts, "spec" | "bundle
 
 export function nodeRequest(facts: ClusterFacts, node: NodePlan, base: string, attempt: number): NodeRequest {
   const { route, role, machine, fingerprint, onRemove, maintenanceAddress, pool, talosVersion } = node;
-  const phrase = breakingPhrase(node.name);
+  const phrases = [breakingPhrase, sameMachinePhrase]
+    .map((phraseOf) => phraseOf(node.name))
+    .filter((phrase) => isConfirmed(facts.spec.confirm, phrase));
   return {
     operation: "node",
     ...accessOf(facts),
@@ -78,7 +81,7 @@ export function nodeRequest(facts: ClusterFacts, node: NodePlan, base: string, a
     patches: patchesOfNode(node),
     digest: nodeDigest(facts, node),
     reboot: facts.spec.rollout.reboot,
-    confirm: isConfirmed(facts.spec.confirm, phrase) ? [phrase] : undefined,
+    confirm: phrases.length > 0 ? phrases : undefined,
     skipped: skippedControlPlanes(facts.spec),
     ...(node.skip && configAsSent(facts.lastSent?.get(node.name))),
   };

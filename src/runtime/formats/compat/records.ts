@@ -1,6 +1,6 @@
 import { createCipheriv, createDecipheriv } from "node:crypto";
 import { sha256, tryParseJson } from "../../support/json";
-import type { MachineIdentity } from "../../talos/machine-identity";
+import type { MachineIdentity, RecordedMachine } from "../../talos/machine-identity";
 import type { NodeRoute, Role } from "../../talos/node";
 import type { StateResource } from "../../tools/pulumi/state";
 import { parseRecord } from "../version";
@@ -48,11 +48,11 @@ export function recordedRoute(record: MachineRecord | undefined, ca: string): No
 export function recordedNodes(
   entries: readonly StateResource[],
   ca: string,
-): (NodeRoute & { readonly role: Role; readonly urn: string })[] {
+): (RecordedMachine & { readonly urn: string })[] {
   return entries.flatMap(({ outputs, urn }) => {
     const record = parseMachineRecord(outputs?.stdout);
     const route = recordedRoute(record, ca);
-    return record && route ? [{ ...route, role: record.role, urn }] : [];
+    return record && route ? [{ ...route, role: record.role, identity: record.identity, urn }] : [];
   });
 }
 

@@ -28,6 +28,8 @@ export interface ApplyRequest extends MachineRequest {
   readonly config: string;
   readonly patches: readonly string[];
   readonly mode: CompatApplyMode;
+  /** The operator has confirmed `same machine NAME`, which makes the step visit the node and record it. */
+  readonly isSameMachine?: boolean;
 }
 
 export interface ResetRequest extends MachineRequest {

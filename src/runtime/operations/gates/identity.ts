@@ -153,7 +153,9 @@ async function isClaimed(
   { record, remaining }: Leaver,
 ): Promise<boolean> {
   const isNamesake = ({ hostname }: DeclaredNode) => hostname !== undefined && hostname === record.hostname;
-  const claimants = remaining.filter((other) => isNamesake(other) || !hasAnotherNode(nodes, other, suspect));
+  const claimants = remaining.filter(
+    (other) => isNamesake(other) || (!other.skipped && !hasAnotherNode(nodes, other, suspect)),
+  );
   const answers = await mapLimited(claimants, AT_ONCE, (declared) => {
     const other = node.at(declared);
     const question = { what: `the name of ${other.label}`, refusal: mayBeTheSame(node, other) };

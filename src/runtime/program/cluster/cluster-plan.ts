@@ -16,7 +16,6 @@ import type { ClusterEntries, Entry } from "../../stack/cluster-entries";
 import { hasMoreThanApplies } from "../../stack/plan/due";
 import { departuresOf, movesOf, ownResetsOf } from "../../stack/plan/machines";
 import { requestOf } from "../../stack/read";
-import { notePendingNodes } from "../../steps/cluster/stopped-rollout";
 import type { NodeRoute } from "../../talos/node";
 import type { SecretsBundle } from "../../talos/pki/secrets-bundle";
 import { openState } from "../open-state";
@@ -85,11 +84,6 @@ export async function planCluster(
       stack,
       { kind: "announced", scope, harms, controlPlanes: reachableControlPlanes(nodes), pending: batches },
       { kind: "phrases", scope, confirm: spec.confirm, place: file ?? "the spec" },
-    );
-    notePendingNodes(
-      plan.stack,
-      bundle.cluster.id,
-      pending.map(({ node: { name }, digest }) => ({ name, digest, batch: batchOf.get(name)! })),
     );
   }
   return plan;

@@ -1,6 +1,7 @@
 // A migrated program has no component that knows all its nodes, so its resources gather here for one plan.
 import * as pulumi from "@pulumi/pulumi";
 import { addToUpdateLog } from "../../formats/update-log";
+import { isConfirmed } from "../../spec/confirm";
 import { harmsAllowedBy, harmsOfNode } from "../../stack/plan/harms";
 import { machineOfPart, planDropped, settledIn } from "../../stack/plan/migrated-parts";
 import type { Part } from "../../stack/plan/migrated-parts";
@@ -47,6 +48,10 @@ class MigratedPlan {
       addToUpdateLog(qualifiedStack(), { kind: "phrases", confirm, place: SETTINGS_FILE });
   }
 
+  async isConfirmed(phrase: string): Promise<boolean> {
+    return isConfirmed((await this.settings).confirm, phrase);
+  }
+
   declare(part: Part, resource: pulumi.Resource, node: pulumi.Output<string>): void {
     const located = valueOf(node).then(
       (address) => void (part.address = address),
@@ -91,6 +96,8 @@ class MigratedPlan {
     if (!isMocked() && due.length + shown.length > 0) await this.print(shown, warnings);
     if (problems.length > 0) throw new ProblemsError(problems);
     if (!isMocked()) announce([...lines, ...(isLast ? dropped : [])].filter(({ machine }) => isPreview || machine));
+    const visitsNodes = held.size > 0 || (isLast && resets.length > 0);
+    if (visitsNodes && !isPreview && !isMocked()) await noteStandIns();
     held.forEach((release) => release());
   }
 
@@ -124,6 +131,15 @@ class MigratedPlan {
     for (const warning of warnings.filter(isNew)) await pulumi.log.warn(warning);
   }
 }
+
+/** Only the program can have the engine decrypt the stored configs. */
+const noteStandIns = perRun(async () => {
+  const { entriesWithoutIdentity, readStandIns } = await import("../../stack/stand-ins.js");
+  const entries = entriesWithoutIdentity(await guardedState());
+  if (entries.length === 0) return;
+  const [talosctl, state] = await Promise.all([guardedTalosctl(), (await import("../open-state.js")).openState()]);
+  addToUpdateLog(qualifiedStack(), { kind: "standIns", machines: await readStandIns(talosctl, entries, state) });
+});
 
 function announce(lines: readonly Line[]): void {
   planBinding().announce(lines.flatMap(({ action }) => harmsOfNode(action)));

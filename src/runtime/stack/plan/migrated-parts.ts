@@ -27,7 +27,7 @@ export function settledIn(resources: readonly StateResource[]): (part: Part) => 
   const digests = new Set(records.map((record) => record?.mode !== "staged" && record?.digest));
   return (part) => {
     if (!part.request) return false;
-    if (part.kind === "apply") return digests.has(applyDigest(part.request));
+    if (part.kind === "apply") return digests.has(applyDigest(part.request)) && !part.request.isSameMachine;
     const record = parseMachineRecord(part.entry?.outputs?.stdout);
     if (part.kind === "kubernetes") return record?.reached === part.request.release;
     return record?.digest === upgradeDigest(part.request as TalosUpgradeRequest);

@@ -5,11 +5,10 @@ import { isGone } from "../../operations/gates/liveness";
 import type { Session } from "../../operations/session";
 import { controlPlanesIn, findCluster } from "../../stack/cluster-entries";
 import type { ClusterEntries } from "../../stack/cluster-entries";
+import { stateSoFar } from "../../stack/running-update";
 import type { NodeRoute } from "../../talos/node";
 import { DAY_MS } from "../../talos/pki/certificate";
 import { issueTalosAdmin } from "../../talos/pki/credentials";
-import { exportStack } from "../../tools/pulumi/cli";
-import { resourcesOf } from "../../tools/pulumi/state";
 import type { NodeClient } from "../../tools/talosctl/node-client";
 
 /** Turns a request into clients for its nodes. */
@@ -31,13 +30,9 @@ export class ClusterAccess extends Connection {
     return { ...route, skipped: this.skipped.includes(route.address) };
   }
 
-  node(route: NodeRoute): NodeClient {
-    return this.client(route);
-  }
-
   /** The state as of now, with the steps that this update has finished. */
-  async entries(): Promise<ClusterEntries> {
-    return findCluster(resourcesOf(await exportStack(this.request.stack)), this.request.clusterId);
+  entries(): ClusterEntries {
+    return findCluster(stateSoFar(this.request), this.request.clusterId);
   }
 }
 
@@ -46,9 +41,9 @@ export class ClusterAccess extends Connection {
  * dropped from the spec, so those that still answer are asked too.
  */
 export async function bootstrapFromSpec(access: ClusterAccess, listed: readonly NodeRoute[]): Promise<void> {
-  const recorded = controlPlanesIn(await access.entries());
+  const recorded = controlPlanesIn(access.entries());
   const dropped = recorded.filter((route) => !listed.some(({ address }) => address === route.address));
-  const gone = await Promise.all(dropped.map((route) => isGone(access.cluster(), access.node(route))));
+  const gone = await Promise.all(dropped.map((route) => isGone(access.cluster(), access.client(route))));
   const running = dropped.filter((_, index) => !gone[index]);
   await bootstrapOnce(access.cluster([...listed, ...running]), bootstrapTargetOf(access.cluster(listed)));
 }

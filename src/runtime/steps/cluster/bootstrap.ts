@@ -2,9 +2,12 @@ import { bootstrapRecord } from "../../formats/cluster/records";
 import type { BootstrapRequest } from "../../formats/cluster/request-types";
 import { waitForEtcdMember } from "../../operations/etcd";
 import { settleFoundedCluster } from "../../operations/follow-up";
+import { readIdentity } from "../../operations/gates/recorded-machine";
 import { waitForBoot } from "../../operations/health";
 import { warnAboutVersion } from "../../operations/join";
 import { mapLimited } from "../../support/concurrency";
+import { identitiesDiffer } from "../../talos/machine-identity";
+import type { MachineIdentity } from "../../talos/machine-identity";
 import type { NodeRoute } from "../../talos/node";
 import { DAY_MS } from "../../talos/pki/certificate";
 import { issueKubernetesAdmin } from "../../talos/pki/credentials";
@@ -18,13 +21,19 @@ export const handleBootstrap: Handler<BootstrapRequest> = async (request, contex
   const access = new ClusterAccess(request, context);
   const cluster = access.cluster(request.controlPlanes);
   const ownVersions = new Map(Object.entries(request.ownVersions ?? {}));
+  const { nodes } = access.entries();
+  const identities: Record<string, MachineIdentity> = {};
   const verify = (routes: readonly NodeRoute[], inEtcd: boolean) =>
     mapLimited(routes, 8, (route) =>
       log.step("verify", route.name, async () => {
-        const node = access.node(route);
+        const node = access.client(route);
         const version = ownVersions.get(route.name) ?? request.talosVersion;
         await warnAboutVersion(cluster, node, version);
         await (inEtcd ? waitForEtcdMember : waitForBoot)(cluster, node);
+        const record = nodes.find(({ resource, record }) => !resource.delete && record.name === route.name)?.record;
+        const identity = await readIdentity(cluster, node);
+        // Its lease may have passed on since its first config, which its next step will then find.
+        if (record && !identitiesDiffer(record.identity, identity)) identities[record.nonce] = identity;
       }),
     );
 
@@ -38,7 +47,7 @@ export const handleBootstrap: Handler<BootstrapRequest> = async (request, contex
   await verify(request.workers, false);
   await settleFoundedCluster(
     cluster,
-    request.workers.map((route) => access.node(route)),
+    request.workers.map((route) => access.client(route)),
   );
-  return bootstrapRecord(request.clusterId);
+  return bootstrapRecord(request.clusterId, identities);
 };

@@ -1,56 +1,86 @@
 import { join } from "node:path";
 import type { NodeRecord } from "../../formats/cluster/records";
 import type { NodeRequest } from "../../formats/cluster/request-types";
-import type { Cluster } from "../../operations/cluster";
-import { removeNode } from "../../operations/remove";
-import { resetNode } from "../../operations/reset";
+import { CLUSTER_RULES } from "../../operations/change";
+import { changeNode } from "../../operations/change-node";
+import { refuseIfElsewhere } from "../../operations/gates/recorded-machine";
 import { decideNodeDelete } from "../../stack/deletes/decisions";
 import { TalosStackError } from "../../support/errors";
 import { withLock } from "../../support/lock";
 import { workDirectory } from "../../support/project";
+import { identitiesDiffer } from "../../talos/machine-identity";
+import type { NodeRoute } from "../../talos/node";
 import { DAY_MS } from "../../talos/pki/certificate";
 import type { NodeClient } from "../../tools/talosctl/node-client";
 import { factsBefore } from "../delete-context";
 import type { CommandContext } from "../handler";
+import { destroyPolicy, orStopRollout, stepPolicy } from "../policy";
 import { ClusterAccess } from "./access";
 
 /** A node Command's delete. It acts only when the running program, or a destroy, shows that the operator asked for it. */
-export function deleteNodeEntry(
+export async function deleteNodeEntry(
   request: NodeRequest,
-  record: NodeRecord | undefined,
+  previous: NodeRecord | undefined,
   session: CommandContext,
 ): Promise<void> {
   const { log, roster } = session;
+  const { route, role } = request;
   const declared = roster?.clusters.flatMap(({ nodes }) => nodes.flatMap(({ record }) => record ?? [])) ?? [];
   const skipped = declared.filter((other) => other.skipped).map(({ address }) => address);
   const access = new ClusterAccess(request, session, skipped);
-  const node = access.node(request.route);
-  const refusal = (reason: string) => new TalosStackError(`${node.label} was left as it is: ${reason}.`);
-  return log.step("remove", request.route.name, async () => {
-    if (!record) throw refusal("its record in the state cannot be read");
-    const decision = decideNodeDelete(record, await factsBefore(request, roster, node.label), roster);
-    const reset = request.onRemove === "reset";
-    if (decision.action === "refuse") throw refusal(decision.reason);
-    if (decision.action === "destroy") log.destroying(request.route.name);
-    if (decision.action === "destroy" && reset && request.route.skipped)
-      return log.warn(`${node.label} is skipped, so it was not reset. It still holds the cluster's keys.`);
-    if (decision.action === "destroy") return reset ? resetForDestroy(access.cluster([]), node) : undefined;
-    if (decision.action === "leave")
-      return log[decision.surprising ? "warn" : "progress"](`${node.label} stays as it is: ${decision.reason}`);
+  const client = access.client(route);
+  const reset = request.onRemove === "reset" ? { graceful: false, reboot: true } : undefined;
 
-    const { remaining, departing, replaced } = decision;
-    const cluster = access.cluster([...remaining, record, ...departing].filter(({ role }) => role === "controlplane"));
+  const change = await log.step("remove", route.name, async () => {
+    const refusal = (reason: string) => new TalosStackError(`${client.label} was left as it is: ${reason}.`);
+    if (!previous) throw refusal("its record in the state cannot be read");
+    const facts = await factsBefore(request, roster, client.label);
+    const decision = decideNodeDelete(previous, facts, roster);
+    if (decision.action === "refuse") throw refusal(decision.reason);
+    // A founding node's identity is in the bootstrap's record, and so only in the facts.
+    const stored = facts.clusters.find(({ key }) => key === previous.cluster)!.nodes.map(({ record }) => record);
+    const known = (record: NodeRecord) => ({
+      ...record,
+      identity: record.identity?.id ? record.identity : stored.find(({ nonce }) => nonce === record.nonce)?.identity,
+    });
+    const staying = declared.filter(({ cluster, kind }) => cluster === previous.cluster && kind === "node").map(known);
+    const leaving = stored.filter(({ name }) => name !== route.name && !staying.some((other) => other.name === name));
+    const others = [...staying, ...leaving].filter(({ name }) => name !== route.name);
+    const node = { client, role, recorded: [known(previous)], others };
+    const controlPlanes = [...staying, previous, ...leaving].filter((other) => other.role === "controlplane");
+    const policy =
+      decision.action === "destroy" ? destroyPolicy(CLUSTER_RULES) : stepPolicy(request, route, CLUSTER_RULES);
+
+    if (decision.action === "leave") {
+      // The node that has its address may be another machine, and this one still be in the cluster.
+      const isAccountedFor = (other: NodeRecord) =>
+        other.name === route.name || !identitiesDiffer(other.identity, known(previous).identity);
+      if (staying.length > 0 && !staying.some(isAccountedFor))
+        await refuseIfElsewhere(access.cluster(controlPlanes), node, policy, { isRemoval: true });
+      return log[decision.surprising ? "warn" : "progress"](`${client.label} stays as it is: ${decision.reason}`);
+    }
+    if (decision.action === "destroy") {
+      log.destroying(route.name);
+      if (!reset || !(await answersForDestroy(session, client, route))) return undefined;
+      return () => changeNode(access.cluster([], { withoutKubernetes: true }), node, { destroy: reset }, policy);
+    }
+    const { departing, replaced } = decision;
+    const removal = { remaining: staying, replaced, reset: replaced ? undefined : reset };
+    const cluster = access.cluster([...controlPlanes, ...departing.filter((other) => other.role === "controlplane")]);
     // Pulumi runs unrelated deletes at once, and a batch of workers is unrelated.
-    await withLock(join(workDirectory(request.stack), "removal"), DAY_MS, () =>
-      removeNode(cluster, node, { record, remaining, reset: reset && !replaced }),
-    );
+    return () =>
+      withLock(join(workDirectory(request.stack), "removal"), DAY_MS, () =>
+        orStopRollout(request, route, changeNode(cluster, node, { removal }, policy)),
+      );
   });
+  await change?.();
 }
 
-/** No gate and no waiting for a dead node: the cluster is going, and the last etcd member could not leave anyway. */
-async function resetForDestroy(cluster: Cluster, node: NodeClient): Promise<void> {
-  const { state } = await node.presence();
-  if (state === "ours") await resetNode(cluster, node, { graceful: false, reboot: true });
-  else if (state !== "maintenance")
-    cluster.log.warn(`${node.label} does not answer as part of this cluster, so it was not reset.`);
+/** No waiting for a dead node: the cluster is going. */
+async function answersForDestroy({ log }: CommandContext, node: NodeClient, { skipped }: NodeRoute): Promise<boolean> {
+  const state = skipped ? "skipped" : (await node.presence()).state;
+  if (skipped) log.warn(`${node.label} is skipped, so it was not reset. It still holds the cluster's keys.`);
+  else if (state !== "ours" && state !== "maintenance")
+    log.warn(`${node.label} does not answer as part of this cluster, so it was not reset.`);
+  return state === "ours";
 }

@@ -1,19 +1,30 @@
 import { randomBytes } from "node:crypto";
-import { clusterKey, isSameMachine, parseClusterRecord } from "../../formats/cluster/records";
+import { clusterKey, parseClusterRecord } from "../../formats/cluster/records";
 import type { NodeRecord, ReservationRecord } from "../../formats/cluster/records";
 import { NODE_CONTEXT_VARIABLE } from "../../formats/cluster/request-types";
 import type { NodeContext, NodeRequest } from "../../formats/cluster/request-types";
-import { changeNode, configureBeforeBootstrap } from "../../operations/node-changes";
+import { findRoster } from "../../formats/roster";
+import { CLUSTER_RULES } from "../../operations/change";
+import type { ChangePolicy, Outcome, Wanted } from "../../operations/change";
+import { changeNode } from "../../operations/change-node";
+import { tryReachNode } from "../../operations/reach";
+import { isConfirmed } from "../../spec/confirm";
 import { renderNodeConfig } from "../../spec/node-config";
 import { controlPlanesIn } from "../../stack/cluster-entries";
+import type { ClusterEntries } from "../../stack/cluster-entries";
+import { decideNode, rebootPolicyOf } from "../../stack/plan/node";
 import { messageOf, TalosStackError } from "../../support/errors";
 import { tryParseJson } from "../../support/json";
+import { sameMachinePhrase } from "../../talos/machine-identity";
 import { routeOnly } from "../../talos/node";
+import type { NodeRoute } from "../../talos/node";
 import { validateConfig } from "../../tools/talosctl/configs";
-import type { NodeClient } from "../../tools/talosctl/node-client";
-import type { CommandContext, Handler } from "../handler";
+import type { Handler } from "../handler";
+import { orStopRollout, stepPolicy } from "../policy";
 import { bootstrapFromSpec, ClusterAccess } from "./access";
 import { comesAfter, describeStoppedRollout } from "./stopped-rollout";
+import { recordsOf } from "./target";
+import type { Records } from "./target";
 
 type Stored = NodeRecord | ReservationRecord;
 
@@ -34,9 +45,24 @@ export const handleNode: Handler<NodeRequest> = async (request, context) => {
     context.verb === "create"
       ? (tryParseJson(process.env[NODE_CONTEXT_VARIABLE] ?? "") as NodeContext | undefined)
       : undefined;
-  // A new timeout, stack name or rotated CA changes the request, and is nothing that the node needs to hear of.
-  const settled = previous?.digest === digest && previous.attempt === attempt && !previous.staged && !previous.skipped;
-  const staged = route.skipped ? previous?.staged : !settled && (await configure(request, previous, spec, context));
+  const access = new ClusterAccess(request, context, request.skipped);
+  const entries = access.entries();
+  const move = spec?.moves?.find(({ name }) => name === route.name);
+  const declared = findRoster({ stack: request.stack, key: cluster })?.clusters.find(({ key }) => key === cluster);
+  const records = recordsOf(
+    { ...route, machine, nonce: (previous ?? move)?.nonce },
+    entries,
+    declared?.nodes.map(({ name }) => name),
+  );
+  const [known = previous] = records.recorded;
+  const wanted = { digest, attempt, machine, skipped: route.skipped };
+  const { visits, mayInstall } = decideNode(known, wanted, rebootPolicyOf(request.reboot));
+  const isVouchedFor = isConfirmed(request.confirm, sameMachinePhrase(route.name));
+  const step = { access, entries, records, spec, move, isRetry: previous !== undefined };
+  const { identity, staged } =
+    visits || (!route.skipped && (!previous || isVouchedFor))
+      ? await configure(request, { ...step, mayInstall: mayInstall || !entries.bootstrap })
+      : { identity: known?.identity, staged: previous?.staged };
   const record: NodeRecord = {
     version: 1,
     kind: "node",
@@ -45,58 +71,78 @@ export const handleNode: Handler<NodeRequest> = async (request, context) => {
     role,
     hostname,
     machine,
+    identity,
     nonce: previous?.nonce ?? randomBytes(8).toString("hex"),
     digest,
     attempt,
     staged: staged || undefined,
     resets: request.onRemove === "reset" || undefined,
     maintenanceAddress,
-    movedFrom: previous?.movedFrom ?? spec?.moves?.find(({ name }) => name === route.name)?.nonce,
+    movedFrom: previous?.movedFrom ?? move?.nonce,
     packing: context.packing,
   };
   return JSON.stringify(record);
 };
 
-/** Gives whether the config was only staged. */
-async function configure(
-  request: NodeRequest,
-  previous: NodeRecord | undefined,
-  spec: NodeContext | undefined,
-  context: CommandContext,
-): Promise<boolean> {
-  const { route, role, machine } = request;
-  const access = new ClusterAccess(request, context, request.skipped);
-  const moves = spec?.moves ?? [];
-  const move = moves.find(({ name }) => name === route.name);
-  const entries = spec?.founding ? undefined : await access.entries();
+interface NodeStep {
+  readonly access: ClusterAccess;
+  readonly entries: ClusterEntries;
+  readonly records: Records;
+  /** Only a create is told. */
+  readonly spec?: NodeContext;
+  readonly move?: NodeRoute;
+  readonly mayInstall: boolean;
+  readonly isRetry: boolean;
+}
+
+const SILENT_WORKER_PATIENCE_MS = 30_000;
+
+async function configure(request: NodeRequest, step: NodeStep): Promise<Outcome> {
+  const { route, role, talosVersion, fingerprint, maintenanceAddress, diskTraits } = request;
+  const { access, entries, records, spec, move } = step;
+  const { talosctl } = access.session;
+  const isFounding = !entries.bootstrap;
   const controlPlanes = [
     ...(role === "controlplane" ? [route] : []),
     ...(spec?.controlPlanes ?? []),
-    ...(entries ? controlPlanesIn(entries) : []),
+    ...(spec?.founding ? [] : controlPlanesIn(entries)),
   ];
-  const render = async () => {
-    const config = await renderNodeConfig(context.talosctl, request);
-    await validateConfig(context.talosctl, config);
-    return config;
-  };
-  const bootstrap = () => bootstrapFromSpec(access, controlPlanes);
-  const comesLater = (other: NodeClient) => comesAfter(request, other.route.name);
-  const [cluster, node] = [access.cluster(controlPlanes), access.node(route)];
-  const change = { cluster, node, request, render, bootstrap, comesLater, former: move && access.node(move) };
-  if (!entries?.bootstrap) return configureBeforeBootstrap(change, previous !== undefined);
+  const [cluster, client] = [access.cluster(controlPlanes), access.client(route)];
+  if (isFounding && role === "worker") {
+    // A worker that got its config in an interrupted update may stay silent until the cluster is bootstrapped, and the
+    // bootstrap waits for every node's Command. All control planes have their configs by now, so it can go first.
+    const patience = step.isRetry ? 0 : Math.min(SILENT_WORKER_PATIENCE_MS, cluster.options.timeouts.node / 4);
+    if (!(await tryReachNode(cluster, client, patience, maintenanceAddress)))
+      await cluster.log.step("bootstrap", undefined, () => bootstrapFromSpec(access, controlPlanes));
+  }
 
-  const records = entries.nodes.map(({ record }) => record);
-  const known =
-    (previous ?? move) !== undefined || records.some((record) => isSameMachine(record, { ...route, machine }));
-  const skipped = (request.skipped ?? []).map((address) => ({ address }));
-  const isListed = (record: NodeRecord) =>
-    !spec || [...spec.controlPlanes, ...moves, ...skipped].some(({ address }) => address === record.address);
-  const departing = records.filter((record) => record.role === "controlplane" && !isListed(record));
+  const listed = [...(spec?.controlPlanes ?? []), ...(spec?.moves ?? [])].map(({ address }) => address);
+  const departing = entries.nodes
+    .map(({ record }) => record)
+    .filter(
+      ({ role, address }) =>
+        spec && role === "controlplane" && ![...listed, ...(request.skipped ?? [])].includes(address),
+    );
+  const wanted: Wanted = {
+    async config() {
+      const config = await renderNodeConfig(talosctl, request);
+      await validateConfig(talosctl, config);
+      return config;
+    },
+    talosVersion: isFounding ? undefined : talosVersion,
+    install: step.mayInstall ? { fingerprint, maintenanceAddress, diskTraits, departing } : undefined,
+    movesFrom: move && access.client(move),
+  };
+  const policy: ChangePolicy = {
+    ...stepPolicy(request, route, CLUSTER_RULES),
+    ...rebootPolicyOf(request.reboot),
+    bootstrap: isFounding ? "pending" : undefined,
+    comesLater: (other) => comesAfter(request, other.route.name),
+  };
   try {
-    return await changeNode(change, known, departing);
+    return await orStopRollout(request, route, changeNode(cluster, { client, role, ...records }, wanted, policy));
   } catch (error) {
-    throw new TalosStackError(`${messageOf(error)}\n${await describeStoppedRollout(request, access)}`, {
-      cause: error,
-    });
+    if (isFounding) throw error;
+    throw new TalosStackError(`${messageOf(error)}\n${describeStoppedRollout(request)}`, { cause: error });
   }
 }

@@ -2,15 +2,19 @@ import { clusterKey, isSameMachine, versionsOf } from "../../formats/cluster/rec
 import type { NodeRecord, NodeVersions, UpgradeRecord } from "../../formats/cluster/records";
 import type { UpgradeRequest } from "../../formats/cluster/request-types";
 import { lastImageOf } from "../../formats/cluster/requests";
+import { CLUSTER_RULES } from "../../operations/change";
 import type { DepartingWorker } from "../../operations/dead-workers";
 import type { UpgradingNode } from "../../operations/upgrade-cluster";
 import { isStandIn } from "../../spec/from-code";
+import { announcedFor } from "../../stack/announced";
 import { controlPlanesIn } from "../../stack/cluster-entries";
 import type { ClusterEntries } from "../../stack/cluster-entries";
 import { TalosStackError } from "../../support/errors";
 import { schematicIdOf } from "../../talos/image-names";
 import type { Handler } from "../handler";
+import { stepPolicy } from "../policy";
 import { ClusterAccess } from "./access";
+import { recordsOf } from "./target";
 import { nodesInScope } from "./upgrade-scope";
 
 /** Runs at first, with nothing to upgrade, and then whenever a version or an image changes. */
@@ -18,13 +22,13 @@ export const handleUpgrade: Handler<UpgradeRequest> = async (request, context) =
   const { talosVersion, kubernetesVersion, contract, schematic, moreSchematics = [] } = request;
   for (const one of schematic ? [schematic, ...moreSchematics] : [])
     await context.log.step("schematic", undefined, () => publishSchematic(one));
-  const skipped = request.nodes.map(({ route }) => route).filter((route) => route.skipped);
+  const skipped = request.nodes.filter(({ route }) => route.skipped);
   const access = new ClusterAccess(
     request,
     context,
-    skipped.map(({ address }) => address),
+    skipped.map(({ route }) => route.address),
   );
-  const entries = await access.entries();
+  const entries = access.entries();
   const last = entries.bootstrap && entries.upgrade?.record;
   const nodes = last ? await presentNodes(request, entries, access) : [];
   if (last && nodes.length > 0) {
@@ -39,7 +43,7 @@ export const handleUpgrade: Handler<UpgradeRequest> = async (request, context) =
       lastKubernetesVersion: last.kubernetesVersion,
       departing,
       catchesUp,
-      skipped: access.clients(skipped),
+      skipped: skipped.map(({ route, role }) => ({ client: access.client(route), role, recorded: [], others: [] })),
     };
     await upgradeCluster(access.cluster([...controlPlanes, ...controlPlanesIn(entries)]), nodes, target);
   }
@@ -81,7 +85,7 @@ function departingWorkers(request: UpgradeRequest, entries: ClusterEntries, acce
   const remaining = records.filter(isDeclared).map((record) => access.asOfNow(record));
   return records
     .filter((record) => record.role === "worker" && !isDeclared(record))
-    .map((record) => ({ client: access.node(record), record, remaining }));
+    .map((record) => ({ client: access.client(record), record, remaining }));
 }
 
 /** Machines that join in this update are installed at the new version, and have nothing to upgrade. */
@@ -95,6 +99,8 @@ async function presentNodes(
     throw new TalosStackError(
       `The address of ${unknown.route.name} is not known in this update, so nothing was upgraded. Run a full pulumi up.`,
     );
+  const declared = request.nodes.map(({ route }) => route.name);
+  const movesKubernetes = entries.upgrade?.record.kubernetesVersion !== request.kubernetesVersion;
   const nodes = await Promise.all(
     nodesInScope(request, entries).map(async ({ route, machine, movesFrom, ...node }) => {
       if (route.skipped) return [];
@@ -102,12 +108,15 @@ async function presentNodes(
       const isBehind =
         movesFrom &&
         !(await access
-          .node(route)
+          .client(route)
           .version()
           .catch(() => undefined));
-      const client = access.node(isBehind ? movesFrom : route);
-      const known = movesFrom ?? entries.nodes.find(({ record }) => isSameMachine(record, { ...route, machine }));
-      return known || (await client.presence()).state === "ours" ? [{ client, ...node }] : [];
+      const client = access.client(isBehind ? movesFrom : route);
+      const records = recordsOf({ ...(movesFrom ?? route), machine }, entries, declared);
+      if (records.recorded.length === 0 && (records.replaces ?? (await client.presence()).state !== "ours")) return [];
+      const policy = stepPolicy(request, route, CLUSTER_RULES);
+      const keepsTalos = movesKubernetes && !announcedFor(request, route).allows("upgrade");
+      return [{ client, ...node, ...records, policy, keepsTalos }];
     }),
   );
   return nodes.flat();

@@ -3,31 +3,32 @@ import { durationOf } from "../../formats/compat/arguments";
 import { liveEntries } from "../../formats/compat/entries";
 import { ALLOW_QUORUM_LOSS, compatOverrides, SKIP_DRAIN } from "../../formats/compat/overrides";
 import { appliedNodes, recordedNodes } from "../../formats/compat/records";
-import { routeOfMachine } from "../../formats/compat/requests";
+import { machineKey, routeOfMachine } from "../../formats/compat/requests";
 import type { MachineRequest } from "../../formats/compat/requests";
-import { isBootstrapped } from "../../operations/bootstrap";
+import { readUpdateLog } from "../../formats/update-log";
+import type { StandIn } from "../../formats/update-log";
+import type { ChangePolicy, Target } from "../../operations/change";
+import type { Cluster } from "../../operations/cluster";
 import { Connection } from "../../operations/connection";
 import { healthyMemberId } from "../../operations/etcd";
-import { answerOrRefuse } from "../../operations/gates/answer";
-import { isEtcdServing } from "../../operations/gates/quorum";
+import { stateSoFar } from "../../stack/running-update";
 import { splitHostPort } from "../../support/hosts";
 import { withLock } from "../../support/lock";
 import { workDirectory } from "../../support/project";
+import type { MachineIdentity, RecordedMachine } from "../../talos/machine-identity";
 import type { NodeRoute, Role } from "../../talos/node";
 import { DAY_MS } from "../../talos/pki/certificate";
 import { loadSettings } from "../../talos/settings";
-import { exportStack } from "../../tools/pulumi/cli";
-import { resourcesOf } from "../../tools/pulumi/state";
-import type { StateResource } from "../../tools/pulumi/state";
 import type { NodeClient } from "../../tools/talosctl/node-client";
 import type { CommandContext } from "../handler";
 
-const QUORUM_ADVICE = `To go on all the same, set ${ALLOW_QUORUM_LOSS}=1 for one up`;
+export const QUORUM_ADVICE = `To go on all the same, set ${ALLOW_QUORUM_LOSS}=1 for one up`;
 
 /** A request's node, and its ways to the rest of a cluster that no spec describes. */
 export class MachineAccess extends Connection {
   readonly node: NodeClient;
   readonly timeoutMs: number;
+  private standIns?: StandIn[];
 
   constructor(
     readonly request: MachineRequest,
@@ -61,41 +62,46 @@ export class MachineAccess extends Connection {
     return withLock(join(workDirectory(this.request.stack), "control-plane"), DAY_MS, work);
   }
 
-  async state(): Promise<StateResource[]> {
-    return resourcesOf(await exportStack(this.request.stack));
+  /** The cluster's nodes that an apply has finished with, also in this update. */
+  machines(): RecordedMachine[] {
+    const { ca } = this.request.credentials;
+    return appliedNodes(stateSoFar(this.request), ca).map((node) => ({ ...this.standIn(node.address), ...node }));
+  }
+
+  standIn(address: string): Omit<StandIn, "machine"> | undefined {
+    this.standIns ??= readUpdateLog(this.request.stack).standIns.flatMap(({ machines }) => machines);
+    const key = machineKey(this.request.credentials.ca, address);
+    return this.standIns.find(({ machine }) => machine === key);
   }
 
   /** Those with an apply; a program that hands its configs over as user data names them only in its Bootstraps. */
-  recordedControlPlanes(resources: readonly StateResource[]): NodeRoute[] {
-    const { ca } = this.request.credentials;
-    const applied = appliedNodes(resources, ca).filter(({ role }) => role === "controlplane");
-    return applied.length > 0 ? applied : recordedNodes(liveEntries(resources, "bootstrap"), ca);
+  controlPlanes(): NodeRoute[] {
+    const applied = this.machines().filter(({ role }) => role === "controlplane");
+    return applied.length > 0 ? applied : this.bootstraps();
   }
 
-  /**
-   * Control planes through which the gates can ask, or none when the machines say that there is no etcd to be careful
-   * with. Routes only tell whom to ask: the members that they miss are found through etcd.
-   */
-  async servingControlPlanes(role: Role, declared: readonly NodeRoute[] = []): Promise<readonly NodeRoute[]> {
-    const { node } = this;
-    const own = role === "controlplane" ? [node.route] : [];
-    const cluster = this.cluster();
-    let others = declared.length > 0 ? declared : undefined;
-    const refusal =
-      `Nothing was done to ${node.label}. Bring a control plane back. ` +
-      `${QUORUM_ADVICE}, together with ${SKIP_DRAIN}=1.`;
-    if (cluster.options.allowQuorumLoss && cluster.options.withoutKubernetes) return [...declared, ...own];
-    return answerOrRefuse(cluster, { what: "the state of etcd", timeout: "health", refusal }, async () => {
-      if (own.length > 0 && (await isEtcdServing([node]))) return [...declared, ...own];
-      const routes = [...(others ??= this.recordedControlPlanes(await this.state())), ...own];
-      try {
-        return (await isEtcdServing(this.clients(routes))) ? routes : [];
-      } catch (error) {
-        // One that never joined takes nothing from etcd, whatever has become of the others.
-        if (own.length > 0 && !(await isBootstrapped([node]))) return [];
-        throw error;
-      }
-    });
+  private bootstraps(): NodeRoute[] {
+    return recordedNodes(liveEntries(stateSoFar(this.request), "bootstrap"), this.request.credentials.ca);
+  }
+
+  /** The Bootstrap may be in another stack, and a cluster may be rebuilt under one that is on record. */
+  bootstrap(): NonNullable<ChangePolicy["bootstrap"]> {
+    const before = readUpdateLog(this.request.stack).state[0]?.resources ?? [];
+    const isFirst = appliedNodes(before, this.request.credentials.ca).length + this.bootstraps().length === 0;
+    return isFirst ? "pending" : "unknown";
+  }
+
+  /** Routes only tell whom to ask: the members that they miss are found through etcd. */
+  clusterOf({ role, client }: Pick<Target, "role" | "client">): Cluster {
+    return this.cluster([...(role === "controlplane" ? [client.route] : []), ...this.controlPlanes()]);
+  }
+
+  /** For a node of a resource that is no apply. Its apply's record counts, if it has one. */
+  target(client: NodeClient, role: Role, identity?: MachineIdentity): Target {
+    const machines = this.machines();
+    const own = machines.find(({ address }) => address === client.route.address);
+    const others = machines.filter(({ address }) => address !== client.route.address);
+    return { client, role, recorded: [own ?? { ...client.route, role, identity }], others };
   }
 
   /** Every member of etcd, reached through one that is healthy. Throws when that one is not. */

@@ -1,122 +1,70 @@
 import { REBOOT_POLICIES } from "../../formats/compat/arguments";
 import { roleOf, withoutComments } from "../../formats/compat/config-text";
 import { applyDigest, machineRecord, parseMachineRecord, recordedRoute } from "../../formats/compat/records";
+import type { MachineRecord } from "../../formats/compat/records";
 import type { ApplyRequest } from "../../formats/compat/requests";
-import { applyConfig } from "../../operations/apply-config";
-import type { ApplyOptions } from "../../operations/apply-config";
-import { isBootstrapped } from "../../operations/bootstrap";
-import type { Cluster } from "../../operations/cluster";
-import { isLeftCordoned } from "../../operations/drain";
-import { sendFirstConfig } from "../../operations/first-config";
-import { prepareForChange, prepareForDowntime, verifyNode } from "../../operations/health";
+import { MIGRATED_RULES } from "../../operations/change";
+import type { Outcome, Target, Wanted } from "../../operations/change";
+import { changeNode } from "../../operations/change-node";
 import { reachNode } from "../../operations/reach";
 import { patchedConfig } from "../../spec/node-config";
-import { messageOf, TalosStackError } from "../../support/errors";
+import { decideNode } from "../../stack/plan/node";
 import type { Role } from "../../talos/node";
-import { loadSettings } from "../../talos/settings";
 import type { Handler } from "../handler";
+import { orStopRollout, stepPolicy } from "../policy";
 import { MachineAccess } from "./access";
-import { followUpOf, labelNewNode, settleApply } from "./follow-up";
+import { labelNewNode } from "./labels";
 
 export const handleApply: Handler<ApplyRequest> = async (request, context) => {
   const access = new MachineAccess(request, context);
   const previous = context.verb === "update" ? parseMachineRecord(context.previous) : undefined;
   const digest = applyDigest(request);
-  const stillStaged = previous?.mode === "staged" && !request.mode.startsWith("staged");
-  if (previous?.digest === digest && !stillStaged) {
-    return machineRecord(request, { role: previous.role, digest, mode: previous.mode });
+  // A record cannot be read with a CA that has been replaced since, and is then taken to be of the same address.
+  const { address = request.node } = recordedRoute(previous, request.credentials.ca) ?? {};
+  const stored =
+    previous && address === request.node ? { digest: previous.digest, staged: previous.mode === "staged" } : undefined;
+  const { visits, mayInstall } = decideNode(stored, { digest }, REBOOT_POLICIES[request.mode]);
+  if (previous && !visits && !request.isSameMachine) {
+    const { role, identity, mode, owesLabels } = previous;
+    return machineRecord(request, { role, identity, digest, mode, owesLabels });
   }
-  return context.log.step("apply", request.name, async () => {
-    const config = await patchedConfig(context.talosctl, request);
-    const role = roleOf(withoutComments(config));
-    const known = recordedRoute(previous, request.credentials.ca)?.address === request.node;
-    const reached = await reachNode(access.cluster(), access.node);
-    const fallback = request.mode.startsWith("staged") ? "auto" : request.mode;
-    if (reached.state === "maintenance") {
-      await applyFirst(access, config, reached.fingerprint, known);
-      const owesLabels = (await labelNewNode(access, config)) || undefined;
-      return machineRecord(request, { role, digest, mode: fallback, owesLabels });
-    }
-    const followUp = followUpOf(access, role);
-    const options = { ...optionsOf(access, request), beforeSend: followUp.beforeSend };
-    const result = await applyInTurn(access, options, config, role);
-    if (result === "unchanged" && previous) await finishInterruptedReboot(access, request, role);
-    await settleApply(access, followUp, role, result);
-    return machineRecord(request, { role, digest, mode: result === "staged" ? "staged" : fallback });
+
+  const config = await patchedConfig(context.talosctl, request);
+  const role = roleOf(withoutComments(config));
+  const departing = address === request.node ? [] : [{ address }];
+  const { identity, staged, owesLabels } = await configure(access, request, targetOf(access, role, previous, address), {
+    config: () => Promise.resolve(config),
+    install: mayInstall ? { departing } : undefined,
   });
+  const mode = staged ? "staged" : request.mode.startsWith("staged") ? "auto" : request.mode;
+  const isOwed = owesLabels && !(mayInstall && (await labelNewNode(access)));
+  return machineRecord(request, { role, identity, digest, mode, owesLabels: isOwed || undefined });
 };
 
-async function applyFirst(access: MachineAccess, config: string, fingerprint: string, known: boolean): Promise<void> {
-  if (known) {
-    throw new TalosStackError(
-      `${access.node.label} was configured before and is now in maintenance mode, where anyone could be answering, so ` +
-        "nothing was sent. If you reset or replaced the machine, run pulumi up --replace with this resource's URN.",
-    );
-  }
-  await sendFirstConfig(access.cluster(), access.node, { config, fingerprint });
+/** A create, or an address that no record has, may be a machine that the program has built with this config already. */
+function targetOf(access: MachineAccess, role: Role, previous: MachineRecord | undefined, former: string): Target {
+  const { node: client } = access;
+  const machines = access.machines();
+  const at = (address: string) => machines.filter((machine) => machine.address === address);
+  const others = machines.filter(({ address }) => address !== former && address !== client.route.address);
+  const own = previous && { ...at(former)[0], ...client.route, role: previous.role, identity: previous.identity };
+  if (!own) return { client, role, recorded: [], others };
+  if (former === client.route.address) return { client, role, recorded: [own], others };
+  // Addresses that pass between applies either rename their machines, or follow them.
+  const holders = at(client.route.address);
+  return { client, role, recorded: holders.length > 0 ? [own, ...holders] : [], others };
 }
 
-class NeedsTurn extends Error {}
-
-/** Control planes change one at a time. Workers change side by side, and wait for their turn only to reboot. */
-async function applyInTurn(access: MachineAccess, options: ApplyOptions, config: string, role: Role) {
-  if (role === "worker") {
-    try {
-      const beforeReboot = () => Promise.reject(new NeedsTurn());
-      return await applyConfig(access.cluster(), access.node, config, { ...options, beforeReboot });
-    } catch (error) {
-      if (!(error instanceof NeedsTurn)) throw error;
-    }
-  }
-  return access.inTurn(() => applyGated(access, options, config, role));
-}
-
-async function applyGated(access: MachineAccess, options: ApplyOptions, config: string, role: Role) {
-  const { node } = access;
-  let serving: Cluster | undefined;
-  const result = await applyConfig(access.cluster(), node, config, {
-    ...options,
-    async beforeChange() {
-      if (role === "worker" || access.cluster().options.allowQuorumLoss) return;
-      const cluster = await servingCluster(access, role);
-      if (cluster) await prepareForChange(cluster, node, role);
-    },
-    async beforeReboot() {
-      serving = await servingCluster(access, role);
-      if (serving) await prepareForDowntime(serving, node, role);
-      else access.session.log.warn(`${node.label} is not drained: the stack records no control plane that runs etcd.`);
-    },
-  });
-  if (serving) await verifyNode(serving, node, role);
-  return result;
-}
-
-async function servingCluster(access: MachineAccess, role: Role): Promise<Cluster | undefined> {
-  const controlPlanes = await access.servingControlPlanes(role);
-  return controlPlanes.length > 0 ? access.cluster(controlPlanes) : undefined;
-}
-
-function optionsOf(access: MachineAccess, request: ApplyRequest): ApplyOptions {
-  return {
-    ...REBOOT_POLICIES[request.mode],
-    confirm: loadSettings().confirm,
-    upgradeAdvice: "Set kubernetesVersion to what the cluster runs, or take it from a cluster.KubernetesUpgrade.",
-    async beforeBootstrap() {
-      const controlPlanes = access.clients(access.recordedControlPlanes(await access.state()));
-      // Unknown counts as bootstrapped, which refuses.
-      return controlPlanes.length > 0 && !(await isBootstrapped(controlPlanes).catch(() => true));
-    },
+async function configure(access: MachineAccess, request: ApplyRequest, node: Target, wanted: Wanted): Promise<Outcome> {
+  const { route } = node.client;
+  const change = () => {
+    const policy = { ...stepPolicy(request, route, MIGRATED_RULES), ...REBOOT_POLICIES[request.mode] };
+    // Which applies are still to come is unknown, so it is the last to find all control planes alike that syncs.
+    const order = { bootstrap: access.bootstrap(), comesLater: () => true };
+    return orStopRollout(request, route, changeNode(access.clusterOf(node), node, wanted, { ...policy, ...order }));
   };
-}
-
-/** A run that ended between the reboot and its gate has left the node cordoned. An apply alone needs no Kubernetes. */
-async function finishInterruptedReboot(access: MachineAccess, request: ApplyRequest, role: Role): Promise<void> {
-  const { node } = access;
-  if (REBOOT_POLICIES[request.mode].onReboot !== "reboot") return;
-  const cluster = access.cluster(role === "worker" ? access.recordedControlPlanes(await access.state()) : [node.route]);
-  if (cluster.options.withoutKubernetes) return;
-  const cordoned = await isLeftCordoned(cluster, node).catch((error: unknown) => {
-    cluster.log.progress(`${node.label} has its config; whether it is cordoned is unknown: ${messageOf(error)}`);
-  });
-  if (cordoned) await verifyNode(cluster, node, role);
+  const { state } = await orStopRollout(request, route, reachNode(access.cluster(), node.client));
+  // An install takes nothing out of service, but control planes join etcd one at a time.
+  const isHarmless = state === "maintenance" && (node.role === "worker" || access.bootstrap() === "pending");
+  return isHarmless ? change() : access.inTurn(change);
 }

@@ -5,16 +5,19 @@ import { bootstrapOnce, isBootstrapped } from "../../operations/bootstrap";
 import type { Cluster } from "../../operations/cluster";
 import { TalosStackError } from "../../support/errors";
 import { NotYet, WaitTimeout } from "../../support/wait";
+import { exportStack } from "../../tools/pulumi/cli";
+import { resourcesOf } from "../../tools/pulumi/state";
 import type { Handler } from "../handler";
 import { MachineAccess } from "./access";
-import { labelWaitingNodes } from "./follow-up";
+import { labelWaitingNodes } from "./labels";
 
 export const handleMachineBootstrap: Handler<MachineBootstrapRequest> = (request, context) =>
   context.log.step("bootstrap", request.name, async () => {
     const access = new MachineAccess(request, context);
     const record = machineRecord(request, { role: "controlplane" });
     if (request.imported) return record;
-    const resources = await access.state();
+    // An export, since with deleteBeforeReplace this very update has deleted the earlier Bootstrap.
+    const resources = resourcesOf(await exportStack(request.stack));
     const { ca } = request.credentials;
     // The old half of a replacement counts: it is what remembers that the cluster exists.
     const earlierBootstraps = recordedNodes(

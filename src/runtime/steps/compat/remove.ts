@@ -1,14 +1,23 @@
+import { decryptedResources } from "../../features/open-cluster";
+import { siblingUrn } from "../../formats/compat/old-urns";
+import { SKIP_DRAIN } from "../../formats/compat/overrides";
 import type { ResetRequest } from "../../formats/compat/requests";
 import { isBootstrapped } from "../../operations/bootstrap";
-import { findSameMachine } from "../../operations/gates/identity";
+import { MIGRATED_RULES } from "../../operations/change";
+import type { Target } from "../../operations/change";
+import { changeNode } from "../../operations/change-node";
+import { answerOrRefuse } from "../../operations/gates/answer";
+import { isEtcdServing } from "../../operations/gates/quorum";
 import { reachNode } from "../../operations/reach";
-import { removeNode } from "../../operations/remove";
-import { resetNode } from "../../operations/reset";
+import type { ResetOptions } from "../../operations/reset";
+import { readStandIns } from "../../stack/stand-ins";
 import { TalosStackError } from "../../support/errors";
 import { NotYet, WaitTimeout } from "../../support/wait";
 import { MachineConfig } from "../../talos/machine-config";
 import type { NodeRoute, Role } from "../../talos/node";
+import { destroyPolicy, orStopRollout, stepPolicy } from "../policy";
 import type { MachineAccess } from "./access";
+import { QUORUM_ADVICE } from "./access";
 import { countResetsUnderWay } from "./resets-under-way";
 
 export interface MachineRemoval {
@@ -30,34 +39,76 @@ export async function removeMachine(
   const role = (await isConfigured(access, urn)) ? await roleOfMachine(access) : undefined;
   if (!isDestroy) return access.inTurn(() => scaleDown(access, request, remaining, role));
   if (!role) return;
-  const owner = await findSameMachine(access.cluster(), access.node, remaining);
-  if (owner) access.session.log.progress(`${access.node.label} now belongs to ${owner.name}, and is not reset`);
-  else if (role === "worker") await resetNode(access.cluster(), access.node, request);
-  else await access.inTurn(() => resetControlPlane(access, request, urn));
+  const recorded = [{ ...access.node.route, role, ...(await standInForDestroy(access, urn)) }];
+  const node = { client: access.node, role, recorded, others: [] };
+  const cluster = access.cluster([], { withoutKubernetes: true });
+  const reset = async (options: ResetOptions) =>
+    void (await changeNode(cluster, node, { destroy: options }, destroyPolicy(MIGRATED_RULES)));
+  if (role === "worker") await reset(request);
+  else await access.inTurn(() => resetControlPlane(access, request, urn, reset));
+}
+
+/** Pulumi has deleted the apply with its record by now, and its arguments are what is left. */
+async function standInForDestroy({ request, session }: MachineAccess, urn: string) {
+  const entries = (await decryptedResources({ stack: request.stack, directory: process.cwd() })).filter(
+    (entry) => entry.urn === siblingUrn(urn, "arguments"),
+  );
+  return (await readStandIns(session.talosctl, entries))[0];
 }
 
 /** A machine in maintenance mode has no `role`, and may still have a Node or a member from an interrupted removal. */
 async function scaleDown(
   access: MachineAccess,
   request: ResetRequest,
-  remaining: MachineRemoval["remaining"],
+  declared: MachineRemoval["remaining"],
   role: Role | undefined,
 ): Promise<void> {
-  const { node } = access;
-  const declared = remaining.filter((other) => other.role === "controlplane");
-  const controlPlanes = await access.servingControlPlanes(role ?? "worker", declared);
+  const { node: client } = access;
+  const { route } = client;
+  const machines = access.machines();
+  const at = (address: string) => machines.find((machine) => machine.address === address) ?? access.standIn(address);
+  const remaining = declared.map((other) => ({ ...at(other.address), ...other }));
+  const controlPlanes = await servingControlPlanes(access, role ?? "worker", remaining);
   const serving = controlPlanes.length > 0;
   if (!serving && !role) return;
   const cluster = access.cluster(controlPlanes, serving ? {} : { withoutKubernetes: true });
-  const hasEtcdData = () => cluster.wait(`the etcd data of ${node.label}`, "health", () => isBootstrapped([node]));
+  const hasEtcdData = () => cluster.wait(`the etcd data of ${client.label}`, "health", () => isBootstrapped([client]));
   const mayBeMember = role !== "worker" && (serving || (await hasEtcdData()));
   // Where we cannot drain a worker, Talos does, as it did for the old provider.
   const graceful = request.graceful && role === "worker" && cluster.options.withoutKubernetes === true;
-  await removeNode(cluster, node, {
-    record: { address: node.route.address, role: mayBeMember ? "controlplane" : "worker" },
-    remaining,
-    reset: role !== undefined,
-    resetOptions: { graceful, reboot: request.reboot },
+  const node: Target = {
+    client,
+    role: mayBeMember ? "controlplane" : "worker",
+    recorded: [{ role: role ?? "worker", ...at(route.address), ...route }],
+    others: machines.filter(({ address }) => address !== route.address),
+  };
+  const removal = { remaining, reset: role && { graceful, reboot: request.reboot } };
+  await orStopRollout(
+    request,
+    route,
+    changeNode(cluster, node, { removal }, stepPolicy(request, route, MIGRATED_RULES)),
+  );
+}
+
+/** Control planes through which the gates can ask, or none when the machines say that there is no etcd. */
+async function servingControlPlanes(access: MachineAccess, role: Role, remaining: MachineRemoval["remaining"]) {
+  const { node } = access;
+  const own = role === "controlplane" ? [node.route] : [];
+  const routes = [...remaining.filter((other) => other.role === "controlplane"), ...own];
+  const all = routes.length > own.length ? routes : [...access.controlPlanes(), ...own];
+  const cluster = access.cluster();
+  if (cluster.options.allowQuorumLoss && cluster.options.withoutKubernetes) return routes;
+  const refusal =
+    `Nothing was done to ${node.label}. Bring a control plane back. ` +
+    `${QUORUM_ADVICE}, together with ${SKIP_DRAIN}=1.`;
+  return answerOrRefuse(cluster, { what: "the state of etcd", timeout: "health", refusal }, async () => {
+    try {
+      return (await isEtcdServing(access.clients(all))) ? all : [];
+    } catch (error) {
+      // One that never joined takes nothing from etcd, whatever has become of the others.
+      if (own.length > 0 && !(await isBootstrapped([node]))) return [];
+      throw error;
+    }
   });
 }
 
@@ -78,12 +129,17 @@ async function isConfigured(access: MachineAccess, urn: string): Promise<boolean
   }
 }
 
-async function resetControlPlane(access: MachineAccess, request: ResetRequest, urn: string): Promise<void> {
+async function resetControlPlane(
+  access: MachineAccess,
+  request: ResetRequest,
+  urn: string,
+  reset: (options: ResetOptions) => Promise<void>,
+): Promise<void> {
   if (!(await isConfigured(access, urn))) return;
   const members = request.graceful ? await countMembers(access) : undefined;
   if (members === 1) await waitForOtherResets(access);
   // The last member has no etcd to leave, and Talos would reboot it unwiped for trying.
-  await resetNode(access.cluster(), access.node, { graceful: (members ?? 0) > 1, reboot: request.reboot });
+  await reset({ graceful: (members ?? 0) > 1, reboot: request.reboot });
 }
 
 /** Zero on a control plane that never joined. */

@@ -1,10 +1,16 @@
-import { appliedNodes, machineRecord, parseMachineRecord } from "../../formats/compat/records";
+import { clusterKey } from "../../formats/cluster/records";
+import { machineRecord, parseMachineRecord, recordedRoute } from "../../formats/compat/records";
 import type { MachineUpgradeRequest, TalosUpgradeRequest } from "../../formats/compat/requests";
+import { addToUpdateLog, readUpdateLog } from "../../formats/update-log";
+import { MIGRATED_RULES } from "../../operations/change";
+import { changeNode } from "../../operations/change-node";
 import { firstAnswer } from "../../operations/cluster";
-import { verifyNode } from "../../operations/health";
+import type { Cluster } from "../../operations/cluster";
+import { requireRecorded } from "../../operations/gates/recorded-machine";
 import { waitForApi } from "../../operations/reach";
+import { snapshotBeforeUpgrade } from "../../operations/upgrade-cluster";
 import { oldestBehind, upgradeKubernetes } from "../../operations/upgrade-kubernetes";
-import { distanceFromTarget, upgradeTalos } from "../../operations/upgrade-talos";
+import { distanceFromTarget } from "../../operations/upgrade-talos";
 import { TalosStackError } from "../../support/errors";
 import { sha256 } from "../../support/json";
 import { minorOf } from "../../support/versions";
@@ -13,8 +19,8 @@ import type { NodeRoute } from "../../talos/node";
 import { releaseOf } from "../../talos/support-matrix";
 import type { NodeClient } from "../../tools/talosctl/node-client";
 import type { Handler } from "../handler";
+import { orStopRollout, stepPolicy } from "../policy";
 import { MachineAccess } from "./access";
-import { withUpgradeSnapshot } from "./upgrade-snapshot";
 
 const DEFAULT_TIMEOUT = "30m";
 
@@ -24,7 +30,8 @@ export const handleTalosUpgrade: Handler<TalosUpgradeRequest> = async (request, 
   const { node } = access;
   const digest = sha256(JSON.stringify([request.credentials.ca, request.node, version, image]));
   const previous = parseMachineRecord(context.previous);
-  if (previous?.digest === digest) return machineRecord(request, { role: previous.role, digest, reached: version });
+  if (previous?.digest === digest)
+    return machineRecord(request, { role: previous.role, identity: previous.identity, digest, reached: version });
 
   await waitForApi(access.cluster(), node);
   const { role, kubernetesVersions } = await configOf(access);
@@ -32,17 +39,23 @@ export const handleTalosUpgrade: Handler<TalosUpgradeRequest> = async (request, 
     .cluster()
     .wait(`the version of ${node.label}`, "node", () => distanceFromTarget(node, { version, image }), node);
   if (distance) requireSupported(node, version, kubernetesVersions.kubelet);
-  await access.inTurn(async () => {
-    const peers = await controlPlanesOf(access, role === "controlplane" ? [node] : await entrances(access, request));
+  const isSameAddress = recordedRoute(previous, request.credentials.ca)?.address === request.node;
+  const target = access.target(node, role, isSameAddress ? previous?.identity : undefined);
+  const policy = stepPolicy(request, node.route, MIGRATED_RULES);
+  const upgrade = async () => {
+    const peers = await controlPlanesOf(access, role === "controlplane" ? [node] : entrances(access, request));
     const quorumAdvice = "To go on all the same, set allowQuorumLoss: true on this resource.";
     const cluster = access.cluster(peers, { allowQuorumLoss, quorumAdvice });
-    // An earlier run may have been killed between the reboot and this gate.
-    if (!distance) return verifyNode(cluster, node, role);
-    await withUpgradeSnapshot(cluster, request, `Talos ${version}`, () =>
-      upgradeTalos(cluster, node, role, { version, image }),
-    );
-  });
-  return machineRecord(request, { role, digest, reached: version });
+    if (distance) {
+      policy.plan.allow("upgrade");
+      await requireRecorded(cluster, target, policy);
+      await snapshotOnce(cluster, request, `Talos ${version}`);
+    }
+    // One that is there already has its turn too: an earlier run may have been killed between the reboot and the gate.
+    return changeNode(cluster, target, { upgrade: distance ? { version, image } : undefined }, policy);
+  };
+  const { identity } = await access.inTurn(() => orStopRollout(request, node.route, upgrade()));
+  return machineRecord(request, { role, identity, digest, reached: version });
 };
 
 export const handleKubernetesUpgrade: Handler<MachineUpgradeRequest> = async (request, context) => {
@@ -57,18 +70,32 @@ export const handleKubernetesUpgrade: Handler<MachineUpgradeRequest> = async (re
     throw new TalosStackError(`${access.node.label} is a worker. Give the address of a control plane.`);
   }
   const cluster = access.cluster(await controlPlanesOf(access, [access.node]));
-  const workers = appliedNodes(await access.state(), request.credentials.ca).filter(({ role }) => role === "worker");
-  const nodes = [...cluster.controlPlanes, ...access.clients(workers)];
+  const workers = access.clients(access.machines().filter(({ role }) => role === "worker"));
+  const nodes = [
+    ...cluster.controlPlanes.map((client) => access.target(client, "controlplane")),
+    ...workers.map((client) => access.target(client, "worker")),
+  ];
   // After a failed upgrade, only nodes that this stack does not know may be left.
   if (!(await oldestBehind(cluster, nodes, version)) && !previous) return record;
-  for (const node of nodes) {
+  for (const { client: node } of nodes) {
     requireSupported(node, await cluster.wait(`the version of ${node.label}`, "node", () => node.version()), version);
   }
-  await access.inTurn(() =>
-    withUpgradeSnapshot(cluster, request, `Kubernetes ${version}`, () => upgradeKubernetes(cluster, nodes, version)),
-  );
+  const policy = stepPolicy(request, access.node.route, MIGRATED_RULES);
+  policy.plan.allow("kubernetes");
+  await access.inTurn(async () => {
+    await snapshotOnce(cluster, request, `Kubernetes ${version}`);
+    await upgradeKubernetes(cluster, nodes, version, policy);
+  });
   return record;
 };
+
+/** Each node's upgrade is a Command of its own, and those of one update share a snapshot. */
+async function snapshotOnce(cluster: Cluster, { stack, clusterId = "" }: MachineUpgradeRequest, target: string) {
+  const key = clusterKey(clusterId);
+  if (readUpdateLog(stack).snapshot.some((taken) => taken.cluster === key)) return;
+  await cluster.log.step("snapshot", undefined, () => snapshotBeforeUpgrade(cluster, target));
+  addToUpdateLog(stack, { kind: "snapshot", cluster: key });
+}
 
 async function configOf(access: MachineAccess): Promise<MachineConfig> {
   const { node } = access;
@@ -76,9 +103,9 @@ async function configOf(access: MachineAccess): Promise<MachineConfig> {
   return new MachineConfig(running);
 }
 
-async function entrances(access: MachineAccess, { controlPlaneNodes }: MachineUpgradeRequest): Promise<NodeClient[]> {
+function entrances(access: MachineAccess, { controlPlaneNodes }: MachineUpgradeRequest): NodeClient[] {
   const named = controlPlaneNodes.map((address) => ({ name: address, address }));
-  const routes = named.length > 0 ? named : access.recordedControlPlanes(await access.state());
+  const routes = named.length > 0 ? named : access.controlPlanes();
   if (routes.length > 0) return access.clients(routes);
   throw new TalosStackError(
     `${access.node.label} is a worker, and this stack knows no control plane to drain it through. Set controlPlaneNodes.`,

@@ -5,11 +5,10 @@ import type { PreflightRecord, PreflightRequest } from "../../formats/cluster/re
 import type { Session } from "../../operations/session";
 import type { ReleasePlan } from "../../spec/releases/release-plan";
 import { findCluster } from "../../stack/cluster-entries";
+import { stateSoFar } from "../../stack/running-update";
 import { messageOf } from "../../support/errors";
 import { withPrivateDirectory } from "../../support/private-files";
 import { Helm } from "../../tools/helm";
-import { exportStack } from "../../tools/pulumi/cli";
-import { resourcesOf } from "../../tools/pulumi/state";
 import { parseRecord } from "../../formats/version";
 import type { Handler } from "../handler";
 
@@ -20,7 +19,7 @@ export const handlePreflight: Handler<PreflightRequest> = (request, context) =>
     const previous = parseRecord(context.previous) as PreflightRecord | undefined;
     const checked = releases.map((release) => keyedDigest(request, release));
     const due = releases.filter((_, index) => airgap ?? !previous?.checked.includes(checked[index]!));
-    const cluster = findCluster(resourcesOf(await exportStack(request.stack)), request.clusterId);
+    const cluster = findCluster(stateSoFar(request), request.clusterId);
     const check = () => checkReleases(request, due, cluster.bootstrap !== undefined, context);
     if (airgap) {
       const { checkAirgap } = await import("../../features/airgap/check.js");

@@ -2,6 +2,7 @@ import { hasCode } from "../../support/errors";
 import { completeDisk } from "../../talos/disks";
 import type { DiskSpec } from "../../talos/disks";
 import type { Boot } from "../../talos/installer-fit";
+import type { MachineIdentity } from "../../talos/machine-identity";
 import { EMPTY_SCHEMATIC } from "../../talos/schematics";
 import type { Link } from "../../talos/vip-links";
 import { parseResources } from "./node-client";
@@ -22,6 +23,14 @@ export class MachineFacts {
   /** From a resource, since before Talos 1.13 maintenance mode has no version call. */
   async version(): Promise<string | undefined> {
     return (await this.read<{ version?: string }>("versions"))?.[0]?.spec.version;
+  }
+
+  async identity(): Promise<MachineIdentity> {
+    return identityAmong(...(await Promise.all([this.read("identity"), this.read("systeminformation")])));
+  }
+
+  async uuid(): Promise<string | undefined> {
+    return identityAmong([], await this.read("systeminformation")).uuid;
   }
 
   async disks(): Promise<DiskSpec[] | undefined> {
@@ -65,6 +74,15 @@ export class MachineFacts {
       throw error;
     }
   }
+}
+
+export function identityAmong(
+  identities: readonly TalosResource<unknown>[] = [],
+  systems: readonly TalosResource<unknown>[] = [],
+): MachineIdentity {
+  const { nodeId } = (identities[0]?.spec ?? {}) as { nodeId?: string };
+  const { uuid } = (systems[0]?.spec ?? {}) as { uuid?: string };
+  return { id: nodeId || undefined, uuid: uuid || undefined };
 }
 
 /** From a node's `extensions` resources. */

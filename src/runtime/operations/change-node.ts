@@ -1,0 +1,39 @@
+// The one way in which a node is changed, for both APIs and for every command.
+import type { ChangePolicy, Outcome, Target, Wanted } from "./change";
+import type { Cluster } from "./cluster";
+import { carryOut, drain, takesDown } from "./phases/act";
+import { ask, requireAnnounced } from "./phases/ask";
+import { identify } from "./phases/identify";
+import { observe } from "./phases/observe";
+import { prepare } from "./phases/prepare";
+import { Turn } from "./phases/turn";
+
+/** It reads the node before each act and checks the effect, so it can be run again after a failure or a kill. */
+export async function changeNode(
+  cluster: Cluster,
+  node: Target,
+  wanted: Wanted,
+  policy: ChangePolicy,
+): Promise<Outcome> {
+  const turn = new Turn(cluster, node, wanted, policy);
+  await cluster.log.step(turn.phase, node.client.route.name, async () => {
+    // The machine that answers is the recorded one.
+    const machine = await identify(turn);
+    // Whatever can fail harmlessly goes first.
+    let acts = await prepare(turn, machine);
+    while (acts.length > 0) {
+      requireAnnounced(turn, acts);
+      const act = acts[0]!;
+      await ask(turn, act);
+      if (takesDown(act)) {
+        await drain(turn, act);
+        // A drain can take minutes, in which another member may have failed, or another machine got the address.
+        await ask(turn, act);
+      }
+      // Talos may answer that a change needs a reboot after all.
+      acts = [...(await carryOut(turn, act)), ...acts.slice(1)];
+    }
+  });
+  // Also when nothing was sent, or a second run would pass over the node that failed the first.
+  return observe(turn);
+}

@@ -1,0 +1,124 @@
+// The words of `changeNode`: which node, what it should become, and under which rules.
+import type { Harm } from "../formats/harms";
+import type { DiskTraits } from "../talos/disks";
+import type { MachineIdentity, RecordedMachine } from "../talos/machine-identity";
+import type { Role } from "../talos/node";
+import type { NodeClient } from "../tools/talosctl/node-client";
+import type { RebootPolicy } from "./decision";
+import type { DeclaredNode } from "./gates/identity";
+import type { ResetOptions } from "./reset";
+import type { TalosTarget } from "./upgrade-talos";
+
+/** A node, with what the stack knows of the machines that could answer at its address. */
+export interface Target {
+  readonly client: NodeClient;
+  readonly role: Role;
+  /** The machine must be one of these: that of its name, or that of its address. A new node has none. */
+  readonly recorded: readonly RecordedMachine[];
+  /** The machines of the other nodes, which it must never be. */
+  readonly others: readonly RecordedMachine[];
+  /** The machine that a new `machine` value replaces. */
+  readonly replaces?: RecordedMachine;
+}
+
+/** What a node should become. Its config goes first, then its upgrade or its reboot. */
+export interface Wanted {
+  readonly config?: () => Promise<string>;
+  /** In place of `config`, an edit of the one that it runs. It gives undefined when there is nothing to edit. */
+  readonly edit?: (running: string) => Promise<string | undefined>;
+  /** The version that its config assumes. A node that runs another is reported. */
+  readonly talosVersion?: string;
+  /** Lets a machine in maintenance mode have the config. */
+  readonly install?: Install;
+  /** The same machine at the address that the config makes it leave. */
+  readonly movesFrom?: NodeClient;
+  readonly upgrade?: TalosTarget;
+  /** Also when nothing else needs it. */
+  readonly reboot?: boolean;
+  /** Also sets a NoExecute taint that no apply has just asked for. */
+  readonly everyTaint?: boolean;
+  readonly removal?: Removal;
+  /** Resets it with no gate, as its whole cluster goes. */
+  readonly destroy?: ResetOptions;
+}
+
+export interface Install {
+  /** What the operator read from the machine's console. */
+  readonly fingerprint?: string;
+  readonly maintenanceAddress?: string;
+  readonly diskTraits?: DiskTraits;
+  /** The control planes that this update removes. */
+  readonly departing: readonly Omit<DeclaredNode, "name">[];
+}
+
+export interface Removal {
+  /** The nodes that stay. One of them may be this very machine, under another address. */
+  readonly remaining: readonly RecordedMachine[];
+  /** Its name has passed to another machine. */
+  readonly replaced?: boolean;
+  /** It is listed for being dead, so a machine that answers after all stays. */
+  readonly onlyIfGone?: boolean;
+  readonly reset?: ResetOptions;
+}
+
+/** What the plan of an update or a command has announced, and what the operator has confirmed. */
+export interface Permissions {
+  /** Throws for a harm that was not announced. */
+  readonly allow: (harm: Harm) => void;
+  readonly confirmed: (phrase: string) => boolean;
+  /** Completes "add PHRASE to confirm in ...". A command has none, and takes `--confirm`. */
+  readonly place?: string;
+}
+
+/** All in which the two APIs differ. */
+export interface ApiRules {
+  /** A change to the node's network goes in try mode first, and so the node has to stay at its address. */
+  readonly triesNetwork: boolean;
+  /** Without it, a change that needs no drain goes ahead while the Kubernetes API is out of reach. */
+  readonly needsKubernetes: boolean;
+  /** Without it, a machine is not dialled after its first config, which may give it an address that we never learn. */
+  readonly followsInstall: boolean;
+  readonly setAddress: (node: string, address: string) => string;
+  readonly reinstallAdvice: (node: string) => string;
+  readonly kubernetesMoveAdvice: string;
+}
+
+export const CLUSTER_RULES: ApiRules = {
+  triesNetwork: true,
+  needsKubernetes: true,
+  followsInstall: true,
+  setAddress: (node, address) => `nodes.${node}.address to ${address}`,
+  reinstallAdvice: (node) => `give nodes.${node}.machine a new value, and run pulumi up`,
+  kubernetesMoveAdvice:
+    "Set kubernetesVersion to what the cluster runs, or let the upgrade go first: run pulumi up without --target.",
+};
+
+export const MIGRATED_RULES: ApiRules = {
+  triesNetwork: false,
+  needsKubernetes: false,
+  followsInstall: false,
+  setAddress: (node, address) => `the node argument of ${node} to ${address}`,
+  reinstallAdvice: (node) => `run pulumi up --replace with the URN of the apply ${node}`,
+  kubernetesMoveAdvice: "Set kubernetesVersion to what the cluster runs, or take it from a cluster.KubernetesUpgrade.",
+};
+
+export interface ChangePolicy extends ApiRules, RebootPolicy {
+  readonly plan: Permissions;
+  /** The nodes that have failed in this update, where each has a process of its own. */
+  readonly failedNodes?: () => readonly string[];
+  /**
+   * Unless it is given, the cluster runs. Otherwise the machines are asked, since a state can lag behind them.
+   * `pending`: this update is the first, and its bootstrap will wait for the nodes.
+   */
+  readonly bootstrap?: "pending" | "unknown";
+  /** Tells the control planes that have yet to change. The last of them syncs the manifests. */
+  readonly comesLater?: (other: NodeClient) => boolean;
+}
+
+export interface Outcome {
+  readonly identity?: MachineIdentity;
+  /** Its config waits for its next boot. */
+  readonly staged: boolean;
+  /** A worker needs labels or taints from an administrator, and there was no Kubernetes to set them in. */
+  readonly owesLabels: boolean;
+}

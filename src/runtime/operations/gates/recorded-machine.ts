@@ -1,0 +1,194 @@
+// Is the machine at a node's address the one that the stack has recorded, and if not, where is that one?
+import { isIP } from "node:net";
+import { mapLimited } from "../../support/concurrency";
+import { TalosStackError } from "../../support/errors";
+import { NotYet } from "../../support/wait";
+import { MachineConfig } from "../../talos/machine-config";
+import { configDigestOf, identitiesDiffer, sameMachinePhrase } from "../../talos/machine-identity";
+import type { MachineIdentity } from "../../talos/machine-identity";
+import { isProven, judge, resembles } from "../../talos/machine-verdict";
+import type { Sighting, Verdict } from "../../talos/machine-verdict";
+import type { NodeRoute } from "../../talos/node";
+import { addressesOf, listNodes } from "../../tools/kubernetes/nodes";
+import { MachineFacts } from "../../tools/talosctl/machine-facts";
+import type { NodeClient } from "../../tools/talosctl/node-client";
+import type { ChangePolicy, Target } from "../change";
+import type { Cluster } from "../cluster";
+
+export type IdentityPolicy = Pick<ChangePolicy, "plan" | "setAddress">;
+
+interface Occasion {
+  /** The config that the node is to have, which an earlier run may have sent already. */
+  readonly config?: MachineConfig;
+  /** Where the caller has read it. */
+  readonly identity?: MachineIdentity;
+  readonly isRemoval?: boolean;
+  readonly isDestroy?: boolean;
+}
+
+const SEARCH_PATIENCE_MS = 3_000;
+
+export function readIdentity(cluster: Cluster, node: NodeClient): Promise<MachineIdentity> {
+  return cluster.wait(`the identity of ${node.label}`, "node", () => new MachineFacts(node, "ours").identity(), node);
+}
+
+async function sight(node: NodeClient, identity: MachineIdentity): Promise<Sighting> {
+  const [{ running }, name] = await Promise.all([node.configs(), node.kubernetesName()]);
+  return sightingOf(identity, new MachineConfig(running), name);
+}
+
+export function sightingOf(identity: MachineIdentity, config: MachineConfig, nodeName: string | undefined): Sighting {
+  const names = [config.textOf("hostname"), nodeName].filter((name) => name !== undefined);
+  return { identity, role: config.role, names, configDigest: configDigestOf(config) };
+}
+
+export async function verdictOn(cluster: Cluster, node: Target, { identity, config }: Occasion): Promise<Verdict> {
+  const { client, recorded } = node;
+  const seen = identity ?? (await readIdentity(cluster, client));
+  if (isProven(seen, node)) return { is: "recorded" };
+  const look = async () => {
+    const sighting = await sight(client, seen);
+    if (seen.id === undefined && recorded.some((record) => record.identity?.id)) throw new NotYet("it shows no id");
+    return sighting;
+  };
+  const sighting = await cluster.wait(`the name of ${client.label}`, "node", look, client);
+  return judge(sighting, node, config && { hostname: config.textOf("hostname"), configDigest: configDigestOf(config) });
+}
+
+/** Gives the identity of the machine that answers. Throws unless it is the node's own, or the operator says so. */
+export async function requireRecorded(
+  cluster: Cluster,
+  node: Target,
+  policy: IdentityPolicy,
+  occasion: Occasion = {},
+): Promise<MachineIdentity> {
+  const { client } = node;
+  const identity = occasion.identity ?? (await readIdentity(cluster, client));
+  const verdict = await verdictOn(cluster, node, { ...occasion, identity });
+  if (verdict.is === "recorded") return identity;
+  const isCertain = verdict.is === "another" && verdict.isCertain;
+  const elsewhere = verdict.is === "replaced" ? undefined : await locate(cluster, node, "everywhere");
+  if (!isCertain && !elsewhere && policy.plan.confirmed(sameMachinePhrase(client.route.name))) {
+    cluster.log.warn(
+      `The machine at ${client.route.address} is now recorded as ${client.route.name}, as you confirmed.`,
+    );
+    return identity;
+  }
+  throw new TalosStackError(describeMismatch(node, { verdict, elsewhere }, policy, occasion), {
+    code: "wrong-machine",
+  });
+}
+
+/** After a wait or a boot, in which the address may have passed on. */
+export async function requireUnchangedMachine(
+  cluster: Cluster,
+  node: Target,
+  identity: MachineIdentity,
+  policy: IdentityPolicy,
+): Promise<void> {
+  const { client, role } = node;
+  const seen = await readIdentity(cluster, client);
+  if (!identitiesDiffer(identity, seen)) return;
+  const recorded = [{ ...client.route, role, identity }];
+  const plan = { ...policy.plan, confirmed: () => false };
+  await requireRecorded(cluster, { ...node, recorded }, { ...policy, plan }, { identity: seen });
+}
+
+/** For a node that does not answer at its address, and must not pass for dead while its machine runs at another. */
+export async function refuseIfElsewhere(
+  cluster: Cluster,
+  node: Target,
+  policy: IdentityPolicy,
+  occasion: Occasion = {},
+): Promise<void> {
+  const elsewhere = await locate(cluster, node, "unlisted");
+  if (!elsewhere) return;
+  throw new TalosStackError(describeMismatch(node, { elsewhere }, policy, occasion), { code: "wrong-machine" });
+}
+
+/**
+ * The address at which the recorded machine answers, among those of the other nodes and of Kubernetes's Nodes.
+ * It only ever adds to a refusal, so an address that cannot be asked is passed over.
+ */
+async function locate(cluster: Cluster, node: Target, among: "everywhere" | "unlisted"): Promise<string | undefined> {
+  const { client, recorded, others } = node;
+  if (recorded.length === 0) return undefined;
+  const registered = cluster.options.withoutKubernetes
+    ? []
+    : await cluster
+        .kubernetes()
+        .then(listNodes)
+        .catch(() => []);
+  const isListed = (address: string) => [client.route, ...others].some((other) => other.address === address);
+  const unlisted = [...new Set(registered.flatMap(addressesOf))].filter(
+    (address) => isIP(address) && !isListed(address),
+  );
+  const via = client.route.proxied ? { endpoint: client.route.endpoint, proxied: true } : {};
+  const routes = [
+    ...(among === "everywhere" ? others : []),
+    ...unlisted.map((address) => ({ name: address, address, ...via })),
+  ];
+  let found: string | undefined;
+  await mapLimited(routes, 8, async (route) => {
+    const other = client.at(route);
+    if (found || (await other.presence(undefined, SEARCH_PATIENCE_MS)).state !== "ours") return;
+    const sighting = await new MachineFacts(other, "ours")
+      .identity()
+      .then((identity) => sight(other, identity))
+      .catch(() => undefined);
+    if (sighting && recorded.some((record) => resembles(sighting, record, others))) found ??= route.address;
+  });
+  return found;
+}
+
+export interface Mismatch {
+  /** Absent when no machine of the cluster answers at the node's address. */
+  readonly verdict?: Exclude<Verdict, { is: "recorded" }>;
+  readonly elsewhere?: string;
+}
+
+/** Who is where, in one or two sentences. */
+export function describeWhereabouts({ name, address }: NodeRoute, mismatch: Mismatch) {
+  const { verdict, elsewhere } = mismatch;
+  const found = !verdict
+    ? `${name} is no longer at ${address}`
+    : verdict.is === "another"
+      ? `The machine at ${address} is ${verdict.node.name}, not ${name}`
+      : verdict.is === "replaced"
+        ? `${name} has a new machine value, but the machine that it replaces may still be the one at ${address}`
+        : `The machine at ${address} is not the one that the stack recorded as ${name}: ${verdict.reason}`;
+  return `${found}.${elsewhere ? ` ${name} answers at ${elsewhere}.` : ""}`;
+}
+
+/** The addresses to correct, so that the program follows the machines. */
+export function editsFor(route: NodeRoute, { verdict, elsewhere }: Mismatch, setAddress: IdentityPolicy["setAddress"]) {
+  return [
+    ...(elsewhere ? [setAddress(route.name, elsewhere)] : []),
+    ...(verdict?.is === "another" ? [setAddress(verdict.node.name, route.address)] : []),
+  ];
+}
+
+function describeMismatch(
+  { client: { route } }: Target,
+  mismatch: Mismatch,
+  { plan, setAddress }: IdentityPolicy,
+  { isRemoval, isDestroy }: Occasion,
+): string {
+  const { verdict, elsewhere } = mismatch;
+  const { name, address } = route;
+  const edits = editsFor(route, mismatch, setAddress).join(" and ");
+  const phrase = JSON.stringify(sameMachinePhrase(name));
+  const confirm = plan.place ? `add ${phrase} to confirm in ${plan.place}` : `pass --confirm ${phrase}`;
+  const wipe = `--nodes ${elsewhere ?? "ADDRESS"} --graceful=false --reboot --system-labels-to-wipe STATE,EPHEMERAL`;
+  const advice = isDestroy
+    ? `Wipe each machine that has moved by hand, and destroy again: talos-stack talosctl -- reset ${wipe}`
+    : verdict?.is === "replaced"
+      ? `Power the old machine off first. If the one that answers is the right one, ${confirm}.`
+      : isRemoval && elsewhere
+        ? `Put ${name} back, set ${edits}, and run pulumi up. Then remove it again.`
+        : edits
+          ? `Set ${edits}, and run pulumi up.`
+          : `If it has a new mainboard or was reinstalled by hand, ${confirm}. Otherwise ` +
+            (isRemoval ? `take ${name} out of the state with pulumi state delete.` : "correct its address.");
+  return `${describeWhereabouts(route, mismatch)} Nothing was done to the machine at ${address}.\n${advice}`;
+}

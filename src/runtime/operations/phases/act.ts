@@ -1,0 +1,80 @@
+import { TalosStackError } from "../../support/errors";
+import { listPaths } from "../../talos/machine-config";
+import { withNetworkOf } from "../../talos/network-changes";
+import { applyLive, confirmConfig, stageConfig } from "../apply-config";
+import type { ConfigChange } from "../apply-config";
+import { drainNode } from "../drain";
+import { sendFirstConfig } from "../first-config";
+import { makeRoomInEtcd } from "../join";
+import { rebootNode } from "../reboot";
+import { depart, drainLeaver, snapshotBeforeRemoval } from "../remove";
+import { resetNode } from "../reset";
+import { upgradeTalos } from "../upgrade-talos";
+import { configActs } from "./prepare";
+import type { Act, Turn } from "./turn";
+
+export const takesDown = ({ kind }: Act): boolean => kind === "reboot" || kind === "upgrade" || kind === "remove";
+
+/** Ours comes first: talosctl's follows the install, and on failure leaves a new OS that has not booted. */
+export async function drain(turn: Turn, act: Act): Promise<void> {
+  if (act.kind === "remove") await drainLeaver(turn.cluster, act.departure);
+  else if (await turn.isFounded()) await drainNode(turn.cluster, turn.client);
+}
+
+/** Gives the acts that have to take its place, if it could not be done as planned. */
+export async function carryOut(turn: Turn, act: Act): Promise<Act[]> {
+  const { cluster, client, node, policy } = turn;
+  if ("change" in act && act.change && act.kind !== "network") await turn.followUp.note(cluster);
+  switch (act.kind) {
+    case "install":
+      if (act.vacancy) await makeRoomInEtcd(cluster, node.client, act.vacancy);
+      await sendFirstConfig(cluster, act.blank, act.first);
+      break;
+    case "network":
+      if (await sendLive(turn, act.change, withNetworkOf(act.change.running.text, act.change.wanted.text))) break;
+      throw new TalosStackError(`${client.label} cannot try its new network without a reboot, so nothing was changed.`);
+    case "apply":
+      if (!(await sendLive(turn, act.change, act.change.wanted.text)))
+        return configActs(turn, act.change, policy.onReboot);
+      cluster.log.progress(
+        `${node.client.label} took ${listPaths(act.change.changes) || "its running config as the next one"}`,
+      );
+      await confirmConfig(cluster, node.client, act.change, turn.wanted.talosVersion);
+      break;
+    case "stage":
+      await stageConfig(cluster, client, act.change);
+      await confirmConfig(cluster, client, act.change, turn.wanted.talosVersion, "staged");
+      break;
+    case "reboot":
+      await reboot(turn, act.change);
+      break;
+    case "upgrade":
+      await upgradeTalos(cluster, client, node.role, act.target);
+      break;
+    case "snapshot":
+      await snapshotBeforeRemoval(cluster, act.through, node.client);
+      break;
+    case "remove":
+      await depart(cluster, act.departure);
+      break;
+    case "reset":
+      await resetNode(cluster, client, act.options);
+      break;
+  }
+  turn.done.push(act);
+  return [];
+}
+
+async function sendLive(turn: Turn, change: ConfigChange, text: string): Promise<boolean> {
+  const isTaken = await applyLive(turn.cluster, turn.client, change, { config: text, after: turn.node.client });
+  if (isTaken) turn.client = turn.node.client;
+  return isTaken;
+}
+
+async function reboot({ cluster, client, wanted }: Turn, change: ConfigChange | undefined): Promise<void> {
+  // Staged, so that the running config tells a later run whether the reboot is still owed.
+  if (change) await stageConfig(cluster, client, change);
+  cluster.log.progress(`${client.label} reboots${change ? ` for ${listPaths(change.atBoot)}` : ""}`);
+  await rebootNode(cluster, client);
+  if (change) await confirmConfig(cluster, client, change, wanted.talosVersion);
+}

@@ -1,0 +1,49 @@
+// The gates before an act. No caller chooses among them.
+import type { Harm } from "../../formats/harms";
+import { TalosStackError } from "../../support/errors";
+import { planLeaving, requireEtcdCanRisk, requireEtcdCanSpare } from "../gates/quorum";
+import { requireUnchangedMachine } from "../gates/recorded-machine";
+import type { Act, Turn } from "./turn";
+
+function harmOf(act: Act): Harm | undefined {
+  if (act.kind === "remove") {
+    const { reset, leaver, isMember, nodeName } = act.departure;
+    return reset && leaver.alive ? "reset" : isMember || nodeName !== undefined ? "remove" : undefined;
+  }
+  return act.kind === "install" || act.kind === "reboot" || act.kind === "upgrade" ? act.kind : undefined;
+}
+
+/** For all that is still to come, so that no node is left halfway for what was known at the start. */
+export function requireAnnounced({ policy }: Turn, acts: readonly Act[]): void {
+  for (const harm of acts.flatMap((act) => harmOf(act) ?? [])) policy.plan.allow(harm);
+}
+
+export async function ask(turn: Turn, act: Act): Promise<void> {
+  const { cluster, client, node, policy, identity } = turn;
+  const failed = policy.failedNodes?.() ?? [];
+  if (failed.length > 0)
+    throw new TalosStackError(`${client.label} was left as it is, because ${failed[0]} has failed in this update.`);
+  // A first config is tied to its machine by the fingerprint.
+  if (act.kind === "install" || act.kind === "snapshot") return;
+
+  if (act.kind === "remove") {
+    if (act.departure.isMember) await planLeaving(cluster, act.departure.client, act.departure.leaver);
+  } else if (act.kind === "reboot" || act.kind === "upgrade") {
+    if (await turn.isFounded()) await requireSpare(turn);
+  } else if (act.kind !== "reset" && (await turn.isFounded())) {
+    await turn.usesKubernetes();
+    const takesEffect = act.kind !== "stage" && act.change.changes.length > 0;
+    if (takesEffect && node.role === "controlplane") await requireEtcdCanRisk(cluster, client);
+  }
+  // Last, since the other gates may wait.
+  if (identity) await requireUnchangedMachine(cluster, { ...node, client }, identity, policy);
+}
+
+async function requireSpare({ cluster, client, node }: Turn): Promise<void> {
+  const { withoutKubernetes, kubernetesAdvice = "" } = cluster.options;
+  if (node.role === "controlplane") await requireEtcdCanSpare(cluster, client);
+  if (cluster.controlPlanes.length > 0 || withoutKubernetes) return;
+  throw new TalosStackError(
+    `${client.label} has to be drained, and this stack records no control plane to do that through, so it was left as it is. ${kubernetesAdvice}`,
+  );
+}

@@ -1,0 +1,62 @@
+import { TalosStackError } from "../../support/errors";
+import { MachineConfig } from "../../talos/machine-config";
+import { identitiesDiffer } from "../../talos/machine-identity";
+import type { NodeClient } from "../../tools/talosctl/node-client";
+import type { Removal } from "../change";
+import { findSameMachine } from "../gates/identity";
+import { lastingPresence } from "../gates/liveness";
+import { readIdentity, refuseIfElsewhere, requireRecorded, verdictOn } from "../gates/recorded-machine";
+import { locateMover } from "../move";
+import { reachNode } from "../reach";
+import type { Turn } from "./turn";
+
+export type Machine =
+  | { readonly state: "ours" }
+  | { readonly state: "maintenance"; readonly fingerprint: string; readonly blank?: NodeClient }
+  /** Only for a node that leaves. `displaced`: another machine has its address. `kept`: it stays as it is. */
+  | { readonly state: "gone" | "displaced" | "kept" };
+
+export async function identify(turn: Turn): Promise<Machine> {
+  const { cluster, node, wanted, policy } = turn;
+  if (wanted.removal) return identifyLeaver(turn, wanted.removal);
+  if (wanted.config) turn.config = new MachineConfig(await wanted.config());
+  if (wanted.movesFrom && turn.config)
+    turn.client = (await locateMover(cluster, node, wanted.movesFrom, turn.config)) ?? node.client;
+
+  const reached = await reachNode(cluster, turn.client, "node", wanted.install?.maintenanceAddress);
+  if (reached.state === "ours") {
+    turn.identity = await requireRecorded(cluster, { ...node, client: turn.client }, policy, {
+      config: turn.config,
+      isDestroy: wanted.destroy !== undefined,
+    });
+    return reached;
+  }
+  if (wanted.destroy) return { state: "kept" };
+  if (wanted.install) return reached;
+  // It may have moved, and left its address to a new machine.
+  await refuseIfElsewhere(cluster, node, policy);
+  throw new TalosStackError(
+    `${node.client.label} was part of the cluster and is now in maintenance mode, where anyone could be answering, so nothing was sent. ` +
+      `If it was reset or replaced, say so: ${policy.reinstallAdvice(node.client.route.name)}.`,
+  );
+}
+
+async function identifyLeaver(turn: Turn, { remaining, replaced, onlyIfGone }: Removal): Promise<Machine> {
+  const { cluster, node, policy, client } = turn;
+  if ((await lastingPresence(cluster, client)).state !== "ours") {
+    if (!replaced) await refuseIfElsewhere(cluster, node, policy, { isRemoval: true });
+    return { state: "gone" };
+  }
+  if (onlyIfGone) return { state: "kept" };
+  const identity = await readIdentity(cluster, client);
+  const suspects = remaining.filter((other) => !other.skipped && !identitiesDiffer(other.identity, identity));
+  const owner = await findSameMachine(cluster, client, suspects);
+  if (owner) {
+    cluster.log.progress(`${client.label} stays: it also answers for a listed node, ${owner.name}`);
+    return { state: "kept" };
+  }
+  // No edit can bring back an entry whose name has a successor, so it must be able to go without its machine.
+  if (replaced && (await verdictOn(cluster, node, { identity })).is !== "recorded") return { state: "displaced" };
+  turn.identity = await requireRecorded(cluster, node, policy, { identity, isRemoval: true });
+  return { state: "ours" };
+}

@@ -1,0 +1,81 @@
+// Turns what is wanted of a node into acts. It only reads, and throws every refusal that needs no gate.
+import { TalosStackError } from "../../support/errors";
+import { listPaths } from "../../talos/machine-config";
+import { MachineFacts } from "../../tools/talosctl/machine-facts";
+import { compareConfig, refuseBreakingBoot, refuseUnfitConfig } from "../apply-config";
+import type { ConfigChange } from "../apply-config";
+import type { Install } from "../change";
+import { applyOf } from "../decision";
+import { requireFingerprint } from "../first-config";
+import { planInstallation } from "../installation";
+import { findVacancy, hasDroppedOut, joinsCluster } from "../join";
+import { planDeparture } from "../remove";
+import { requireUpgradeFits } from "../upgrade-fit";
+import type { Machine } from "./identify";
+import type { Act, Turn } from "./turn";
+
+export async function prepare(turn: Turn, machine: Machine): Promise<Act[]> {
+  const { cluster, client, node, wanted, policy } = turn;
+  if (machine.state === "kept") return [];
+  if (machine.state === "maintenance") return [await prepareInstall(turn, machine, wanted.install!)];
+  if (wanted.destroy) return [{ kind: "reset", options: wanted.destroy }];
+  if (wanted.removal) return planDeparture(cluster, node, wanted.removal, machine.state);
+
+  const acts = await prepareConfig(turn);
+  const isNew = wanted.config && node.recorded.length === 0 && !policy.bootstrap;
+  const rejoins = isNew && (await turn.usesKubernetes()) && (await hasDroppedOut(cluster, node));
+  if (!wanted.upgrade && (!(wanted.reboot ?? rejoins) || acts.at(-1)?.kind === "reboot")) return acts;
+  // Any config that is sent takes the place of one that waits.
+  if (acts.length === 0) await refuseBreakingBoot(cluster, client);
+  if (!wanted.upgrade) return acts.at(-1)?.kind === "stage" ? acts : [...acts, { kind: "reboot" }];
+  await requireUpgradeFits(cluster, client, wanted.upgrade.image);
+  return [...acts, { kind: "upgrade", target: wanted.upgrade }];
+}
+
+async function prepareConfig(turn: Turn): Promise<Act[]> {
+  const { cluster, client, wanted, policy } = turn;
+  const source = turn.config ?? wanted.edit;
+  const change = source && (await compareConfig(cluster, client, source, policy.triesNetwork));
+  if (!change) return [];
+  // Before etcd has data there is no Kubernetes to move, and an edit of ours moves it in the right order.
+  await refuseUnfitConfig(client, change, policy, async () => !wanted.config || !(await turn.isFounded()));
+  if (wanted.config) await turn.followUp.plan(turn, change);
+  return configActs(turn, change, applyOf(change.changes, policy) ?? "live");
+}
+
+export function configActs(
+  { client, node }: Turn,
+  change: ConfigChange,
+  how: NonNullable<ReturnType<typeof applyOf>>,
+): Act[] {
+  if (how === "live") return [{ kind: "apply", change }];
+  if (how === "refuse") {
+    throw new TalosStackError(
+      `${node.client.label} needs a reboot for ${listPaths(change.atBoot)}, and reboots are refused, so nothing was sent to it. ` +
+        "Allow the reboot, or have the change staged for the next one.",
+    );
+  }
+  // What waits for a boot is not tried, but a node that moves has to be at its new address now.
+  const isNetworkDue = change.isTried && (how === "reboot" || client !== node.client);
+  return [...(isNetworkDue ? [{ kind: "network", change } as const] : []), { kind: how, change }];
+}
+
+async function prepareInstall(
+  turn: Turn,
+  { fingerprint, blank = turn.client }: Extract<Machine, { state: "maintenance" }>,
+  install: Install,
+): Promise<Act> {
+  const { cluster, node, policy } = turn;
+  const config = turn.config!;
+  const first = { config: config.text, fingerprint, expectedFingerprint: install.fingerprint };
+  requireFingerprint(node.client, first);
+  const joins = await joinsCluster(cluster, node, config, policy);
+  const [installation, uuid] = await Promise.all([
+    planInstallation(cluster, blank, config.text, install.diskTraits),
+    // For the record alone. Talos makes the id later, with the STATE partition.
+    new MachineFacts(blank, "maintenance").uuid().catch(() => undefined),
+  ]);
+  turn.identity = { uuid };
+  const vacancy = joins ? await findVacancy(cluster, node, config, install.departing) : undefined;
+  return { kind: "install", blank, first: { ...first, installation }, vacancy };
+}

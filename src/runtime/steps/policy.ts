@@ -1,0 +1,23 @@
+import type { Request } from "../formats/request";
+import type { ApiRules, ChangePolicy } from "../operations/change";
+import { announcedFor } from "../stack/announced";
+import { failedNodes, noteFailed } from "../stack/running-update";
+import type { NodeRoute } from "../talos/node";
+
+/** A step does what the plan of its update has announced, while no other node has failed. */
+export function stepPolicy(request: Request, route: NodeRoute, rules: ApiRules): ChangePolicy {
+  return { ...rules, onReboot: "refuse", plan: announcedFor(request, route), failedNodes: () => failedNodes(request) };
+}
+
+/** A destroy has no program, and so no plan. */
+export function destroyPolicy(rules: ApiRules): ChangePolicy {
+  return { ...rules, onReboot: "refuse", plan: { allow: () => {}, confirmed: () => false } };
+}
+
+/** Tells the nodes that wait for their turn, since Pulumi lets the steps that it has started run on. */
+export function orStopRollout<T>(request: Request, { name }: NodeRoute, change: Promise<T>): Promise<T> {
+  return change.catch((error: unknown) => {
+    noteFailed(request, name);
+    throw error;
+  });
+}
