@@ -44,6 +44,11 @@ new TalosCluster("cluster", { ...loadClusterSpec(), installDisk: "/dev/nvme0n1" 
     const { stderr } = await succeeds(project.talosStack(["recover", stdout.split("\n")[0], "--yes"]));
     expect(stderr).toMatch(/cp-1 .* maintenance mode .*\/dev\/nvme0n1/);
     expect(sim.node("cp-1").installedDisk.path).toBe("/dev/nvme0n1");
+
+    project.write({ "patches/controlplane/a.yaml": "machine: { sysctls: { vm.swappiness: '1' } }" });
+    journal = sim.journal.fromNow();
+    await project.up();
+    expect(journal.changes()).toEqual(["apply cp-1"]);
   });
 });
 

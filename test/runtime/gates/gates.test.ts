@@ -60,11 +60,13 @@ describe("removing a worker", () => {
     await lab.sim.settled([lab.sim.node("w-4")]);
   });
 
-  it("finishes the reset of a removal that was interrupted", async () => {
+  it("finishes the reset of a removal that was interrupted, past a skipped node that has no Node", async () => {
+    const skipped = { name: "away", hostname: "away", address: await lab.sim.addFloatingAddress(), skipped: true };
+    const remaining = [...lab.others("w-2"), skipped];
     const mend = lab.sim.hooks.fail({ method: "Reset" });
-    await expect(lab.remove("w-2")).rejects.toThrow(/injected fault/);
+    await expect(lab.remove("w-2", { remaining })).rejects.toThrow(/injected fault/);
     mend();
-    await lab.remove("w-2");
+    await lab.remove("w-2", { remaining });
     expect(journal.changes()).toEqual(["cordon w-2", "evict w-2", "reset w-2", "node-deleted w-2"]);
     lab.forget("w-2");
   });
@@ -123,6 +125,23 @@ describe("a migrated program", () => {
     await lab.migratedApply("cp-1", LIVE);
     expect(journal.changes()).toEqual(["apply cp-3", "apply cp-1"]);
     lab.sim.node("cp-3").faults = {};
+  });
+
+  it("neither reboots a worker undrained nor forgets its labels when the stack records no control plane", async () => {
+    const declared = lab.declared;
+    lab.declared = [];
+    await expect(lab.migratedApply("w-1", NEEDS_REBOOT)).rejects.toThrow(/no control plane.*TALOS_STACK_SKIP_DRAIN=1/);
+    const label = 'machine: {nodeLabels: {node-role.kubernetes.io/worker: ""}}';
+    await expect(lab.migratedApply("w-1", label)).rejects.toThrow(/labels and taints.*TALOS_STACK_SKIP_DRAIN=1/);
+    expect(journal.changes()).toEqual([]);
+
+    vi.stubEnv("TALOS_STACK_SKIP_DRAIN", "1");
+    const record = await lab.migratedApply("w-1", label);
+    const again = await lab.migratedApply("w-1", label, record);
+    expect([record, again].map((text) => JSON.parse(text).owesLabels)).toEqual([true, true]);
+    await lab.migratedApply("w-1", NEEDS_REBOOT);
+    expect(journal.changes()).toEqual(["apply w-1", "apply w-1", "reboot w-1"]);
+    lab.declared = declared;
   });
 
   it("lifts the cordon of a reboot whose run ended early", async () => {
