@@ -16,7 +16,7 @@ import { unwrapSecrets } from "../../tools/pulumi/state";
 import type { StateResource } from "../../tools/pulumi/state";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
 import { withPatchesFromCode } from "../desired";
-import { chooseCluster, clustersIn } from "../stack-cluster";
+import { chooseCluster, clustersIn, refuseDuringRotation } from "../stack-cluster";
 import { requestOf } from "../read";
 import { planChanges } from "./cluster";
 import type { PlanResult } from "./cluster";
@@ -39,6 +39,7 @@ export async function planFromFiles(
 ): Promise<PlanResult & { harms: PlannedHarm[] }> {
   const { stack, directory } = source;
   const cluster = clustersIn(resources).length > 0 ? chooseCluster(resources, source) : undefined;
+  if (cluster) refuseDuringRotation(cluster);
   if (cluster && !cluster.entries)
     throw new InputError("A migrated program has no spec file to plan from. pulumi preview prints its plan.");
   const written = loaded ?? (await unlockPatches(loadSpec(source)));
