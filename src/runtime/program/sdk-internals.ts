@@ -4,6 +4,7 @@ import { createRequire } from "node:module";
 import { promisify } from "node:util";
 import * as pulumi from "@pulumi/pulumi";
 import type * as protocol from "@pulumi/pulumi/proto/resource_pb";
+import { isRecord } from "../support/json";
 import { NEWEST_TESTED_SDK, OLDEST_PULUMI } from "../talos/support-matrix";
 
 const sdkRequire = createRequire(require.resolve("@pulumi/pulumi"));
@@ -280,7 +281,7 @@ export function beforeDeletes(work: () => Promise<void>): void {
 }
 
 /**
- * The text outputs of a stack's entries by URN, decrypted. `pulumi.runtime.invoke` would also look up each resource
+ * The outputs of a stack's entries by URN, decrypted. `pulumi.runtime.invoke` would also look up each resource
  * that some component has among its outputs, and fail for those that the program has not declared yet.
  */
 export async function readStackOutputs(stackName: string): Promise<Map<string, Record<string, unknown>>> {
@@ -288,14 +289,14 @@ export async function readStackOutputs(stackName: string): Promise<Map<string, R
   request.setArgs(Struct.fromJavaScript({ stackName }));
   const response = await promisify(monitor().invoke.bind(monitor()))(request);
   const { outputs } = response?.getReturn()?.toJavaScript() as { outputs: Record<string, { outputs?: object }> };
-  const open = (value: unknown): unknown =>
-    pulumi.runtime.isRpcSecret(value) ? open(Reflect.get(value as object, "value")) : value;
-  return new Map(
-    Object.entries(outputs).map(([urn, entry]) => [
-      urn,
-      Object.fromEntries(Object.entries(entry.outputs ?? {}).map(([key, value]) => [key, open(value)])),
-    ]),
-  );
+  // A Stash's input has secrets inside its secret.
+  const openAll = (values: object) =>
+    Object.fromEntries(Object.entries(values).map(([key, value]) => [key, open(value)]));
+  const open = (value: unknown): unknown => {
+    if (pulumi.runtime.isRpcSecret(value)) return open(Reflect.get(value as object, "value"));
+    return Array.isArray(value) ? value.map(open) : isRecord(value) ? openAll(value) : value;
+  };
+  return new Map(Object.entries(outputs).map(([urn, entry]) => [urn, openAll(entry.outputs ?? {})]));
 }
 
 /**
