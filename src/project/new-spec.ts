@@ -3,7 +3,7 @@ import { FROM_CODE } from "../runtime/spec/from-code";
 import { InputError } from "../runtime/support/errors";
 import { canonicalHost, isHost, joinHostPort, splitHostPort } from "../runtime/support/hosts";
 import { minorOf, parseVersion, withV } from "../runtime/support/versions";
-import { NEWEST_TALOS, releaseOf, SUPPORT_MATRIX } from "../runtime/talos/support-matrix";
+import { NEWEST_CONTRACT, NEWEST_TALOS, releaseOf, SUPPORT_MATRIX } from "../runtime/talos/support-matrix";
 import type { Platform } from "./answers";
 import { render } from "./templates";
 
@@ -70,7 +70,7 @@ export function newSpecText(given: NewCluster, { platform, talosctl, stack }: Sp
   }
   const release = releaseOf(talosVersion) ?? SUPPORT_MATRIX.at(-1)!;
   // A contract is never lowered later, and talosctl cannot render one that is newer than itself.
-  const contract = Math.min(minorOf(talosVersion), talosctl ? minorOf(talosctl) : release.talos);
+  const contract = Math.min(minorOf(talosVersion), talosctl ? minorOf(talosctl) : release.talos, NEWEST_CONTRACT);
   const nodes = [
     ...controlPlanes.map((node) => ({ ...node, address: node.address ?? FROM_CODE, role: "controlplane" })),
     ...workers.map((node) => ({ ...node, address: node.address ?? FROM_CODE, role: "worker" })),

@@ -14,7 +14,7 @@ import { InputError, ProblemsError } from "../support/errors";
 import type { Problem } from "../support/errors";
 import { likelyWord } from "../support/suggest";
 import { minorOf } from "../support/versions";
-import { NEWEST_TALOS, OLDEST_CONTRACT, releaseOf } from "../talos/support-matrix";
+import { NEWEST_CONTRACT, NEWEST_TALOS, OLDEST_CONTRACT, releaseOf } from "../talos/support-matrix";
 import { requireContract } from "../tools/talosctl/binary";
 import { generateConfig, throwawaySecrets, patchConfig } from "../tools/talosctl/configs";
 import { Talosctl } from "../tools/talosctl/talosctl";
@@ -60,7 +60,7 @@ export async function validateSpec(
 
 /** Fills the holes of a faulty spec, so that its patches are checked in the same run. */
 function completed({ nodes, ...valid }: PartialSpec): Spec | undefined {
-  if (!valid.contract || minorOf(valid.contract) < OLDEST_CONTRACT) return undefined;
+  if (!valid.contract || minorOf(valid.contract) < OLDEST_CONTRACT || minorOf(valid.contract) > NEWEST_CONTRACT) return undefined;
   const defined = (object: object) =>
     Object.fromEntries(Object.entries(object).filter(([, value]) => value !== undefined));
   const kubernetesVersion = (releaseOf(valid.contract) ?? releaseOf(NEWEST_TALOS)!).defaultKubernetes;

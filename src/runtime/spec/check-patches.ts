@@ -47,7 +47,7 @@ export async function checkPatches(
   const attempt = async (under: Spec) => {
     const bases = await renderBaseConfigs(talosctl, secrets, configSettingsOf(under));
     return mapLimited(groupNodes(under, checked), 4, async (group) => {
-      const result = await tryRendering(talosctl, under.contract, group.node, bases[group.node.role]);
+      const result = await tryRendering(talosctl, under.contract, group.node, bases);
       return { ...group, ...result, ...explained(spec, group, result) };
     });
   };
@@ -109,7 +109,7 @@ function explained({ confirm }: Spec, { node }: NodeGroup, { errors, config }: A
     errors: [
       ...errors.filter((error) => causes(error).length === 0),
       ...[...fatal].map(({ act }) => plain(act)),
-      ...rest.flatMap(({ act, isHarmless }) => (isHarmless ? [] : unlessConfirmed(confirm, act))),
+      ...rest.flatMap(({ act, isHarmless, isOwned }) => (isHarmless ? [] : isOwned ? plain(act) : unlessConfirmed(confirm, act))),
     ] as PatchError[],
     notes: rest.filter(({ isHarmless }) => isHarmless).map(({ act }) => plain(act)),
   };

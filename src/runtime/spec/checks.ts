@@ -1,12 +1,11 @@
-import { isIP } from "node:net";
-import ipaddr from "ipaddr.js";
 import type * as z from "zod";
 import { splitHostPort } from "../support/hosts";
-import { isRecord } from "../support/json";
+import { isRecord, mapOf } from "../support/json";
+import { contains } from "../support/subnets";
 import { minorOf } from "../support/versions";
 import { problemsOf } from "../support/zod-problems";
 import type { Finding } from "../support/zod-problems";
-import { OLDEST_CONTRACT, releaseOf } from "../talos/support-matrix";
+import { NEWEST_CONTRACT, OLDEST_CONTRACT, releaseOf } from "../talos/support-matrix";
 import { imageChecks, isRoleOfUnknownPool, poolChecks } from "./fleet-checks";
 import { NO_VARIABLES, PLACEHOLDER } from "./foreign-syntax";
 import { withStandIns } from "./from-code";
@@ -67,6 +66,9 @@ function refuseOutright(data: unknown): Finding | undefined {
     const fix = `This runtime reads format ${SPEC_VERSION}. Run create-talos-stack update from a newer release.`;
     return { path: ["version"], message: `The spec has format ${Number(data.version)}.`, fix };
   }
+  // JavaScript gives this key a meaning of its own, and the schema would drop it without a word.
+  const group = ["nodes", "pools"].find((key) => Object.hasOwn(mapOf(data[key]), "__proto__"));
+  if (group) return { path: [group, "__proto__"], message: "__proto__ cannot be a name.", fix: "Use letters, digits and hyphens." };
   if (isRecord(data.nodes) && Object.keys(data.nodes).length > MAX_NODES) {
     return {
       path: ["nodes"],
@@ -105,6 +107,11 @@ function* versionChecks({ talosVersion, kubernetesVersion, contract }: PartialSp
   if (contract && minorOf(contract) < OLDEST_CONTRACT) {
     yield { path: ["contract"], message: `Contract ${contract} is too old.`, fix: `Use ${oldest} or later.` };
   }
+  if (contract && minorOf(contract) > NEWEST_CONTRACT) {
+    const message = `Contract ${contract} may keep settings in places that this release does not check, and a cluster keeps its contract.`;
+    yield { path: ["contract"], message, fix: `Use contract v1.${NEWEST_CONTRACT}, which newer Talos versions read too.` };
+    return;
+  }
   if (!talosVersion) return;
   const talos = minorOf(talosVersion);
   if (talos < OLDEST_CONTRACT) {
@@ -139,13 +146,8 @@ function* subnetChecks(spec: PartialSpec): Iterable<Finding> {
   }
 }
 
-export function contains(cidr: string, address: string): boolean {
-  const range = ipaddr.parseCIDR(cidr);
-  return isIP(address) !== 0 && ipaddr.parse(address).kind() === range[0].kind() && ipaddr.parse(address).match(range);
-}
-
 function overlap(a: string, b: string): boolean {
-  return contains(a, b.split("/")[0]!) || contains(b, a.split("/")[0]!);
+  return contains(a, b) || contains(b, a);
 }
 
 function* nodeChecks(spec: PartialSpec, given: Record<string, unknown>): Iterable<Finding> {

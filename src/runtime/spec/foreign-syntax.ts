@@ -3,6 +3,7 @@ import { isRecord } from "../support/json";
 import { isCredentialPath } from "../talos/credential-places";
 import type { MachineConfig } from "../talos/machine-config";
 import type { RefusableAct } from "./confirm";
+import { ownerAdviceFor } from "./patch-advice";
 import { valuesOfPatch } from "./patch-values";
 import type { PatchValue } from "./patch-values";
 import type { Patch } from "./patches";
@@ -27,6 +28,9 @@ export const NO_TEMPLATES =
   "Only a patch named NAME.yaml.tpl has variables. Write each as ${NAME}, with its value in the spec's vars. " +
   "There are no loops or conditions: give a pool or a node its own patch.";
 
+const NO_REFERENCES =
+  "Nothing here runs op inject or vals. Write the value itself, and encrypt the patch with talos-stack values encrypt or SOPS.";
+
 export const NO_VARIABLES =
   "Nothing fills in variables in the spec. Write the value itself, or set it in index.ts: " +
   "an address or the endpoint is then from-code here.";
@@ -38,6 +42,8 @@ export interface ForeignValue {
   /** Its text, if it is one. */
   readonly placeholder?: string;
   readonly isHarmless: boolean;
+  /** The spec or the secrets decide this setting, so it has no place in a patch, literal or not. */
+  readonly isOwned: boolean;
 }
 
 export function foreignValuesIn(patch: Patch): ForeignValue[] {
@@ -46,14 +52,16 @@ export function foreignValuesIn(patch: Patch): ForeignValue[] {
     const found = foreignIn(value, patch.secret ?? false);
     if (!found) return [];
     const { path, line } = value;
-    const { message, fix, placeholder } = found;
+    const { message, placeholder } = found;
+    const owner = placeholder === undefined ? undefined : ownerAdviceFor(path);
+    const fix = owner ?? found.fix;
     const key = path.at(-1) ?? "";
     const isFreeText = path.some((name) => HARMLESS.test(name)) && !path.includes("registries");
     const isHarmless =
       key === "$patch" || (isFreeText && key !== "$$patch" && !isCredentialPath(path) && !NAMES_A_HOST.test(key));
     const place = { file: patch.source, line: (patch.line ?? 1) + line - 1 };
     return [
-      { act: { ...place, message, fix, phrase: `literal ${path.join(".")}` }, patch, path, placeholder, isHarmless },
+      { act: { ...place, message, fix, phrase: `literal ${path.join(".")}` }, patch, path, placeholder, isHarmless, isOwned: owner !== undefined },
     ];
   });
 }
@@ -91,7 +99,8 @@ function foreignIn(
     ALONE.exec(text)?.[1] ?? PLACEHOLDER.exec([...path.slice(1), isSecret ? "" : text].join(" "))?.[0];
   if (placeholder === undefined) return undefined;
   const shown = isSecret ? "a placeholder" : `the placeholder ${placeholder.replace(/(?<=^\$\{[\w.]+):?[-=?].*/, "}")}`;
-  return { message: `${where} holds ${shown}, which Talos would take as it stands.`, fix: NO_TEMPLATES, placeholder };
+  const fix = placeholder.includes("://") ? NO_REFERENCES : NO_TEMPLATES;
+  return { message: `${where} holds ${shown}, which Talos would take as it stands.`, fix, placeholder };
 }
 
 const LEFTOVERS: readonly [RegExp, string][] = [

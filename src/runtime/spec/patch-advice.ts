@@ -1,5 +1,12 @@
 import type { Problem } from "../support/errors";
+import { CLUSTER_KEYS } from "../talos/cluster-keys";
+import { KUBERNETES_IMAGES } from "../talos/machine-config";
+import type { MachineConfig } from "../talos/machine-config";
 import type { Role } from "../talos/node";
+import { isAt } from "../talos/setting-places";
+import type { ConfigPath } from "../talos/setting-places";
+import type { SettingName } from "../talos/setting-table";
+import { valuesOfPatch } from "./patch-values";
 
 /** The next contract moved most of `machine` and `cluster` into documents of their own. */
 export const LAST_CONTRACT_WITH_SECTIONS = "v1.13";
@@ -53,6 +60,38 @@ export function adviceFor(error: string, contract: string, role: Role): string {
   if (advice) return advice;
   if (role === "worker" && /control ?plane|worker/i.test(error)) return "Move it to patches/controlplane/.";
   return `Compare it with Talos's configuration reference for ${contract}.`;
+}
+
+const OWNERS: readonly [settings: readonly SettingName[], advice: string][] = [
+  [
+    // A patch may well add an accepted CA, or a key for other resources than Secrets.
+    CLUSTER_KEYS.flatMap(({ settings }) => settings).filter((name) => !/Accepted|secretsEncryption/.test(name)),
+    "The stack's secrets decide it. To use secrets of your own, run talos-stack secrets import.",
+  ],
+  [["installerImage"], "Set talosVersion, and image or installerImage, in the spec."],
+  [Object.values(KUBERNETES_IMAGES), "Set kubernetesVersion in the spec."],
+  [["machineType"], "Set the node's role in the spec."],
+  [["clusterName"], "Set name in the spec."],
+  [["endpoint"], "Set endpoint in the spec."],
+];
+
+/** For a placeholder at a setting that a patch may not fill in, whatever its value. */
+export function ownerAdviceFor(path: ConfigPath): string | undefined {
+  const advice = OWNERS.find(([settings]) => isAt(path, ...settings))?.[1];
+  return advice && `Take it out of the patch. ${advice}`;
+}
+
+/** For a patch that cannot be applied to a worker, if it deletes something that only a control plane has. */
+export function controlPlaneDeleteIn(patch: string, worker: MachineConfig, controlPlane: MachineConfig) {
+  const found = valuesOfPatch(patch)
+    .filter(({ path }) => path.at(-1) === "$patch")
+    .map(({ path, line }) => ({ path: path.slice(0, -1), line }))
+    .find(({ path }) => worker.at(path) === undefined && controlPlane.at(path) !== undefined);
+  return found && {
+    line: found.line,
+    message: `This deletes ${found.path.join(".")}, which only control planes have, and the patch goes to workers too.`,
+    fix: "Move it to patches/controlplane/.",
+  };
 }
 
 /** Talos seldom names a line, so this takes the most specific key of the patch that the error mentions. */

@@ -1,11 +1,13 @@
 // Has talosctl render and validate one config, and blames each error on the patch that brings it in.
 import type { Problem } from "../support/errors";
 import { MachineConfig } from "../talos/machine-config";
+import type { Role } from "../talos/node";
 import { patchConfig } from "../tools/talosctl/configs";
 import { TalosctlError } from "../tools/talosctl/talosctl";
 import type { Talosctl } from "../tools/talosctl/talosctl";
+import { foreignFileIn } from "./foreign-files";
 import type { NodePlan } from "./node-plan";
-import { adviceFor, lineOfError } from "./patch-advice";
+import { adviceFor, controlPlaneDeleteIn, lineOfError } from "./patch-advice";
 import { pastedIn, problemIn, syntaxProblems } from "./patches";
 import type { Patch } from "./patches";
 import { overrides } from "./rendered/losses";
@@ -28,12 +30,12 @@ export async function tryRendering(
   talosctl: Talosctl,
   contract: string,
   node: NodePlan,
-  base: string,
+  bases: Record<Role, string>,
 ): Promise<Attempt> {
   const errors: PatchError[] = node.patches.flatMap(syntaxProblems);
   const patches = node.patches.filter((patch) => syntaxProblems(patch).length === 0);
   node.patches.forEach(({ text, secret }) => talosctl.masker.addYaml(text, secret));
-  const unpatched = new MachineConfig(await patchConfig(talosctl, base, node.generated));
+  const unpatched = new MachineConfig(await patchConfig(talosctl, bases[node.role], node.generated));
   const judge = async (text: string) => {
     const config = text === unpatched.text ? unpatched : new MachineConfig(text);
     const verdict = await validate(talosctl, text);
@@ -59,7 +61,16 @@ export async function tryRendering(
       if (!(error instanceof TalosctlError)) throw error;
       const pasted = pastedIn(patch.text);
       if (pasted) errors.push({ ...problemIn(patch, pasted.line, pasted.message, pasted.fix), patch });
-      errors.push(blame(patch, error.detail.replace(/\ngoroutine [\s\S]*/, "")));
+      const known =
+        foreignFileIn(patch.text) ??
+        (node.role === "worker" && error.detail.includes("lookup failed")
+          ? controlPlaneDeleteIn(patch.text, new MachineConfig(text), new MachineConfig(bases.controlplane))
+          : undefined);
+      errors.push(
+        known
+          ? { ...problemIn(patch, known.line, known.message, known.fix), patch }
+          : blame(patch, error.detail.replace(/\ngoroutine [\s\S]*/, "")),
+      );
       continue;
     }
     const current = (await judge(text)).errors;

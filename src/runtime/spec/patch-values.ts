@@ -31,6 +31,15 @@ export const parsePatch = oncePerText((text): ParsedPatch => {
   return { documents: [...documents], lineAt: (offset) => lineCounter.linePos(offset).line };
 });
 
+/** Undefined for a document with an alias that has no anchor. Its size must have been checked. */
+export function dataOf(document: Document): unknown {
+  try {
+    return document.toJS({ maxAliasCount: -1 });
+  } catch {
+    return undefined;
+  }
+}
+
 export const valuesOfPatch = oncePerText((patch): PatchValue[] => {
   const { documents, lineAt } = parsePatch(patch);
   const values: PatchValue[] = [];

@@ -28,6 +28,13 @@ export function isInCredentialTree(path: readonly string[]): boolean {
   return path.some((key) => CREDENTIAL_TREE.test(key));
 }
 
+/** Whether the value is hidden only because it is a variable or a ConfigMap's entry, whose name suggests no credential. */
+export function isVariableOfAnyKind(path: readonly string[]): boolean {
+  const key = path.at(-1) ?? "";
+  const isNamedSecret = CREDENTIAL_KEY.test(key) || CREDENTIAL_NAMED.test(key) || /pass|pw|secret|token|pin$/i.test(key);
+  return !isNamedSecret && key !== "value" && path.some((name) => /^(env|environment|variables|data)$/.test(name));
+}
+
 /** Whether the text at this path is a manifest, with credentials of its own. */
 export function holdsYaml(path: readonly string[]): boolean {
   const key = path.at(-1) ?? "";

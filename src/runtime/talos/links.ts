@@ -15,6 +15,8 @@ export interface ConfiguredLink {
   /** In CIDR form. */
   readonly addresses: readonly string[];
   readonly hasDhcp: boolean;
+  /** Talos is told to leave it alone. */
+  readonly isIgnored?: boolean;
   readonly path: ConfigPath;
 }
 
@@ -55,7 +57,7 @@ function sectionLinks(config: MachineConfig): (ConfiguredLink & { vip?: string }
       vlanId: Number(vlan.vlanId),
       path: [...SECTION, "vlans"],
     }));
-    return [{ ...common(device), name, type: made ?? "physical", path: SECTION }, ...vlans];
+    return [{ ...common(device), name, type: made ?? "physical", isIgnored: device.ignore === true, path: SECTION }, ...vlans];
   });
 }
 

@@ -1,12 +1,16 @@
 import { parseAllDocuments } from "yaml";
 import { isRecord } from "../support/json";
-import { CREDENTIAL_NAME, holdsYaml, isCredentialPath, isInCredentialTree, valuesIn } from "./credential-places";
+import { CREDENTIAL_NAME, holdsYaml, isCredentialPath, isInCredentialTree, isVariableOfAnyKind, valuesIn } from "./credential-places";
 import type { PlacedValue } from "./credential-places";
 
 export const MASK = "[secret]";
 
 /** Shorter values would garble ordinary words, and be found by guessing anyway. */
 const SHORTEST_SECRET = 4;
+/** As a variable's value this is likely a setting, such as the log level `error`, and messages use the same words. */
+const PLAIN_WORD = /^(?:[A-Za-z][a-z]{3,11}|[A-Z]{4,8})$/;
+/** Not even a patch that is secret as a whole makes a secret of these. */
+const LOG_LEVEL = /^(?:trace|debug|info|notice|warn|warning|error|fatal|none)$/i;
 const AS_TYPED = { schema: "failsafe", logLevel: "silent", uniqueKeys: false, prettyErrors: false } as const;
 
 /** A switch, a reference to a variable, or what is masked already. */
@@ -25,9 +29,13 @@ const IN_A_VALUE = [
   new RegExp(String.raw`(--[\w.-]{0,80}${CREDENTIAL_NAME} +)(?!-)${NO_CREDENTIAL}("[^"\n]+"|'[^'\n]+'|[^\s"']+)`, "gi"),
 ];
 
+const AS_A_VALUE = /(?<==)[A-Za-z]+\b|(?<=["'`])[A-Za-z]+(?=["'`])|(?<=^[-+ ]*[\w.-]+: )[A-Za-z]+$/gm;
+
 /** Learns a cluster's secrets, and removes them, and whatever else looks like a key, from text. */
 export class Masker {
   private readonly secrets = new Set<string>();
+  /** Hidden only where they stand as a value: after `=` or a key, or in quotes. */
+  private readonly words = new Set<string>();
   private longestFirst: string[] = [];
   /** Every node's config repeats the same patches and manifests. */
   private readonly learnt = new Map<string, { allSecret: boolean }>();
@@ -51,7 +59,7 @@ export class Masker {
 
   /** The credentials in parsed data, such as a secrets bundle or a request. */
   addData(value: unknown, path: readonly string[] = []): this {
-    if (typeof value === "string" && isCredentialPath(path)) this.add(value);
+    if (typeof value === "string" && isCredentialPath(path)) this.addAt(value, path, false);
     if (Array.isArray(value)) value.forEach((item) => this.addData(item, path));
     if (isRecord(value)) Object.entries(value).forEach(([key, item]) => this.addData(item, [...path, key]));
     return this;
@@ -64,13 +72,20 @@ export class Masker {
     this.learnt.set(yaml, { allSecret });
     for (const { text, path, isCredential } of parseAllDocuments(yaml, AS_TYPED).flatMap(valuesIn)) {
       const key = path.at(-1);
-      if (isCredential || (allSecret && key !== "apiVersion" && key !== "kind")) this.add(text);
+      if (isCredential || (allSecret && key !== "apiVersion" && key !== "kind")) this.addAt(text, path, allSecret);
       // NAME=value, as in an extension service's environment.
-      if (isInCredentialTree(path)) this.add(/^\w+=(.*)/.exec(text)?.[1] ?? "");
+      const [, name, value] = (isInCredentialTree(path) && /^(\w+)=(.*)/.exec(text)) || [];
+      if (name) this.addAt(value!, [...path, name], allSecret);
       if (holdsYaml(path)) this.addYaml(text, allSecret);
       else if (!isCredential) credentialsWithin(text).forEach((credential) => this.add(credential));
     }
     return this;
+  }
+
+  private addAt(text: string, path: readonly string[], allSecret: boolean): void {
+    const isWord = isVariableOfAnyKind(path) && (allSecret ? LOG_LEVEL : PLAIN_WORD).test(text);
+    if (!isWord) this.add(text);
+    else if (text !== "true" && text !== "false") this.words.add(text);
   }
 
   /** A config that is still YAML, and in which even the shortest credential is hidden. */
@@ -92,7 +107,8 @@ export class Masker {
   readonly mask = (text: string): string => {
     if (this.longestFirst.length !== this.secrets.size)
       this.longestFirst = [...this.secrets].sort((a, b) => b.length - a.length);
-    return maskKeyShapes(this.longestFirst.reduce((masked, secret) => masked.replaceAll(secret, MASK), text));
+    const masked = this.longestFirst.reduce((rest, secret) => rest.replaceAll(secret, MASK), text);
+    return maskKeyShapes(this.words.size === 0 ? masked : masked.replace(AS_A_VALUE, (word) => (this.words.has(word) ? MASK : word)));
   };
 
   private maskPlaced(value: Omit<PlacedValue, "node">): string {

@@ -29,6 +29,8 @@ export const SUPPORT_MATRIX: readonly TalosRelease[] = [
 
 export const NEWEST_TALOS = "v1.14.1";
 export const OLDEST_CONTRACT = 7;
+/** The newest layout that the table of settings describes. */
+export const NEWEST_CONTRACT = 14;
 /** Older ones take `-o -` for a file name, and would write the cluster's keys there. */
 export const OLDEST_TALOSCTL = 12;
 export const TALOSCTL_PLATFORMS = ["linux-amd64", "linux-arm64", "darwin-amd64", "darwin-arm64"] as const;

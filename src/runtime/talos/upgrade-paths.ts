@@ -1,4 +1,6 @@
 import { compareVersions, minorOf } from "../support/versions";
+import { tagOf } from "./image-names";
+import type { MachineConfig } from "./machine-config";
 import { releaseOf, SUPPORT_MATRIX } from "./support-matrix";
 
 export interface Versions {
@@ -18,10 +20,43 @@ const FIRST_SAFE_FOR_ETCD_3_6 = "v1.9.6";
 /** Its etcd 3.5.26 also removes the stale members that 3.6 would bring back. */
 const LAST_WITH_ETCD_3_5 = "v1.10.9";
 
+/** Talos 1.14 brings etcd 3.7, which joins only members of 3.6.11 or later. */
+const FIRST_WITH_ETCD_3_7 = 14;
+/** By Talos's minor version: its first release with etcd 3.6.11, and the one to advise. */
+const BEFORE_ETCD_3_7: Partial<Record<number, { first: string; last: string }>> = {
+  12: { first: "v1.12.8", last: "v1.12.11" },
+  13: { first: "v1.13.1", last: "v1.13.9" },
+};
+
+/** The release to go through on the way to etcd 3.7, if one is needed. A patch that is not known needs one. */
+function stopBeforeEtcd37(from: string, to: string): string | undefined {
+  const releases = BEFORE_ETCD_3_7[minorOf(from.replace(/\.x$/, ""))];
+  return !releases || minorOf(to) < FIRST_WITH_ETCD_3_7 || compareVersions(from, releases.first) >= 0
+    ? undefined
+    : releases.last;
+}
+
 /** For a control plane. */
 export function etcdUpgradeObstacle(from: string, to: string): string | undefined {
+  const stop = stopBeforeEtcd37(from, to);
+  if (stop)
+    return `The etcd 3.7 of Talos ${to} needs members of 3.6.11 or later, and Talos ${from} has an older one. Upgrade to ${stop} first.`;
   if (compareVersions(from, FIRST_SAFE_FOR_ETCD_3_6) >= 0 || minorOf(to) < FIRST_WITH_ETCD_3_6) return undefined;
   return `The etcd 3.6 or later of Talos ${to} may not start on the data of Talos ${from}. Upgrade to ${LAST_WITH_ETCD_3_5} first.`;
+}
+
+/** From 1.14 on, Talos starts etcd with flags that 3.5 does not have. */
+export function pinnedEtcdObstacle(
+  config: MachineConfig,
+  talosVersion: string,
+): { message: string; fix: string; phrase: string } | undefined {
+  const pinned = /^v?3\.[0-5]\.\d+/.exec(tagOf(config.textOf("etcdImage") ?? "") ?? "")?.[0];
+  if (!pinned || config.role !== "controlplane" || !(minorOf(talosVersion) >= FIRST_WITH_ETCD_3_7)) return undefined;
+  return {
+    message: `cluster.etcd.image pins etcd ${pinned}, which Talos ${talosVersion} cannot start.`,
+    fix: "Remove that image. On a running cluster, do so in an up of its own under Talos 1.13 or 1.12, since etcd cannot skip 3.6.",
+    phrase: `accept etcd ${pinned}`,
+  };
 }
 
 export function kubernetesUpgradeObstacle(from: string, to: string): string | undefined {
@@ -67,7 +102,7 @@ function runs(talos: number, kubernetes: number): boolean {
   return !range || (kubernetes >= range.oldest && kubernetes <= range.newest);
 }
 
-/** The longest allowed stride each time, with a stop before etcd 3.6. Empty when there is no way, as for a downgrade. */
+/** The longest allowed stride each time, with a stop before etcd 3.6 and 3.7. Empty when there is no way, as for a downgrade. */
 export function upgradePath(from: Versions, to: Versions): Versions[] {
   if (
     compareVersions(to.talosVersion, from.talosVersion) < 0 ||
@@ -97,7 +132,12 @@ export function upgradePath(from: Versions, to: Versions): Versions[] {
       kubernetesVersion: nameOf(kubernetes, from.kubernetesVersion, to.kubernetesVersion),
     });
   }
-  return steps;
+  const last = [from, ...steps].findLast((step) => minorOf(step.talosVersion.replace(/\.x$/, "")) < FIRST_WITH_ETCD_3_7);
+  const stop = last && stopBeforeEtcd37(last.talosVersion, to.talosVersion);
+  if (!stop) return steps;
+  return last === from
+    ? [{ talosVersion: stop, kubernetesVersion: from.kubernetesVersion }, ...steps]
+    : steps.map((step) => (step.talosVersion === last.talosVersion ? { ...step, talosVersion: stop } : step));
 }
 
 function nameOf(minor: number, first: string, last: string): string {

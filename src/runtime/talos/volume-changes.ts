@@ -1,6 +1,7 @@
 // What a change of a volume's size or place does to a node that is installed.
 import { mapOf } from "../support/json";
 import type { ChangeClass } from "./change-classes";
+import { pathInExpression } from "./disk-traits";
 import type { MachineConfig } from "./machine-config";
 import { isAt } from "./setting-places";
 import type { ConfigPath } from "./setting-places";
@@ -54,4 +55,37 @@ export function volumeRefusals(before: MachineConfig, after: MachineConfig): str
     if (was === is) return [];
     return is ? `moves ${name} from EPHEMERAL to a partition of its own` : `takes away the partition of ${name}`;
   });
+}
+
+export interface VolumeOnSystemDisk {
+  /** As in `MachineConfig.tree`. */
+  readonly key: string;
+  readonly name: string;
+  readonly wantsWholeDisk: boolean;
+}
+
+/** Only an expression that plainly matches no other disk counts. */
+function selectsOnlySystemDisk(config: MachineConfig, document: string): boolean {
+  const { match } = mapOf(provisioningOf(config, document).diskSelector);
+  if (typeof match !== "string" || match.includes("||") || match.includes("!(")) return false;
+  const expression = config.textOf("installDiskExpression");
+  const path = config.get("installDiskSelector") ? undefined : config.textOf("installDiskPath");
+  const installDisk = expression === undefined ? path : pathInExpression(expression);
+  return match
+    .split("&&")
+    .some((term) => /^[\s(]*system_disk( *== *true)?[\s)]*$/.test(term) || (installDisk && pathInExpression(term) === installDisk));
+}
+
+export function volumesOnSystemDisk(config: MachineConfig): VolumeOnSystemDisk[] {
+  return config
+    .documentsOf("dataVolumes")
+    .filter(([key]) => selectsOnlySystemDisk(config, key))
+    .map(([key, { name, volumeType }]) => ({ key, name: String(name), wantsWholeDisk: volumeType === "disk" }));
+}
+
+/** Without a limit it is made as large as can be, whether or not it may grow later. */
+export function ephemeralFillsDisk(config: MachineConfig): boolean {
+  const document = "VolumeConfig/EPHEMERAL";
+  const { maxSize = "100%", diskSelector } = provisioningOf(config, document);
+  return maxSize === "100%" && (diskSelector === undefined || selectsOnlySystemDisk(config, document));
 }

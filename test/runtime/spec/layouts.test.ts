@@ -16,6 +16,18 @@ const OTHER_KEY = [
   `KubeEtcdEncryptionConfig $patch: delete | ${keysFor("secrets")}`,
 ] as const;
 
+const TPM = [
+  "machine: { systemDiskEncryption: { state: { provider: luks2, keys: [{ slot: 0, tpm: {} }] } } }",
+  "VolumeConfig name: STATE, encryption: { provider: luks2, keys: [{ slot: 0, tpm: {} }] }",
+] as const;
+const ZFS = ["machine: { kernel: { modules: [{ name: zfs }] } }", "KernelModuleConfig name: zfs"] as const;
+const ONLY_OUTSIDERS =
+  "NetworkRuleConfig name: a, portSelector: { protocol: tcp, ports: [8443] }, ingress: [{ subnet: 203.0.113.0/24 }]";
+const cilium = (values) => `cni: cilium
+releases:
+  - { chart: "oci://r.example/cilium", version: 1.18.2, namespace: kube-system, values: { ${values}, kubeProxyReplacement: true,
+      k8sServiceHost: localhost, k8sServicePort: 7445, securityContext: { capabilities: { ciliumAgent: [NET_ADMIN] } } } }`;
+
 type Row = [what: string, older: string, newer: string, found: RegExp[], options?: Judged];
 
 const FIRST_CONFIGS: Row[] = [
@@ -88,6 +100,114 @@ const FIRST_CONFIGS: Row[] = [
     'cluster: { inlineManifests: [{ name: m, contents: "a: b: c" }] }',
     'KubeInlineManifestConfig name: m, manifest: "a: b: c"',
     [/^warned 1.yaml .*manifest m/],
+  ],
+  [
+    "an exempt namespace that Talos lists already",
+    "cluster: { apiServer: { admissionControl: [{ name: PodSecurity, configuration: { exemptions: { namespaces: [kube-system, a] } } }] } }",
+    "KubeAdmissionControlConfig name: PodSecurity, configuration: { exemptions: { namespaces: [kube-system, a] } }",
+    [/^refused 1.yaml .*namespace kube-system twice/],
+  ],
+  [
+    "a second authorizer of one type",
+    "cluster: { apiServer: { authorizationConfig: [{ name: a, type: Node }, { name: b, type: Node }] } }",
+    "KubeAuthorizerConfig name: b, type: Node",
+    [/^refused 1.yaml .*authorizer Node twice/],
+  ],
+  [
+    "a scheduler's profile from two patches",
+    "cluster: { scheduler: { config: { profiles: [{ schedulerName: a }] } } } | cluster: { scheduler: { config: { profiles: [{ schedulerName: a }] } } }",
+    "KubeSchedulerConfig config: { profiles: [{ schedulerName: a }] } | KubeSchedulerConfig config: { profiles: [{ schedulerName: a }] }",
+    [/^refused 2.yaml .*profile a twice/],
+  ],
+  [
+    "an API server without the documents that it needs",
+    "cluster: { apiServer: { $patch: delete } } | KubeAPIServerConfig image: registry.k8s.io/kube-apiserver:v1.34.3",
+    "KubeAuthenticationConfig $patch: delete | KubeAuthorizerConfig name: node, $patch: delete | KubeAuthorizerConfig name: rbac, $patch: delete",
+    [/^refused .*no KubeAuthenticationConfig/, /^refused .*type Node/, /^refused .*type RBAC/],
+  ],
+  [
+    "a cluster without a network",
+    "cluster: { network: { $patch: delete } }",
+    "KubeNetworkConfig $patch: delete",
+    [/^refused 1.yaml .*cluster's network/, /podSubnets/, /serviceSubnets/],
+    { node: "w-1" },
+  ],
+  [
+    "what Kubernetes has removed or locked",
+    "machine: { kubelet: { extraArgs: { cloud-config: a }, extraConfig: { featureGates: { SidecarContainers: false } } } } | cluster: { apiServer: { extraArgs: { enable-admission-plugins: 'AlwaysPullImages,PodSecurityPolicy', feature-gates: 'ImageVolume=true, KMSv2=true' } } }",
+    "KubeletConfig extraArgs: { cloud-config: a }, config: { featureGates: { SidecarContainers: false } } | KubeAPIServerConfig extraArgs: { enable-admission-plugins: PodSecurityPolicy, feature-gates: [ImageVolume=true, KMSv2=true] }",
+    [
+      /^refused 1.yaml .*1.34 removed the flag --cloud-config/,
+      /^refused 1.yaml .*1.33 locked the feature gate SidecarContainers to true/,
+      /^refused 2.yaml .*1.25 removed the admission plugin PodSecurityPolicy/,
+      /^refused 2.yaml .*1.32 removed the feature gate KMSv2/,
+    ],
+  ],
+  [
+    "what only a later Kubernetes removes, and the flags of a component that is off",
+    "machine: { kubelet: { extraArgs: { feature-gates: SidecarContainers=true, pod-infra-container-image: a } } } | cluster: { proxy: { disabled: true, extraArgs: { udp-timeout: 1s } } }",
+    "KubeletConfig extraArgs: { feature-gates: SidecarContainers=true, pod-infra-container-image: a } | KubeProxyConfig enabled: false, extraArgs: { udp-timeout: 1s }",
+    [],
+  ],
+  [
+    "a link that loses DHCP",
+    "machine: { network: { interfaces: [{ interface: eth0, mtu: 9000 }] } }",
+    "DummyLinkConfig name: anycast, addresses: [{ address: 203.0.113.1/32 }]",
+    [/^warned 1.yaml .*DHCP/],
+  ],
+  [
+    "a link that keeps it",
+    "machine: { network: { interfaces: [{ interface: eth0, mtu: 9000, dhcp: true }] } }",
+    "LinkConfig name: eth0, mtu: 9000 | DHCPv4Config name: eth0",
+    [],
+  ],
+  [
+    "a filter inside the services' range",
+    "machine: { kubelet: { nodeIP: { validSubnets: [10.108.0.0/24] } } }",
+    "KubeNodeConfig nodeIP: { validSubnets: [10.108.0.0/24] }",
+    [/^refused 1.yaml .*inside serviceSubnets 10.96.0.0\/12.*kubelet does not start/],
+  ],
+  [
+    "a filter that only excludes",
+    "machine: { kubelet: { nodeIP: { validSubnets: ['!10.0.0.0/8'] } } }",
+    "KubeNodeConfig nodeIP: { validSubnets: ['!10.0.0.0/8'] }",
+    [/^refused 1.yaml .*only exclude/],
+  ],
+  [
+    "a filter that is wider than the services' range",
+    "machine: { kubelet: { nodeIP: { validSubnets: [10.0.0.0/8] } } }",
+    "KubeNodeConfig nodeIP: { validSubnets: [10.0.0.0/8] }",
+    [],
+  ],
+  ["a TPM's key without Secure Boot", ...TPM, [/^refused 1.yaml .*STATE has a tpm key/]],
+  ["a TPM's key with Secure Boot", ...TPM, [], { spec: "image: { secureBoot: true }" }],
+  ["a module without its extension", ...ZFS, [/^warned 1.yaml .*module zfs/]],
+  ["a module with its extension", ...ZFS, [], { spec: "image: { extensions: [siderolabs/zfs] }" }],
+  [
+    "a volume on the install disk",
+    `UserVolumeConfig name: a, provisioning: { diskSelector: { match: "disk.dev_path == '/dev/sda'" }, minSize: 1GB }`,
+    "SwapVolumeConfig name: a, provisioning: { diskSelector: { match: system_disk && !disk.rotational }, minSize: 1GB }",
+    [/^warned 1.yaml .*EPHEMERAL takes all the room/],
+  ],
+  [
+    "a host DNS that Cilium's routing passes by",
+    "",
+    "",
+    [/^warned spec .*bpf.hostLegacyRouting/],
+    { spec: cilium("bpf: { masquerade: true }") },
+  ],
+  [
+    "a KubePrism that Cilium does not find, and a host DNS that is off",
+    "machine: { features: { kubePrism: { enabled: false }, hostDNS: { forwardKubeDNSToHost: false } } }",
+    "KubePrismConfig $patch: delete | ResolverConfig hostDNS: { forwardKubeDNSToHost: false }",
+    [/^warned spec .*KubePrism is off/],
+    { spec: cilium("bpf: { masquerade: true }") },
+  ],
+  [
+    "a firewall that closes the API server's own port",
+    `cluster: { controlPlane: { localAPIServerPort: 8443 } } | ${ONLY_OUTSIDERS}`,
+    `KubeAPIServerConfig apiPort: 8443 | ${ONLY_OUTSIDERS}`,
+    [/^warned 2.yaml .*port 8443.*to cp-2, w-1/],
   ],
 ];
 

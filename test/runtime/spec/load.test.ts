@@ -35,6 +35,8 @@ describe("a mistake in the spec is reported with its line and its fix", () => {
       /:5 .*does not run Kubernetes v1.36.0\. Use Kubernetes 1.30 to 1.35/,
     ],
     ["a contract newer than Talos", ["contract: v1.12", "contract: v1.13"], /:6 .*cannot read configs/],
+    ["a contract that no check knows", ["contract: v1.12", "contract: v1.15"], /:6 .*Use contract v1.14/],
+    ["a name that JavaScript reserves", ["  w-1:", "  __proto__:"], /:11 __proto__ cannot be a name/],
     ["a contract that is too old", ["contract: v1.12", "contract: 1.6"], /:6 .*too old/],
     ["a version without a patch", ["v1.12.6", "1.12"], /:4 talosVersion cannot be "v1.12"\. Use a full version/],
     ["a missing key", ["contract: v1.12\n", ""], /contract is missing\. Add it\. The machine configs' layout/],

@@ -45,6 +45,24 @@ describe("a config that talosctl calls valid is refused, until the advice is fol
         { patch: "", files: { "patches/node/cp-1/a.yaml": doc("HostnameConfig", 'auto: "off"\nhostname: cp-1') } },
       ],
       [
+        "an installer that is not published",
+        { minor: 14, top: "installerImage: ghcr.io/siderolabs/installer" },
+        /installer:v1.14.2 is not published.*Remove installerImage/,
+        { top: "" },
+      ],
+      [
+        "an etcd that Talos cannot start",
+        { minor: 14, patch: "cluster: { etcd: { image: registry.k8s.io/etcd:v3.5.26 } }" },
+        /a.yaml:1 .*pins etcd v3.5.26/,
+        { minor: 13 },
+      ],
+      [
+        "a volume with a TPM's key",
+        { patch: doc("VolumeConfig", "name: STATE\nencryption: { provider: luks2, keys: [{ slot: 0, tpm: {} }] }") },
+        /Set image.secureBoot/,
+        { top: "image: { secureBoot: true }" },
+      ],
+      [
         "a merge tool's backup",
         { files: { "patches/all/a_BACKUP_4711.yaml": "machine: { sysctls: { a: b } }" } },
         /a_BACKUP_4711.yaml is named like a merge tool's backup/,
@@ -130,6 +148,46 @@ describe("refused", () => {
         "a no-break space",
         { patch: "machine:\n  sysctls:\n    a:\u00a0b\n" },
         [/a.yaml:3 .*no-break/, /cannot (construct|unmarshal)/],
+      ],
+      [
+        "a reference to a vault, with advice that suits its place",
+        { patch: `machine:\n  token: op://a/b/c\n  install: { image: "\${IMAGE}" }\n  env: { KEY: "ref+vault://a/b" }` },
+        [
+          /:2 .*Take it out of the patch.*secrets import\.$/,
+          /:3 .*Take it out of the patch. Set talosVersion.*spec\.$/,
+          /:4 .*Write the value itself, and encrypt the patch/,
+        ],
+      ],
+      [
+        "other tools' files",
+        {
+          patch: "kind: Cluster\nname: lab\n",
+          files: {
+            "patches/all/b.yaml": "metadata: { type: ConfigPatches.omni.sidero.dev }\nspec: { data: a }\n",
+            "patches/all/c.yaml": "customization: { extraKernelArgs: [a] }\n",
+            "patches/all/d.yaml": "clusterName: lab\nnodes: []\n",
+          },
+        },
+        [/Omni cluster template/, /Omni resource.*spec.data/, /schematic.*under image/, /talhelper.*adopt/],
+      ],
+      [
+        "a delete for all nodes of what only control planes have",
+        { nodes: [CP, worker(1)], patch: "cluster:\n  apiServer:\n    admissionControl:\n      $patch: delete\n" },
+        [/a.yaml:4 .*only control planes have.*Move it to patches\/controlplane\/\.$/],
+      ],
+      [
+        "the same in a document",
+        {
+          minor: 14,
+          nodes: [CP, worker(1)],
+          patch: doc("KubeNodeConfig", "labels: { node.kubernetes.io/exclude-from-external-load-balancers: { $patch: delete } }"),
+        },
+        [/a.yaml:3 .*Move it to patches\/controlplane\/\.$/],
+      ],
+      [
+        "a delete of what no node has",
+        { nodes: [worker(1), CP], patch: "machine: { sysctls: { a: { $patch: delete } } }" },
+        [/Remove this \$patch: delete/],
       ],
       ["a tag", { patch: "machine: { env: { A: !ENV hunter2 } }" }, [/^(?!.*hunter2).*YAML tag/]],
       ["a Kubernetes manifest", { patch: "apiVersion: v1\nkind: Secret\n" }, [/Kubernetes manifest.*inlineManifests/]],

@@ -6,7 +6,8 @@ const pair = (text) => ({ talosVersion: text.split(" ")[0], kubernetesVersion: t
 
 it.each([
   ["v1.12.6 v1.34.3", "v1.12.6 v1.34.3"],
-  ["v1.12.6 v1.34.3", "v1.14.1 v1.35.0"],
+  ["v1.12.8 v1.34.3", "v1.14.1 v1.35.0"],
+  ["v1.13.1 v1.34.3", "v1.14.1 v1.34.3"],
   ["v1.13.0-rc.1 v1.34.3", "v1.13.0 v1.34.4"],
   ["v1.9.6 v1.32.4", "v1.11.6 v1.32.4"],
   ["v1.9.0 v1.32.4", "v1.10.0 v1.32.4"],
@@ -21,9 +22,11 @@ it.each([
     "v1.12.6 v1.35.2",
     /skips 1\.34[^]*1\. talosVersion: v1.12.6, kubernetesVersion: v1.34.x\n.*v1.35.2$/,
   ],
-  ["v1.11.5 v1.34.3", "v1.14.1 v1.34.3", /from 1\.12 or later[^]*1\. talosVersion: v1.13.x/],
+  ["v1.11.5 v1.34.3", "v1.14.1 v1.34.3", /from 1\.12 or later[^]*1\. talosVersion: v1.13.9/],
   ["v1.9.5 v1.32.4", "v1.11.6 v1.32.4", /etcd 3\.6[^]*1\. talosVersion: v1.10.9.*\n.*v1.11.6/],
-  ["v1.10.2 v1.32.4", "v1.14.1 v1.32.4", /1\. talosVersion: v1.10.9.*\n.*v1.12.x/],
+  ["v1.10.2 v1.32.4", "v1.14.1 v1.32.4", /1\. talosVersion: v1.10.9.*\n.*v1.12.11/],
+  ["v1.12.7 v1.34.3", "v1.14.1 v1.34.3", /etcd 3\.7[^]*1\. talosVersion: v1.12.11.*\n.*v1.14.1/],
+  ["v1.13.0 v1.34.3", "v1.14.1 v1.35.0", /etcd 3\.7[^]*1\. talosVersion: v1.13.9.*v1.34.3\n.*v1.14.1/],
   ["v1.12.6 v1.31.0", "v1.14.1 v1.32.0", /does not run Kubernetes v1.31.0/],
 ])("refuses %s to %s", (from, to, expected) => expect(upgradeObstacle(pair(from), pair(to))).toMatch(expected));
 

@@ -152,3 +152,15 @@ it("learns the credentials in arguments and URLs, for errors that quote them alo
   const prose = "ssh://git@a.example/a needs the --token flag, and token=true";
   expect(mask(prose)).toBe(prose);
 });
+
+it("leaves a word in messages that is also a variable's value, and hides it where it is quoted as one", () => {
+  const patch = `machine: { env: { LOG_LEVEL: error, MODE: upgrade, DB_PASSWORD: sunshine, ID: k3yZ9q } }
+---
+{ kind: ExtensionServiceConfig, environment: [LEVEL=warning, TOKEN=moonshine] }`;
+  const prose = "rpc error: the upgrade ended with a warning";
+  const masker = new Masker().addYaml(patch);
+  expect(masker.mask(prose)).toBe(prose);
+  expect(masker.mask('MODE=upgrade, "upgrade", sunshine moonshine k3yZ9q\n  MODE: upgrade')).not.toMatch(/upgrade|shine|k3y/);
+  expect(masker.maskConfig(patch)).not.toMatch(/error|upgrade|warning/);
+  expect(new Masker().addYaml(patch, true).mask(prose)).toBe("rpc error: the [secret] ended with a warning");
+});

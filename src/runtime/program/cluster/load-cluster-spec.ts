@@ -12,8 +12,9 @@ export interface LoadClusterSpecOptions {
   file?: string;
 }
 
-/** Reads and checks the project's spec, with the files in patches/ loaded into it. */
-export function loadClusterSpec({ file }: LoadClusterSpecOptions = {}): LoadedClusterSpec {
+/** Reads and checks the project's spec, with the files in patches/ loaded into it. A text names the file. */
+export function loadClusterSpec(options: LoadClusterSpecOptions | string = {}): LoadedClusterSpec {
+  const file = typeof options === "string" ? options : options.file;
   try {
     const stack = pulumi.getStack();
     const { unresolved: spec, data, problems, file: name } = readSpec({ file, stack });

@@ -1,9 +1,12 @@
 // Flags that keep a component from starting.
+import { mapOf } from "../../support/json";
 import { minorOf } from "../../support/versions";
-import { COMPONENT_ARGS, flagsOf, runningComponents } from "../../talos/components";
+import { COMPONENT_ARGS, flagsOf, itemsOf, runningComponents } from "../../talos/components";
 import type { Component } from "../../talos/components";
+import { flagRemovedIn, gateLockedIn, gateRemovedIn, pluginRemovedIn } from "../../talos/kubernetes-removals";
 import type { MachineConfig } from "../../talos/machine-config";
 import { placesOfKey } from "../../talos/setting-places";
+import type { SettingName } from "../../talos/setting-table";
 import type { ConfigFinding, Rendering } from "./finding";
 
 const KUBECONFIGS = "authentication-kubeconfig authorization-kubeconfig";
@@ -15,7 +18,6 @@ const DENIED: Record<Component, { flags: string; since14?: string; inDocument?: 
       encryption-provider-config etcd-cafile etcd-certfile etcd-keyfile kubelet-client-certificate kubelet-client-key
       service-account-key-file service-account-signing-key-file tls-cert-file tls-private-key-file authorization-config`,
     since14: "tls-min-version",
-    inDocument: "authentication-config",
   },
   "kube-controller-manager": {
     flags: `${KUBECONFIGS} cluster-signing-cert-file cluster-signing-key-file root-ca-file service-account-private-key-file`,
@@ -32,6 +34,7 @@ const DENIED: Record<Component, { flags: string; since14?: string; inDocument?: 
 export function* argumentFindings({ spec, config }: Rendering): Iterable<ConfigFinding> {
   for (const component of runningComponents(config)) {
     yield* deniedFlags(config, component, minorOf(spec.talosVersion));
+    if (component !== "etcd") yield* removedArguments(config, component, spec.kubernetesVersion);
   }
 }
 
@@ -48,6 +51,58 @@ function* deniedFlags(config: MachineConfig, component: Component, talos: number
       message: `Talos sets --${flag} itself, and does not start ${component} with it in extraArgs.`,
       fix: "Remove it.",
       phrase: `accept ${component} --${flag}`,
+    };
+  }
+}
+
+/** The components whose own configuration has `featureGates`. */
+const CONFIG_FILES: Partial<Record<Component, SettingName>> = { kubelet: "kubeletConfig", "kube-proxy": "proxyConfig" };
+
+function gatesOf(config: MachineConfig, component: Component) {
+  const file = CONFIG_FILES[component];
+  const asFlag = itemsOf(flagsOf(config, component)["feature-gates"]).map((item) => {
+    const [gate = "", value = ""] = item.replace(/^kube:/, "").split("=");
+    return { gate: gate.trim(), value, paths: placesOfKey(COMPONENT_ARGS[component], "feature-gates") };
+  });
+  const inFile = Object.entries(mapOf(file && config.map(file).featureGates)).map(([gate, value]) => ({
+    gate,
+    value: String(value),
+    paths: placesOfKey(file!, "featureGates").map((place) => [...place, gate]),
+  }));
+  return [...asFlag, ...inFile].map((one) => ({ ...one, value: /^(t|true|1)$/i.test(one.value.trim()) }));
+}
+
+function* removedArguments(config: MachineConfig, component: Component, version: string): Iterable<ConfigFinding> {
+  const flags = flagsOf(config, component);
+  const placesOfFlag = (flag: string) => placesOfKey(COMPONENT_ARGS[component], flag);
+  const candidates = [
+    ...Object.keys(flags).map((flag) => ({
+      since: flagRemovedIn(component, flag),
+      paths: placesOfFlag(flag),
+      act: `removed the flag --${flag}`,
+      name: `--${flag}`,
+    })),
+    ...["enable-admission-plugins", "disable-admission-plugins"].flatMap((flag) =>
+      itemsOf(flags[flag]).map((name) => ({
+        since: pluginRemovedIn(name),
+        paths: placesOfFlag(flag),
+        act: `removed the admission plugin ${name}`,
+        name,
+      })),
+    ),
+    ...gatesOf(config, component).map(({ gate, value, paths }) =>
+      (gateRemovedIn(gate) ?? Infinity) <= minorOf(version)
+        ? { since: gateRemovedIn(gate), paths, act: `removed the feature gate ${gate}`, name: gate }
+        : { since: gateLockedIn(gate, value), paths, act: `locked the feature gate ${gate} to ${!value}`, name: gate },
+    ),
+  ];
+  for (const { since = Infinity, paths, act, name } of candidates) {
+    if (since > minorOf(version)) continue;
+    yield {
+      paths,
+      message: `Kubernetes 1.${since} ${act}, so ${component} ${version} would exit at its start.`,
+      fix: `Take ${name} out of the patch.`,
+      phrase: `accept ${component} ${name}`,
     };
   }
 }

@@ -3,12 +3,13 @@ import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
 import { canonicalHost } from "../../support/hosts";
 import { textsOf } from "../../support/json";
+import { contains } from "../../support/subnets";
 import { minorOf } from "../../support/versions";
 import { flagsOf, itemsOf, runs } from "../../talos/components";
 import { uplinksOf } from "../../talos/links";
 import type { MachineConfig } from "../../talos/machine-config";
 import { placesOf } from "../../talos/setting-places";
-import { contains } from "../checks";
+import { stopsDefaultDhcp } from "./addressing";
 import { valueFor } from "./finding";
 import type { ConfigFinding, Rendering } from "./finding";
 
@@ -113,7 +114,7 @@ function* podFindings({ spec, config }: Rendering): Iterable<ConfigFinding> {
 }
 
 /** A CNI with its own address management needs no subnet for each Node, and there are three ways to say so. */
-function dividesPodSubnets(config: MachineConfig): boolean {
+export function dividesPodSubnets(config: MachineConfig): boolean {
   const flags = flagsOf(config, "kube-controller-manager");
   return (
     runs(config, "kube-controller-manager") &&
@@ -148,16 +149,17 @@ export function* addressFindings(rendering: Rendering): Iterable<ConfigFinding> 
       };
     }
     if (candidates.length === 0 || candidates.some(({ cidr }) => addressOf(cidr) === node.address)) continue;
-    const neighbour = candidates.find(({ cidr }) => ipaddr.isValidCIDR(cidr) && contains(cidr, node.address));
+    const neighbour = candidates.find(({ cidr }) => contains(cidr, node.address));
     // Then the static address is on a second network, and DHCP gives the node its own.
     if (!neighbour && hasDhcpLink) continue;
     const { cidr, path } = neighbour ?? candidates[0]!;
+    const dhcp = !neighbour && stopsDefaultDhcp(config) ? " If DHCP gives the node that address, add a DHCPv4Config: any document for a link ends the default DHCP on all of them." : "";
     yield {
       paths: [path],
       value: cidr,
       nodes: [node],
       message: `A patch gives the node the static address ${cidr}, but its address in the spec is ${node.address}.`,
-      fix: "Make the two agree. Stacks share patches/node/, so name a stack's own patch in the node's patches in its spec.",
+      fix: `Make the two agree. Stacks share patches/node/, so name a stack's own patch in the node's patches in its spec.${dhcp}`,
     };
   }
 }

@@ -7,15 +7,21 @@ import { valuesOfPatch } from "../patch-values";
 import { listNames, problemIn } from "../patches";
 import type { Patch } from "../patches";
 import type { Spec } from "../schema";
+import { addressingFindings } from "./addressing";
 import { argumentFindings } from "./arguments";
 import { bootFindings } from "./at-boot";
+import { ciliumFindings } from "./cilium";
 import type { ConfigFinding, Rendering } from "./finding";
+import { firewallFindings } from "./firewall";
+import { imageFindings } from "./image-needs";
+import { kubernetesFindings } from "./kubernetes-configs";
 import { losses } from "./losses";
 import { sharedNames } from "./names";
 import { addressFindings, subnetFindings } from "./network";
 import { overriddenKeys } from "./spec-keys";
+import { volumeFindings } from "./volumes";
 
-const CHECKS = [losses, overriddenKeys, subnetFindings, addressFindings, bootFindings, argumentFindings];
+const CHECKS = [losses, overriddenKeys, subnetFindings, addressFindings, bootFindings, argumentFindings, kubernetesFindings, addressingFindings, firewallFindings, imageFindings, volumeFindings, ciliumFindings];
 
 /** Each finding once, with the patch and line that bring it in and the nodes that it concerns. */
 export function judgeRenderings(
@@ -31,7 +37,7 @@ export function judgeRenderings(
   ];
   const merged = new Map<string, { problem: Problem; phrase?: string; names: Set<string> }>();
   const origins = new Map<string, ReturnType<typeof originOf>>();
-  for (const { nodes = [], ...finding } of findings) {
+  for (const { nodes = [], ...finding } of findings.filter((one) => one.nodes?.length !== 0)) {
     const patches = [...new Set(nodes.flatMap((node) => node.patches))];
     const search = JSON.stringify([finding.paths, finding.value, patches.map(({ source, line }) => [source, line])]);
     if (!origins.has(search)) origins.set(search, originOf(finding, patches));

@@ -1,12 +1,17 @@
 // Edits of a running node's config that Talos accepts and the cluster does not survive. Both APIs use these checks.
 import { isConfirmed, unlessAllConfirmed, unlessConfirmed } from "../../spec/confirm";
+import { describeClosedPort } from "../../spec/rendered/firewall";
 import type { Problem } from "../../support/errors";
 import { breakingPhrase } from "../../talos/change-classes";
 import { encryptionKeysOf, isSameKey } from "../../talos/cluster-keys";
 import { clusterNetworkOf, tokenIssuersOf } from "../../talos/components";
+import { closedPorts } from "../../talos/firewall";
+import type { Peer } from "../../talos/firewall";
+import { tagOf } from "../../talos/image-names";
 import { vipsOf } from "../../talos/links";
 import type { MachineConfig } from "../../talos/machine-config";
-import { volumeRefusals } from "../../talos/volume-changes";
+import { pinnedEtcdObstacle } from "../../talos/upgrade-paths";
+import { ephemeralFillsDisk, volumeRefusals, volumesOnSystemDisk } from "../../talos/volume-changes";
 import type { ConfigEdit } from "./config-edit";
 import type { Findings } from "./plan";
 
@@ -19,6 +24,8 @@ export interface EditContext {
   readonly mask: (text: string) => string;
   /** Before the bootstrap there are volumes, but no pods. */
   readonly isRunning: boolean;
+  /** The cluster's nodes, for a program without a spec, whose firewall no other check has held against them. */
+  readonly peers?: readonly Peer[];
 }
 
 /** What running pods and Services have built in, and what a change does to them. */
@@ -31,14 +38,19 @@ const NETWORK = {
 /** `edits` are by node name. Nodes with the same finding share it. */
 export function checkEdits(edits: ReadonlyMap<string, ConfigEdit>, context: EditContext): Findings {
   const distinct = context.isRunning ? [...new Set(edits.values())] : [];
-  const ofCluster = distinct.flatMap((edit) => [...networkProblems(edit, context), ...lostKeys(edit, context)]);
+  const ofCluster = distinct.flatMap((edit) => [...networkProblems(edit, context), ...lostKeys(edit, context), ...skippedEtcd(edit, context)]);
+  const closed = [...edits].flatMap(([name, edit]) => newlyClosed(name, edit, context.peers));
   return {
     problems: [
       ...breakingProblems(edits, context),
       ...volumeProblems(edits, context),
+      ...closed.flatMap(({ phrase, ...problem }) => phrase ? unlessConfirmed(context.confirm, { ...problem, phrase }, context.place) : []),
       ...new Map(ofCluster.map((problem) => [problem.message, problem])).values(),
     ],
-    warnings: [...new Set(distinct.flatMap(endpointWarnings))].map(context.mask),
+    warnings: [
+      ...new Set([...distinct.flatMap(endpointWarnings), ...distinct.flatMap(roomWarnings)]),
+      ...closed.flatMap(({ phrase, message, fix }) => (phrase ? [] : `${message} ${fix}`)),
+    ].map(context.mask),
   };
 }
 
@@ -81,6 +93,31 @@ function lostKeys({ before, after }: ConfigEdit, { confirm, place, mask }: EditC
     "Keep that key, with its provider and its name. To change keys, put the new one before it, run an up, " +
     "rewrite every Secret, and only then remove the old one.";
   return unlessConfirmed(confirm, { phrase: `drop ${name}`, message, fix }, place);
+}
+
+function newlyClosed(name: string, { before, after }: ConfigEdit, peers?: readonly Peer[]) {
+  const [was, is] = [before, after].map((config) => (peers ? closedPorts(config, peers, { self: name }) : []));
+  return is!
+    .filter((port) => !was!.some((old) => old.port === port.port && old.shutOut.join() === port.shutOut.join()))
+    .map(describeClosedPort)
+    .map((problem) => ({ ...problem, message: `${name}: ${problem.message}` }));
+}
+
+/** The upgrade goes first, so it meets the pin even where the same edit removes it. */
+function skippedEtcd({ before, after }: ConfigEdit, { confirm, place }: EditContext): Problem[] {
+  const isUpgraded = before.installerImage !== after.installerImage;
+  const obstacle = isUpgraded && pinnedEtcdObstacle(before, tagOf(after.installerImage ?? "") ?? "");
+  return obstacle ? unlessConfirmed(confirm, obstacle, place) : [];
+}
+
+/** A limit for EPHEMERAL comes too late for a node that is installed. */
+function roomWarnings({ before, after }: ConfigEdit): string[] {
+  const added = volumesOnSystemDisk(after).some(({ key }) => !(key in before.tree));
+  if (!added || !ephemeralFillsDisk(before) || ephemeralFillsDisk(after)) return [];
+  return [
+    "A new volume is to be on the system disk, which EPHEMERAL has filled since the install. Talos never shrinks a " +
+      "partition, so the volume appears only on nodes that are installed anew.",
+  ];
 }
 
 function networkProblems({ before, after }: ConfigEdit, { confirm, place, mask }: EditContext): Problem[] {
