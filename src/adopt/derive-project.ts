@@ -1,10 +1,13 @@
+import { stringify } from "yaml";
 import { checkSpecText } from "../runtime/spec/load";
 import { configSettingsOf, planNodes } from "../runtime/spec/node-plan";
+import { phrasesFor } from "../runtime/spec/rendered/report";
 import type { Spec } from "../runtime/spec/schema";
 import { mapLimited } from "../runtime/support/concurrency";
 import { InputError, messageOf, ProblemsError, TalosStackError } from "../runtime/support/errors";
 import { stableJson } from "../runtime/support/json";
 import { minorOf } from "../runtime/support/versions";
+import { SECRETS_KEY } from "../runtime/talos/cluster-keys";
 import { MachineConfig } from "../runtime/talos/machine-config";
 import type { Role } from "../runtime/talos/node";
 import type { SecretsBundle } from "../runtime/talos/pki/secrets-bundle";
@@ -49,7 +52,8 @@ export async function deriveProject(
       await mapLimited([...nodes.entries()], AT_ONCE, ([index, node]) =>
         requireValid(talosctl, node, rendered[index]!),
       );
-      return { specText: draft.specText, spec: draft.spec, patches, edits };
+      const specText = withPhrases(draft.specText, phrasesOf(draft, nodes, bases, rendered));
+      return { specText, spec: checked(specText), patches, edits };
     }
     if (round === MOST_ROUNDS) {
       throw new TalosStackError(
@@ -62,6 +66,32 @@ export async function deriveProject(
     // Talos's merge has quirks, such as erasing a field that a patch leaves out. Each round writes more out in full.
     for (const key of left.flatMap(({ path }) => nextWider(path, whole))) whole.add(key);
   }
+}
+
+/** The checks are for configs that have never run. These do, so the first preview must not be refused for them. */
+function phrasesOf(
+  { spec, plans }: ReturnType<typeof draftFor>,
+  nodes: readonly AdoptedNode[],
+  bases: readonly MachineConfig[],
+  rendered: readonly MachineConfig[],
+): string[] {
+  const renderings = nodes.map(({ name }, index) => {
+    const node = plans.get(name)!;
+    return { spec, node, members: [node], unpatched: bases[index]!, config: rendered[index]! };
+  });
+  // A patch of that document holds the cluster's own key, which `validate` cannot tell from another.
+  const holdsKey = renderings.some(
+    ({ unpatched, config }) => stableJson(unpatched.get("secretsEncryption")) !== stableJson(config.get("secretsEncryption")),
+  );
+  return [...new Set([...phrasesFor(renderings), ...(holdsKey ? [`replace ${SECRETS_KEY}`] : [])])];
+}
+
+function withPhrases(specText: string, phrases: readonly string[]): string {
+  if (phrases.length === 0) return specText;
+  const comment =
+    "# The cluster runs with things that the checks would refuse in a new one. To see why, take a phrase out and run\n" +
+    "# talos-stack validate.\n";
+  return `${specText}\n${comment}${stringify({ confirm: phrases }, { lineWidth: 0 })}`;
 }
 
 /** The longest start of a path that is not yet written in full, up to a whole section or document. */
@@ -89,7 +119,7 @@ function draftFor(talosctl: Talosctl, bundle: SecretsBundle, nodes: readonly Ado
     const texts = [...plans.get(name)!.generated, ...own.map(({ text }) => text)];
     return new MachineConfig(await patchConfig(talosctl, base, texts));
   };
-  return { specText, spec, render };
+  return { specText, spec, plans, render };
 }
 
 /** A config does not record its contract. The best is the one that leaves least to patch, and of equals the newest. */

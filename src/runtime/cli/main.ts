@@ -19,6 +19,7 @@ import { addRestoreCommand } from "./restore";
 import { addRotateCaCommand } from "./rotate-ca";
 import { addSecretsCommand } from "./secrets";
 import { addStatusCommand } from "./status";
+import { addUpgradeContractCommand } from "./upgrade-contract";
 import { addValidateCommand } from "./validate";
 import { addValuesCommand } from "./values";
 
@@ -27,6 +28,7 @@ addDoctorCommand(program);
 addDiscoverCommand(program);
 addValidateCommand(program);
 addRenderCommand(program);
+addUpgradeContractCommand(program);
 addPlanCommand(program);
 addStatusCommand(program);
 addDiffCommand(program);

@@ -1,4 +1,5 @@
 import type { Problem } from "../support/errors";
+import { minorOf } from "../support/versions";
 import { CLUSTER_KEYS } from "../talos/cluster-keys";
 import { KUBERNETES_IMAGES } from "../talos/machine-config";
 import type { MachineConfig } from "../talos/machine-config";
@@ -6,6 +7,7 @@ import type { Role } from "../talos/node";
 import { isAt } from "../talos/setting-places";
 import type { ConfigPath } from "../talos/setting-places";
 import type { SettingName } from "../talos/setting-table";
+import { NEWEST_CONTRACT } from "../talos/support-matrix";
 import { valuesOfPatch } from "./patch-values";
 
 /** The next contract moved most of `machine` and `cluster` into documents of their own. */
@@ -13,6 +15,12 @@ export const LAST_CONTRACT_WITH_SECTIONS = "v1.13";
 
 const EXTRA_MOUNTS =
   "KubeletConfig has no extraMounts: for those, delete that document with $patch: delete, and set machine.kubelet.image.";
+
+/** How the comment starts that `upgrade-contract` puts above a field that it leaves. */
+export const NOT_CONVERTED = " Not converted:";
+
+const convertAdvice = (contract: string) =>
+  `Run talos-stack upgrade-contract ${contract} FILE for each such patch file, which rewrites it.`;
 
 /** One problem for all the errors that the older contract does not have. */
 export function olderContractProblem(cured: readonly Problem[], contract: string): Problem {
@@ -24,8 +32,8 @@ export function olderContractProblem(cured: readonly Problem[], contract: string
     line: cured[0]!.line,
     message: `These patches are written for an older contract. ${contract} keeps each setting in a document of its own:${places.join("")}`,
     fix:
-      `Set contract: ${LAST_CONTRACT_WITH_SECTIONS} in the spec, which newer Talos versions read too. ` +
-      `A cluster that runs already keeps its contract, so patch those documents there.` +
+      `${convertAdvice(contract)} For a cluster that is not made yet, you can instead set ` +
+      `contract: ${LAST_CONTRACT_WITH_SECTIONS} in the spec, which newer Talos versions read too.` +
       (cured.some(({ message }) => /kubelet/i.test(message)) ? ` ${EXTRA_MOUNTS}` : ""),
   };
 }
@@ -46,18 +54,21 @@ const ADVICE: readonly [RegExp, (contract: string) => string][] = [
   [/duplicate document/, () => "Give each document one patch file, and do not delete a document that is not there."],
   [
     /kubelet.*already set|already set.*kubelet/i,
-    (contract) => `Contract ${contract} keeps this in a document of its own. Patch KubeletConfig. ${EXTRA_MOUNTS}`,
+    () => `KubeletConfig and machine.kubelet exclude each other. ${convertAdvice(`v1.${NEWEST_CONTRACT}`)} ${EXTRA_MOUNTS}`,
   ],
   [
     /already (set|configured)|can't be used with|incompatible with/,
     (contract) =>
-      `Contract ${contract} keeps this in a document of its own. Patch that document, or use the spec's key for it.`,
+      minorOf(contract) > minorOf(LAST_CONTRACT_WITH_SECTIONS)
+        ? `Contract ${contract} keeps this in a document of its own. ${convertAdvice(contract)}`
+        : "A field and a document both say this. Keep one of them, or use the spec's key for it.",
   ],
 ];
 
-export function adviceFor(error: string, contract: string, role: Role): string {
+export function adviceFor(error: string, contract: string, role: Role, patch: string): string {
   const advice = ADVICE.find(([pattern]) => pattern.test(error))?.[1](contract);
-  if (advice) return advice;
+  const byHand = `Rewrite or remove the fields that are marked "${NOT_CONVERTED.trim()}" by hand.`;
+  if (advice) return patch.includes(`#${NOT_CONVERTED}`) ? advice.replace(convertAdvice(contract), byHand) : advice;
   if (role === "worker" && /control ?plane|worker/i.test(error)) return "Move it to patches/controlplane/.";
   return `Compare it with Talos's configuration reference for ${contract}.`;
 }

@@ -46,7 +46,7 @@ export async function tryRendering(
   if (whole?.errors.length === 0) return { ...whole, unpatched, errors };
 
   const blame = (patch: Patch, error: string) => ({
-    ...problemIn(patch, lineOfError(patch.text, error), error, adviceFor(error, contract, node.role)),
+    ...problemIn(patch, lineOfError(patch.text, error), error, adviceFor(error, contract, node.role, patch.text)),
     patch,
   });
   // A later patch may mend what an earlier one breaks, so only the errors that last count.

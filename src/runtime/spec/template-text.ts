@@ -40,6 +40,12 @@ const setAside = oncePerText((template) => {
 /** The template as YAML, for the checks that every patch gets. */
 export const withoutVariables = (template: string): string => setAside(template).text;
 
+/** The reverse, for a text that was made from `withoutVariables(template)`. */
+export function withVariablesOf(template: string, text: string): string {
+  const { tokens } = setAside(template);
+  return text.replace(new RegExp(TOKEN, "g"), (token, index: string) => tokens[+index]?.typed ?? token);
+}
+
 /** The whole text in order: what stays as it is, and the slots. */
 export const partsOf = oncePerText((template): (string | Slot)[] => {
   const { text, tokens } = setAside(template);

@@ -65,6 +65,8 @@ const plain = (name: string, ...settings: SettingName[]): ClusterKey => ({
   read: (config) => settings.flatMap((setting) => config.texts(setting).filter(Boolean).map(asBase64)),
 });
 
+export const SECRETS_KEY = "the encryption key of Secrets";
+
 export const CLUSTER_KEYS: readonly ClusterKey[] = [
   plain("the Talos CA", "talosCa", "talosCaKey"),
   plain("the machine token", "machineToken"),
@@ -79,7 +81,7 @@ export const CLUSTER_KEYS: readonly ClusterKey[] = [
   plain("the bootstrap token", "bootstrapToken"),
   plain("the service account key", "serviceAccountKey"),
   {
-    name: "the encryption key of Secrets",
+    name: SECRETS_KEY,
     settings: ["secretsEncryption", "secretboxKey", "aescbcKey"],
     read: (config) => encryptionKeysOf(config).map((key) => JSON.stringify(key)),
   },

@@ -211,7 +211,7 @@ describe("refused", () => {
       "patches/all/b.yaml": "machine: { install: { wipe: true } }\ncluster: { proxy: { disabled: true } }",
     };
     const project = { minor: 14, patch: MOUNT, files };
-    expect((await check(project)).problems).toEqual(matching([/a.yaml:2[^]*b.yaml:1[^]*Set contract: v1.13/]));
+    expect((await check(project)).problems).toEqual(matching([/a.yaml:2[^]*b.yaml:1[^]*upgrade-contract v1.14 FILE.*set contract: v1.13/]));
     expect((await check({ ...project, contract: 13 })).problems).toEqual([]);
     const mixed = {
       minor: 14,

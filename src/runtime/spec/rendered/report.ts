@@ -23,21 +23,30 @@ import { volumeFindings } from "./volumes";
 
 const CHECKS = [losses, overriddenKeys, subnetFindings, addressFindings, bootFindings, argumentFindings, kubernetesFindings, addressingFindings, firewallFindings, imageFindings, volumeFindings, ciliumFindings];
 
+function findingsIn(renderings: readonly Rendering[]): ConfigFinding[] {
+  return [
+    ...renderings.flatMap((rendering) =>
+      CHECKS.flatMap((check) => [...check(rendering)]).map((finding) => ({ nodes: rendering.members, ...finding })),
+    ),
+    ...sharedNames(renderings),
+  ].filter(({ nodes }) => nodes?.length !== 0);
+}
+
+/** What `confirm` must hold for these configs to pass. */
+export function phrasesFor(renderings: readonly Rendering[]): string[] {
+  return [...new Set(findingsIn(renderings).flatMap(({ phrase }) => phrase ?? []))];
+}
+
 /** Each finding once, with the patch and line that bring it in and the nodes that it concerns. */
 export function judgeRenderings(
   spec: Spec,
   renderings: readonly Rendering[],
   masker: Masker,
 ): { problems: Problem[]; warnings: Problem[] } {
-  const findings = [
-    ...renderings.flatMap((rendering) =>
-      CHECKS.flatMap((check) => [...check(rendering)]).map((finding) => ({ nodes: rendering.members, ...finding })),
-    ),
-    ...sharedNames(renderings),
-  ];
+  const findings = findingsIn(renderings);
   const merged = new Map<string, { problem: Problem; phrase?: string; names: Set<string> }>();
   const origins = new Map<string, ReturnType<typeof originOf>>();
-  for (const { nodes = [], ...finding } of findings.filter((one) => one.nodes?.length !== 0)) {
+  for (const { nodes = [], ...finding } of findings) {
     const patches = [...new Set(nodes.flatMap((node) => node.patches))];
     const search = JSON.stringify([finding.paths, finding.value, patches.map(({ source, line }) => [source, line])]);
     if (!origins.has(search)) origins.set(search, originOf(finding, patches));
