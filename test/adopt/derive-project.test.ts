@@ -91,6 +91,7 @@ describeEachTalosctl("deriving a project from configs with much in them", (tool)
     const { spec, specText, patches } = await deriveProject(talosctl, bundle, nodes);
 
     expect(spec).toMatchObject({ name: "my-lab", endpoint: "https://api.example:443", contract: "v1.7", cni: "none" });
+    expect(spec.confirm).toContain("close port 50001");
     const textsOf = (secret: boolean) =>
       patches
         .filter(({ credentials }) => credentials.length > 0 === secret)
