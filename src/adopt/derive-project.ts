@@ -81,7 +81,8 @@ function phrasesOf(
   });
   // A patch of that document holds the cluster's own key, which `validate` cannot tell from another.
   const holdsKey = renderings.some(
-    ({ unpatched, config }) => stableJson(unpatched.get("secretsEncryption")) !== stableJson(config.get("secretsEncryption")),
+    ({ unpatched, config }) =>
+      stableJson(unpatched.get("secretsEncryption")) !== stableJson(config.get("secretsEncryption")),
   );
   return [...new Set([...phrasesFor(renderings), ...(holdsKey ? [`replace ${SECRETS_KEY}`] : [])])];
 }

@@ -14,9 +14,14 @@ export function addUpgradeContractCommand(program: Command): void {
       const { moved, kept, forControlPlanes } = conversion;
       const reachesWorkers = /(^|[\\/])(all|worker)[\\/][^\\/]+$/.test(file) && forControlPlanes.length > 0;
       const lines = [
-        ...moved.map(({ field, kinds }) => `${field} ${kinds.length > 0 ? `is now in ${kinds.join(" and ")}` : "is left out, as it is no longer needed"}.`),
+        ...moved.map(
+          ({ field, kinds }) =>
+            `${field} ${kinds.length > 0 ? `is now in ${kinds.join(" and ")}` : "is left out, as it is no longer needed"}.`,
+        ),
         ...kept.map(({ field, reason }) => `${field} stays: ${reason}.`),
-        ...(reachesWorkers ? [`Workers refuse ${forControlPlanes.join(", ")}. Move each such document to patches/controlplane/.`] : []),
+        ...(reachesWorkers
+          ? [`Workers refuse ${forControlPlanes.join(", ")}. Move each such document to patches/controlplane/.`]
+          : []),
       ];
       if (kept.length > 0 || reachesWorkers) process.exitCode = ExitCode.finding;
       if (dryRun) {
@@ -24,7 +29,9 @@ export function addUpgradeContractCommand(program: Command): void {
         process.stderr.write(lines.map((line) => `${line}\n`).join(""));
         return;
       }
-      const ending = saveConversion(file, conversion) ? `Rewrote ${file}. Check it with talos-stack validate.` : `${file} is unchanged.`;
+      const ending = saveConversion(file, conversion)
+        ? `Rewrote ${file}. Check it with talos-stack validate.`
+        : `${file} is unchanged.`;
       process.stdout.write([...lines, ending].map((line) => `${line}\n`).join(""));
     });
 }

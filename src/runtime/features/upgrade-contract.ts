@@ -22,7 +22,8 @@ export function convertPatchFile(contract: string, file: string): Conversion {
       `${file} is encrypted. Decrypt it to a file outside the project, convert that, and encrypt the result again.`,
     );
   }
-  if (/\.json$/i.test(file)) throw new InputError(`${file} would become several YAML documents. Rename it to .yaml first.`);
+  if (/\.json$/i.test(file))
+    throw new InputError(`${file} would become several YAML documents. Rename it to .yaml first.`);
   const template = OWN_TEMPLATE.test(file) ? {} : undefined;
   const problems = syntaxProblems({ source: file, text, template });
   if (problems.length > 0) throw new ProblemsError(problems);

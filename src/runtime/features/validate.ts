@@ -60,7 +60,8 @@ export async function validateSpec(
 
 /** Fills the holes of a faulty spec, so that its patches are checked in the same run. */
 function completed({ nodes, ...valid }: PartialSpec): Spec | undefined {
-  if (!valid.contract || minorOf(valid.contract) < OLDEST_CONTRACT || minorOf(valid.contract) > NEWEST_CONTRACT) return undefined;
+  if (!valid.contract || minorOf(valid.contract) < OLDEST_CONTRACT || minorOf(valid.contract) > NEWEST_CONTRACT)
+    return undefined;
   const defined = (object: object) =>
     Object.fromEntries(Object.entries(object).filter(([, value]) => value !== undefined));
   const kubernetesVersion = (releaseOf(valid.contract) ?? releaseOf(NEWEST_TALOS)!).defaultKubernetes;

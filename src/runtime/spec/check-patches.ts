@@ -109,7 +109,9 @@ function explained({ confirm }: Spec, { node }: NodeGroup, { errors, config }: A
     errors: [
       ...errors.filter((error) => causes(error).length === 0),
       ...[...fatal].map(({ act }) => plain(act)),
-      ...rest.flatMap(({ act, isHarmless, isOwned }) => (isHarmless ? [] : isOwned ? plain(act) : unlessConfirmed(confirm, act))),
+      ...rest.flatMap(({ act, isHarmless, isOwned }) =>
+        isHarmless ? [] : isOwned ? plain(act) : unlessConfirmed(confirm, act),
+      ),
     ] as PatchError[],
     notes: rest.filter(({ isHarmless }) => isHarmless).map(({ act }) => plain(act)),
   };

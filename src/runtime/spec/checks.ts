@@ -68,7 +68,12 @@ function refuseOutright(data: unknown): Finding | undefined {
   }
   // JavaScript gives this key a meaning of its own, and the schema would drop it without a word.
   const group = ["nodes", "pools"].find((key) => Object.hasOwn(mapOf(data[key]), "__proto__"));
-  if (group) return { path: [group, "__proto__"], message: "__proto__ cannot be a name.", fix: "Use letters, digits and hyphens." };
+  if (group)
+    return {
+      path: [group, "__proto__"],
+      message: "__proto__ cannot be a name.",
+      fix: "Use letters, digits and hyphens.",
+    };
   if (isRecord(data.nodes) && Object.keys(data.nodes).length > MAX_NODES) {
     return {
       path: ["nodes"],
@@ -109,7 +114,11 @@ function* versionChecks({ talosVersion, kubernetesVersion, contract }: PartialSp
   }
   if (contract && minorOf(contract) > NEWEST_CONTRACT) {
     const message = `Contract ${contract} may keep settings in places that this release does not check, and a cluster keeps its contract.`;
-    yield { path: ["contract"], message, fix: `Use contract v1.${NEWEST_CONTRACT}, which newer Talos versions read too.` };
+    yield {
+      path: ["contract"],
+      message,
+      fix: `Use contract v1.${NEWEST_CONTRACT}, which newer Talos versions read too.`,
+    };
     return;
   }
   if (!talosVersion) return;

@@ -46,7 +46,8 @@ export function foreignFileIn(patch: string): { line: number; message: string; f
   for (const document of documents) {
     const data = mapOf(dataOf(document));
     const [what, , fix] = FOREIGN.find(([, fits]) => fits(data)) ?? [];
-    if (fix) return { line: lineAt(document.contents?.range[0] ?? 0), message: `This is ${what}, not a Talos patch.`, fix };
+    if (fix)
+      return { line: lineAt(document.contents?.range[0] ?? 0), message: `This is ${what}, not a Talos patch.`, fix };
   }
   return undefined;
 }

@@ -61,7 +61,14 @@ export function foreignValuesIn(patch: Patch): ForeignValue[] {
       key === "$patch" || (isFreeText && key !== "$$patch" && !isCredentialPath(path) && !NAMES_A_HOST.test(key));
     const place = { file: patch.source, line: (patch.line ?? 1) + line - 1 };
     return [
-      { act: { ...place, message, fix, phrase: `literal ${path.join(".")}` }, patch, path, placeholder, isHarmless, isOwned: owner !== undefined },
+      {
+        act: { ...place, message, fix, phrase: `literal ${path.join(".")}` },
+        patch,
+        path,
+        placeholder,
+        isHarmless,
+        isOwned: owner !== undefined,
+      },
     ];
   });
 }

@@ -54,7 +54,8 @@ const ADVICE: readonly [RegExp, (contract: string) => string][] = [
   [/duplicate document/, () => "Give each document one patch file, and do not delete a document that is not there."],
   [
     /kubelet.*already set|already set.*kubelet/i,
-    () => `KubeletConfig and machine.kubelet exclude each other. ${convertAdvice(`v1.${NEWEST_CONTRACT}`)} ${EXTRA_MOUNTS}`,
+    () =>
+      `KubeletConfig and machine.kubelet exclude each other. ${convertAdvice(`v1.${NEWEST_CONTRACT}`)} ${EXTRA_MOUNTS}`,
   ],
   [
     /already (set|configured)|can't be used with|incompatible with/,
@@ -98,11 +99,13 @@ export function controlPlaneDeleteIn(patch: string, worker: MachineConfig, contr
     .filter(({ path }) => path.at(-1) === "$patch")
     .map(({ path, line }) => ({ path: path.slice(0, -1), line }))
     .find(({ path }) => worker.at(path) === undefined && controlPlane.at(path) !== undefined);
-  return found && {
-    line: found.line,
-    message: `This deletes ${found.path.join(".")}, which only control planes have, and the patch goes to workers too.`,
-    fix: "Move it to patches/controlplane/.",
-  };
+  return (
+    found && {
+      line: found.line,
+      message: `This deletes ${found.path.join(".")}, which only control planes have, and the patch goes to workers too.`,
+      fix: "Move it to patches/controlplane/.",
+    }
+  );
 }
 
 /** Talos seldom names a line, so this takes the most specific key of the patch that the error mentions. */

@@ -31,7 +31,8 @@ export function isInCredentialTree(path: readonly string[]): boolean {
 /** Whether the value is hidden only because it is a variable or a ConfigMap's entry, whose name suggests no credential. */
 export function isVariableOfAnyKind(path: readonly string[]): boolean {
   const key = path.at(-1) ?? "";
-  const isNamedSecret = CREDENTIAL_KEY.test(key) || CREDENTIAL_NAMED.test(key) || /pass|pw|secret|token|pin$/i.test(key);
+  const isNamedSecret =
+    CREDENTIAL_KEY.test(key) || CREDENTIAL_NAMED.test(key) || /pass|pw|secret|token|pin$/i.test(key);
   return !isNamedSecret && key !== "value" && path.some((name) => /^(env|environment|variables|data)$/.test(name));
 }
 

@@ -36,22 +36,40 @@ interface Need extends Omit<ClosedPort, "shutOut" | "protocol"> {
 const TALOS_API = { port: 50000, service: "the Talos API" };
 
 function needsOf(config: MachineConfig, peers: readonly Peer[], isProxied: boolean): Need[] {
-  const operator: Need[] = [{ ...TALOS_API, from: "operator", isVital: true, harm: "no update could reach the node again" }];
+  const operator: Need[] = [
+    { ...TALOS_API, from: "operator", isVital: true, harm: "no update could reach the node again" },
+  ];
   const betweenNodes: Need[] = [
-    { ...TALOS_API, from: "controlplane", isVital: isProxied, harm: "they cannot pass calls on to it, as a Kubernetes upgrade does" },
+    {
+      ...TALOS_API,
+      from: "controlplane",
+      isVital: isProxied,
+      harm: "they cannot pass calls on to it, as a Kubernetes upgrade does",
+    },
     { port: 10250, service: "the kubelet", from: "controlplane", isVital: false, harm: "kubectl logs and exec fail" },
     ...flannelNeeds(config),
   ];
   if (config.role === "controlplane") {
     const api = { port: Number(config.get("apiServerPort") ?? 6443), service: "the Kubernetes API" };
-    const etcd = { service: "etcd", from: "controlplane", isVital: true, harm: "its members cannot join or meet again" } as const;
+    const etcd = {
+      service: "etcd",
+      from: "controlplane",
+      isVital: true,
+      harm: "its members cannot join or meet again",
+    } as const;
     // A load balancer connects from an address of its own.
     const host = URL.parse(config.textOf("endpoint") ?? "")?.hostname.replace(/^\[|\]$/g, "");
     const isDirect = [...peers, ...vipsOf(config)].some(({ address }) => address === host);
     operator.push({ ...api, from: "operator", isVital: true, harm: "no client could reach the cluster" });
     betweenNodes.push(
       { ...api, from: "all", isVital: isDirect, harm: "their kubelets cannot reach it directly" },
-      { port: 50001, service: "trustd", from: "worker", isVital: true, harm: "a worker gets no certificate for its Talos API at its next boot" },
+      {
+        port: 50001,
+        service: "trustd",
+        from: "worker",
+        isVital: true,
+        harm: "a worker gets no certificate for its Talos API at its next boot",
+      },
       { port: 2379, ...etcd },
       { port: 2380, ...etcd },
     );
@@ -88,7 +106,9 @@ function rulesFor(config: MachineConfig, port: number, protocol: string): Rule[]
       recordsOf(ingress)
         .map((entry) => parseSubnet(String(entry[key])))
         .filter((subnet) => subnet !== undefined);
-    return hasPort && selector.protocol === protocol ? [{ allowed: subnets("subnet"), excepted: subnets("except") }] : [];
+    return hasPort && selector.protocol === protocol
+      ? [{ allowed: subnets("subnet"), excepted: subnets("except") }]
+      : [];
   });
 }
 
@@ -115,7 +135,10 @@ export function closedPorts(
     // Under `block`, any rule for the port can let a source in. Under `accept`, each one drops what it does not name.
     const passes = (admits: (rule: Rule) => boolean) => (blocksByDefault ? rules.some(admits) : rules.every(admits));
     const passesFrom = (source: Subnet) =>
-      passes(({ allowed, excepted }) => allowed.some((one) => overlaps(one, source)) && !excepted.some((one) => covers(one, source)));
+      passes(
+        ({ allowed, excepted }) =>
+          allowed.some((one) => overlaps(one, source)) && !excepted.some((one) => covers(one, source)),
+      );
     const isOpen = passes(({ allowed }) => allowed.length > 0);
     if (from === "operator") return isOpen ? [] : [{ ...need, protocol, shutOut: [] }];
     if (second.some(passesFrom)) return [];

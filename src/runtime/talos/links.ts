@@ -57,7 +57,10 @@ function sectionLinks(config: MachineConfig): (ConfiguredLink & { vip?: string }
       vlanId: Number(vlan.vlanId),
       path: [...SECTION, "vlans"],
     }));
-    return [{ ...common(device), name, type: made ?? "physical", isIgnored: device.ignore === true, path: SECTION }, ...vlans];
+    return [
+      { ...common(device), name, type: made ?? "physical", isIgnored: device.ignore === true, path: SECTION },
+      ...vlans,
+    ];
   });
 }
 

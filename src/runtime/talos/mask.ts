@@ -1,6 +1,13 @@
 import { parseAllDocuments } from "yaml";
 import { isRecord } from "../support/json";
-import { CREDENTIAL_NAME, holdsYaml, isCredentialPath, isInCredentialTree, isVariableOfAnyKind, valuesIn } from "./credential-places";
+import {
+  CREDENTIAL_NAME,
+  holdsYaml,
+  isCredentialPath,
+  isInCredentialTree,
+  isVariableOfAnyKind,
+  valuesIn,
+} from "./credential-places";
 import type { PlacedValue } from "./credential-places";
 
 export const MASK = "[secret]";
@@ -108,7 +115,9 @@ export class Masker {
     if (this.longestFirst.length !== this.secrets.size)
       this.longestFirst = [...this.secrets].sort((a, b) => b.length - a.length);
     const masked = this.longestFirst.reduce((rest, secret) => rest.replaceAll(secret, MASK), text);
-    return maskKeyShapes(this.words.size === 0 ? masked : masked.replace(AS_A_VALUE, (word) => (this.words.has(word) ? MASK : word)));
+    return maskKeyShapes(
+      this.words.size === 0 ? masked : masked.replace(AS_A_VALUE, (word) => (this.words.has(word) ? MASK : word)),
+    );
   };
 
   private maskPlaced(value: Omit<PlacedValue, "node">): string {

@@ -132,7 +132,9 @@ export function upgradePath(from: Versions, to: Versions): Versions[] {
       kubernetesVersion: nameOf(kubernetes, from.kubernetesVersion, to.kubernetesVersion),
     });
   }
-  const last = [from, ...steps].findLast((step) => minorOf(step.talosVersion.replace(/\.x$/, "")) < FIRST_WITH_ETCD_3_7);
+  const last = [from, ...steps].findLast(
+    (step) => minorOf(step.talosVersion.replace(/\.x$/, "")) < FIRST_WITH_ETCD_3_7,
+  );
   const stop = last && stopBeforeEtcd37(last.talosVersion, to.talosVersion);
   if (!stop) return steps;
   return last === from

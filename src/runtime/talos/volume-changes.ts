@@ -38,7 +38,8 @@ const UNITS = "kmgtp";
 function isSmaller(limit: unknown, than: unknown): boolean {
   if (limit === undefined || than === undefined) return than === undefined;
   const [a, b] = [limit, than].map((size) => {
-    const [, amount, unit = "", binary, percent] = /^(-?[\d.]+) *([kmgtp]?)(i?)b?(%?)$/i.exec(JSON.stringify(size).replaceAll('"', "")) ?? [];
+    const [, amount, unit = "", binary, percent] =
+      /^(-?[\d.]+) *([kmgtp]?)(i?)b?(%?)$/i.exec(JSON.stringify(size).replaceAll('"', "")) ?? [];
     const power = unit ? UNITS.indexOf(unit.toLowerCase()) + 1 : 0;
     // A negative size is what to leave free.
     return { measure: `${percent}${Number(amount) < 0}`, size: Number(amount) * (binary ? 1024 : 1000) ** power };
@@ -73,7 +74,10 @@ function selectsOnlySystemDisk(config: MachineConfig, document: string): boolean
   const installDisk = expression === undefined ? path : pathInExpression(expression);
   return match
     .split("&&")
-    .some((term) => /^[\s(]*system_disk( *== *true)?[\s)]*$/.test(term) || (installDisk && pathInExpression(term) === installDisk));
+    .some(
+      (term) =>
+        /^[\s(]*system_disk( *== *true)?[\s)]*$/.test(term) || (installDisk && pathInExpression(term) === installDisk),
+    );
 }
 
 export function volumesOnSystemDisk(config: MachineConfig): VolumeOnSystemDisk[] {

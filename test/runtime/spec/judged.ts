@@ -31,13 +31,19 @@ const once = (key, make) => made.get(key) ?? made.set(key, make()).get(key);
 
 /** Patches are separated by `|`, and `Kind key: value, …` is short for a document. */
 export const patchesIn = (text: string): string[] =>
-  text.split(" | ").filter(Boolean).map((patch) => {
-    const [, kind, body] = /^([A-Z]\w+) (.*)/s.exec(patch) ?? [];
-    return kind ? `{ apiVersion: v1alpha1, kind: ${kind}, ${body} }` : patch;
-  });
+  text
+    .split(" | ")
+    .filter(Boolean)
+    .map((patch) => {
+      const [, kind, body] = /^([A-Z]\w+) (.*)/s.exec(patch) ?? [];
+      return kind ? `{ apiVersion: v1alpha1, kind: ${kind}, ${body} }` : patch;
+    });
 
 /** One node's config before and after the patches, for one start of talosctl. */
-export async function rendered(patches: string | string[], { contract = 13, spec: more = "", node: name = "cp-1" }: Judged = {}) {
+export async function rendered(
+  patches: string | string[],
+  { contract = 13, spec: more = "", node: name = "cp-1" }: Judged = {},
+) {
   const data = { ...YAML.parse(SPEC), contract: `v1.${contract}`, ...YAML.parse(more) };
   const texts = Array.isArray(patches) ? patches : patchesIn(patches);
   data.nodes[name].patches = texts.map((text, index) => ({ text, source: `${index + 1}.yaml` }));

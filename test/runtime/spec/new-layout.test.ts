@@ -60,7 +60,10 @@ ${HEAD} KubeProxyConfig
 # really
 enabled: false
 `);
-  expect([kept.map(({ field }) => field), forControlPlanes]).toEqual([["machine.kubelet.extraMounts"], ["KubeProxyConfig"]]);
+  expect([kept.map(({ field }) => field), forControlPlanes]).toEqual([
+    ["machine.kubelet.extraMounts"],
+    ["KubeProxyConfig"],
+  ]);
 });
 
 it("joins a document that the patch has, copies what an alias names, and overwrites nothing", () => {
@@ -98,7 +101,8 @@ it.each([
 });
 
 it("leaves out what sets nothing, or says what Talos now does anyway", () => {
-  const patch = "machine: { features: { rbac: true, kubePrism: { enabled: true } } }\ncluster: { apiServer: { admissionControl: null } }";
+  const patch =
+    "machine: { features: { rbac: true, kubePrism: { enabled: true } } }\ncluster: { apiServer: { admissionControl: null } }";
   expect(convertPatch(patch)).toMatchObject({ text: "", moved: [{ kinds: [] }, { kinds: [] }, { kinds: [] }] });
 });
 
@@ -127,7 +131,11 @@ describe("a file", () => {
 
 const word = fc.stringMatching(/^[a-z]{2,5}$/).map((text) => `x${text}`);
 const words = fc.uniqueArray(word, { minLength: 1, maxLength: 3 });
-const table = fc.dictionary(word, fc.oneof(word, fc.constantFrom("010", "true", "a: b")), { minKeys: 1, maxKeys: 3, noNullPrototype: true });
+const table = fc.dictionary(word, fc.oneof(word, fc.constantFrom("010", "true", "a: b")), {
+  minKeys: 1,
+  maxKeys: 3,
+  noNullPrototype: true,
+});
 const labels = fc.dictionary(word, word, { minKeys: 1, maxKeys: 2, noNullPrototype: true });
 const address = fc.integer({ min: 1, max: 254 }).map((n) => `203.0.113.${n}`);
 const named = (more) => words.map((names) => names.map((name) => ({ name, ...more })));
@@ -145,9 +153,7 @@ const SAMPLES: Partial<Record<SettingName, [fc.Arbitrary<unknown>, ((config: Mac
       .concat("environment", "nodeAnnotations", "kubeletConfig")
       .map((name) => [name, [table]]),
   ),
-  ...Object.fromEntries(
-    ["searchDomains", "timeServers", "udevRules", "machineSans"].map((name) => [name, [words]]),
-  ),
+  ...Object.fromEntries(["searchDomains", "timeServers", "udevRules", "machineSans"].map((name) => [name, [words]])),
   ...Object.fromEntries(
     (["proxyEnabled", "coreDnsEnabled", "schedulerEnabled", "timeSyncEnabled"] as const).map((name) => [
       name,
@@ -165,17 +171,26 @@ const SAMPLES: Partial<Record<SettingName, [fc.Arbitrary<unknown>, ((config: Mac
   apiServerPort: [fc.integer({ min: 1024, max: 9999 })],
   auditPolicy: [fc.constant({ apiVersion: "audit.k8s.io/v1", kind: "Policy", rules: [{ level: "None" }] })],
   hostDns: [fc.record({ resolveMemberNames: fc.boolean() })],
-  kubeSpan: [fc.record({ enabled: fc.constant(true), mtu: fc.integer({ min: 1280, max: 1420 }) }), (config) => [components.usesKubeSpan(config), config.map("kubeSpan").mtu]],
+  kubeSpan: [
+    fc.record({ enabled: fc.constant(true), mtu: fc.integer({ min: 1280, max: 1420 }) }),
+    (config) => [components.usesKubeSpan(config), config.map("kubeSpan").mtu],
+  ],
   stateEncryption: [fc.constant({ provider: "luks2", keys: [{ slot: 0, nodeID: {} }] })],
   hostname: [word],
   schedulingOnControlPlanes: [fc.boolean(), components.schedulesOnControlPlane],
   kubePrismEnabled: [fc.boolean(), components.kubePrismPortOf],
   talosApiAccessEnabled: [fc.constant(true), components.hasTalosApiAccess],
   cniName: [fc.constantFrom("none", "flannel"), components.cniOf],
-  nameservers: [fc.array(address, { minLength: 1, maxLength: 2 }), (config) => config.list("nameservers").map((one) => one["address"] ?? one)],
+  nameservers: [
+    fc.array(address, { minLength: 1, maxLength: 2 }),
+    (config) => config.list("nameservers").map((one) => one["address"] ?? one),
+  ],
   kernelModules: [named({ parameters: ["a=1"] }), (config) => entries(config, "kernelModules")],
   admissionPlugins: [named({ configuration: { a: "b" } }), (config) => entries(config, "admissionPlugins")],
-  inlineManifests: [named({ contents: "a: b\nc: d\n" }), (config) => inlineManifestsOf(config).map(({ name, text }) => [name, text])],
+  inlineManifests: [
+    named({ contents: "a: b\nc: d\n" }),
+    (config) => inlineManifestsOf(config).map(({ name, text }) => [name, text]),
+  ],
   externalManifests: [
     words.map((hosts) => hosts.map((host) => `https://${host}.example/install.yaml`)),
     (config) => entries(config, "externalManifests").map((one) => one["url"] ?? one),
@@ -185,9 +200,13 @@ const SAMPLES: Partial<Record<SettingName, [fc.Arbitrary<unknown>, ((config: Mac
     (config) => entries(config, "staticHosts").map((one) => Object.values(one)),
   ],
   registryMirrors: [
-    fc.constantFrom("*", "docker.io").map((host) => ({ [host]: { endpoints: ["https://m.example/v2/a"], overridePath: true } })),
+    fc
+      .constantFrom("*", "docker.io")
+      .map((host) => ({ [host]: { endpoints: ["https://m.example/v2/a"], overridePath: true } })),
     (config) => [
-      ...Object.entries<{ endpoints; overridePath }>(config.map("registryMirrors") as never).map(([host, { endpoints, overridePath }]) => [host, endpoints.map((url) => ({ url, overridePath }))]),
+      ...Object.entries<{ endpoints; overridePath }>(config.map("registryMirrors") as never).map(
+        ([host, { endpoints, overridePath }]) => [host, endpoints.map((url) => ({ url, overridePath }))],
+      ),
       ...byHost(config, "registryMirrors", ({ endpoints }) => endpoints),
     ],
   ],
@@ -213,7 +232,11 @@ it("keeps every comment of a random patch, and changes nothing in a second run",
     fc.property(patches, (chosen) => {
       const { text, kept } = convertPatch(patchOf(chosen));
       expect(kept).toEqual([]);
-      expect(text.match(/about \w+\./g).sort()).toEqual(Object.keys(chosen).map((name) => `about ${name}.`).sort());
+      expect(text.match(/about \w+\./g).sort()).toEqual(
+        Object.keys(chosen)
+          .map((name) => `about ${name}.`)
+          .sort(),
+      );
       expect(convertPatch(text)).toMatchObject({ text, moved: [] });
     }),
     { seed: 23, numRuns: 100 },
@@ -231,7 +254,8 @@ it.skipIf(known < 14)("gives a random patch the same meaning under contract 1.14
         rendered([convertPatch(patch).text], { contract: 14, spec }),
       ]);
       await validateConfig(talosctl, newer.config.text);
-      const meaningOf = ({ config }) => Object.keys(chosen).map((name) => [name, SAMPLES[name][1] ? SAMPLES[name][1](config) : config.get(name)]);
+      const meaningOf = ({ config }) =>
+        Object.keys(chosen).map((name) => [name, SAMPLES[name][1] ? SAMPLES[name][1](config) : config.get(name)]);
       expect(meaningOf(newer)).toEqual(meaningOf(older));
     }),
     { seed: 23, numRuns: 15, endOnFailure: true },

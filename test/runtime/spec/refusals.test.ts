@@ -151,7 +151,9 @@ describe("refused", () => {
       ],
       [
         "a reference to a vault, with advice that suits its place",
-        { patch: `machine:\n  token: op://a/b/c\n  install: { image: "\${IMAGE}" }\n  env: { KEY: "ref+vault://a/b" }` },
+        {
+          patch: `machine:\n  token: op://a/b/c\n  install: { image: "\${IMAGE}" }\n  env: { KEY: "ref+vault://a/b" }`,
+        },
         [
           /:2 .*Take it out of the patch.*secrets import\.$/,
           /:3 .*Take it out of the patch. Set talosVersion.*spec\.$/,
@@ -180,7 +182,10 @@ describe("refused", () => {
         {
           minor: 14,
           nodes: [CP, worker(1)],
-          patch: doc("KubeNodeConfig", "labels: { node.kubernetes.io/exclude-from-external-load-balancers: { $patch: delete } }"),
+          patch: doc(
+            "KubeNodeConfig",
+            "labels: { node.kubernetes.io/exclude-from-external-load-balancers: { $patch: delete } }",
+          ),
         },
         [/a.yaml:3 .*Move it to patches\/controlplane\/\.$/],
       ],
@@ -211,7 +216,9 @@ describe("refused", () => {
       "patches/all/b.yaml": "machine: { install: { wipe: true } }\ncluster: { proxy: { disabled: true } }",
     };
     const project = { minor: 14, patch: MOUNT, files };
-    expect((await check(project)).problems).toEqual(matching([/a.yaml:2[^]*b.yaml:1[^]*upgrade-contract v1.14 FILE.*set contract: v1.13/]));
+    expect((await check(project)).problems).toEqual(
+      matching([/a.yaml:2[^]*b.yaml:1[^]*upgrade-contract v1.14 FILE.*set contract: v1.13/]),
+    );
     expect((await check({ ...project, contract: 13 })).problems).toEqual([]);
     const mixed = {
       minor: 14,

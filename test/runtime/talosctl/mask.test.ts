@@ -160,7 +160,9 @@ it("leaves a word in messages that is also a variable's value, and hides it wher
   const prose = "rpc error: the upgrade ended with a warning";
   const masker = new Masker().addYaml(patch);
   expect(masker.mask(prose)).toBe(prose);
-  expect(masker.mask('MODE=upgrade, "upgrade", sunshine moonshine k3yZ9q\n  MODE: upgrade')).not.toMatch(/upgrade|shine|k3y/);
+  expect(masker.mask('MODE=upgrade, "upgrade", sunshine moonshine k3yZ9q\n  MODE: upgrade')).not.toMatch(
+    /upgrade|shine|k3y/,
+  );
   expect(masker.maskConfig(patch)).not.toMatch(/error|upgrade|warning/);
   expect(new Masker().addYaml(patch, true).mask(prose)).toBe("rpc error: the [secret] ended with a warning");
 });

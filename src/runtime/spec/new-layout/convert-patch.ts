@@ -47,11 +47,24 @@ export function convertPatch(text: string): Conversion {
   const isEmpty = root.items.every((pair) => keyOf(pair) === "version");
   const output = documents.flatMap((one) => (one !== source ? one : [...(isEmpty ? [] : [source]), ...target.added]));
   // What stood above the first key is about the whole patch, and stays on top.
-  const above = [isEmpty && source.commentBefore, isEmpty && root.commentBefore, heading].filter((line) => typeof line === "string");
-  const below = isEmpty ? [...commentsIn(...root.items.flatMap(({ key, value }) => [key, value])), root.comment, source.comment] : [];
-  const comment = (lines: unknown[]) => lines.flatMap((line) => (typeof line === "string" ? line.split("\n") : [])).map((line) => `#${line}\n`).join("");
+  const above = [isEmpty && source.commentBefore, isEmpty && root.commentBefore, heading].filter(
+    (line) => typeof line === "string",
+  );
+  const below = isEmpty
+    ? [...commentsIn(...root.items.flatMap(({ key, value }) => [key, value])), root.comment, source.comment]
+    : [];
+  const comment = (lines: unknown[]) =>
+    lines
+      .flatMap((line) => (typeof line === "string" ? line.split("\n") : []))
+      .map((line) => `#${line}\n`)
+      .join("");
   const body = output.map((one) => one.toString({ lineWidth: 0, directives: false })).join("---\n");
-  return { text: comment(above) + body + comment([...converter.orphans, ...below]), moved, kept, forControlPlanes: [...forControlPlanes] };
+  return {
+    text: comment(above) + body + comment([...converter.orphans, ...below]),
+    moved,
+    kept,
+    forControlPlanes: [...forControlPlanes],
+  };
 }
 
 class Converter {
@@ -94,7 +107,10 @@ class Converter {
       if (!isMap(node) || !FIELDS.some(({ place }) => touches(path, place))) return undefined;
       return node.has("$patch") ? { stays: "a $patch: delete must name what the documents have" } : "by key";
     }
-    const other = (name: SettingName) => placesOf(name).at(-1)!.reduce((at, step) => mapOf(at)[step], this.original);
+    const other = (name: SettingName) =>
+      placesOf(name)
+        .at(-1)!
+        .reduce((at, step) => mapOf(at)[step], this.original);
     const below = path.slice(setting.place.length);
     const rewrite = rewriteOf(setting.name, { path, below, key, node, value: node.toJSON(), other });
     // A field with no value sets nothing, and yet its section would clash with the document.
@@ -134,7 +150,10 @@ class Converter {
     this.anchors.push(...anchors);
     const kinds = [...new Set(placements.map(({ path: [top] }) => kindOf(top!)))];
     this.moved.push({ field: path.join("."), kinds });
-    for (const { path: [top], value: body } of placements)
+    for (const {
+      path: [top],
+      value: body,
+    } of placements)
       if (CONTROL_PLANE_KINDS.has(kindOf(top!)) && !("$patch" in mapOf(body))) this.forControlPlanes.add(kindOf(top!));
   }
 

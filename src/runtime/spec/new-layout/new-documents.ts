@@ -86,4 +86,3 @@ function isFree(parent: unknown, [key, ...rest]: ConfigPath, value: unknown): bo
   if (key === undefined) return isMap(value) && value.items.every((pair) => !parent.has(keyOf(pair)));
   return !parent.has(key) || isFree(parent.get(key, true), rest, value);
 }
-

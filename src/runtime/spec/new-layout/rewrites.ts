@@ -39,7 +39,11 @@ type Rule = (field: Field) => Rewrite;
 const DELETE = { $patch: "delete" };
 const stays = (reason: string) => ({ stays: reason });
 const placeOf = (name: SettingName, ...below: string[]) => [...SETTINGS[name].documents[0]!.split("."), ...below];
-const deleted = (setting: SettingName, name?: string): Placement => ({ path: placeOf(setting).slice(0, 1), name, value: DELETE });
+const deleted = (setting: SettingName, name?: string): Placement => ({
+  path: placeOf(setting).slice(0, 1),
+  name,
+  value: DELETE,
+});
 const quoted = (text: string) => Object.assign(new Scalar(text), { type: Scalar.QUOTE_DOUBLE });
 const isDelete = (value: unknown) => isRecord(value) && "$patch" in value;
 const itemsOf = (node: Node) => (isSeq<Node>(node) ? node.items : []);
@@ -74,7 +78,10 @@ const DNS_NAME = /^[a-z\d]([a-z\d.-]*[a-z\d])?$/;
 function externalManifests({ node, other }: Field): Placement[] {
   return itemsOf(node).map((url) => {
     const text = isScalar(url) ? String(url.value) : "";
-    const file = text.replace(/[?#].*/, "").replace(/.*\/|\.\w+$/g, "").toLowerCase();
+    const file = text
+      .replace(/[?#].*/, "")
+      .replace(/.*\/|\.\w+$/g, "")
+      .toLowerCase();
     // Files of one name, such as install.yaml, come from many places.
     const name = [...(file.match(/[a-z\d]+/g) ?? []).slice(0, 6), `m${sha256(text).slice(0, 6)}`].join("-");
     return { path: placeOf("externalManifests"), name, value: { url, headers: other("manifestHeaders") } };
@@ -117,21 +124,32 @@ const RULES: Partial<Record<SettingName, Rule>> = {
       : stays("a selector decides instead"),
   installDiskSelector: () => stays("the spec's installDisk picks a disk by its traits under every contract"),
 
-  schedulingOnControlPlanes: bySwitch(() => [{ path: placeOf("nodeTaints", CONTROL_PLANE_ROLE), value: DELETE }], nothing),
+  schedulingOnControlPlanes: bySwitch(
+    () => [{ path: placeOf("nodeTaints", CONTROL_PLANE_ROLE), value: DELETE }],
+    nothing,
+  ),
   kubePrismEnabled: bySwitch(nothing, () => [deleted("kubePrism")]),
   kubePrismPort: ({ node, other }) =>
     truthOf(other("kubePrismEnabled")) === false ? [] : [{ path: placeOf("kubePrismPort"), value: node }],
-  staticPods: eachNamed("staticPods", (pod) => ({ name: isMap(pod) ? (pod.getIn(["metadata", "name"], true) as Node) : undefined, value: { pod } }), DNS_NAME),
+  staticPods: eachNamed(
+    "staticPods",
+    (pod) => ({ name: isMap(pod) ? (pod.getIn(["metadata", "name"], true) as Node) : undefined, value: { pod } }),
+    DNS_NAME,
+  ),
 
   apiServerArgs: ({ below: [flag], node, value }) => {
     const owned = /^(anonymous-auth|oidc-|authentication-config|authorization-(config|mode|webhook-))/;
     if (flag === undefined && Object.keys(mapOf(value)).some((name) => owned.test(name))) return "by key";
     return flag !== undefined && owned.test(flag)
-      ? stays(`KubeAPIServerConfig refuses this flag, for which there is ${flag.startsWith("authori") ? "KubeAuthorizerConfig" : "KubeAuthenticationConfig"}`)
+      ? stays(
+          `KubeAPIServerConfig refuses this flag, for which there is ${flag.startsWith("authori") ? "KubeAuthorizerConfig" : "KubeAuthenticationConfig"}`,
+        )
       : [{ path: placeOf("apiServerArgs", ...(flag === undefined ? [] : [flag])), value: node }];
   },
   admissionPlugins: (field) =>
-    isDelete(field.value) ? [deleted("admissionPlugins", "PodSecurity")] : eachNamed("admissionPlugins", byOwnName)(field),
+    isDelete(field.value)
+      ? [deleted("admissionPlugins", "PodSecurity")]
+      : eachNamed("admissionPlugins", byOwnName)(field),
   authorizers: (field) =>
     listOf(field.value).every((entry) => mapOf(entry).type === "Webhook")
       ? eachNamed("authorizers", byOwnName)(field)
@@ -139,17 +157,32 @@ const RULES: Partial<Record<SettingName, Rule>> = {
   proxyArgs: ({ below: [flag], node }) => {
     if (flag === undefined) return "by key";
     const key = Object.hasOwn(PROXY_FLAGS, flag) ? PROXY_FLAGS[flag] : undefined;
-    return key ? [{ path: placeOf("proxyConfig", ...key), value: node }] : stays("kube-proxy now reads the config of KubeProxyConfig, and passes over its flags");
+    return key
+      ? [{ path: placeOf("proxyConfig", ...key), value: node }]
+      : stays("kube-proxy now reads the config of KubeProxyConfig, and passes over its flags");
   },
 
   cniName: ({ value }) =>
-    value === "flannel" ? [] : value === "none" || value === "custom" ? [deleted("cni")] : stays("it names no CNI that Talos knows"),
+    value === "flannel"
+      ? []
+      : value === "none" || value === "custom"
+        ? [deleted("cni")]
+        : stays("it names no CNI that Talos knows"),
   cniManifests: externalManifests,
   externalManifests,
   manifestHeaders: ({ other }) =>
-    (other("externalManifests") ?? other("cniManifests")) ? [] : stays("each KubeExternalManifestConfig has headers of its own"),
-  inlineManifests: eachNamed("inlineManifests", (item) => ({ name: child(item, "name"), value: { manifest: child(item, "contents") } }), DNS_NAME),
-  talosApiAccessEnabled: bySwitch(() => [{ path: placeOf("talosApiAccess"), value: {} }], () => stays("the access is off without a document")),
+    (other("externalManifests") ?? other("cniManifests"))
+      ? []
+      : stays("each KubeExternalManifestConfig has headers of its own"),
+  inlineManifests: eachNamed(
+    "inlineManifests",
+    (item) => ({ name: child(item, "name"), value: { manifest: child(item, "contents") } }),
+    DNS_NAME,
+  ),
+  talosApiAccessEnabled: bySwitch(
+    () => [{ path: placeOf("talosApiAccess"), value: {} }],
+    () => stays("the access is off without a document"),
+  ),
   talosApiRoles: withApiAccess("talosApiRoles"),
   talosApiNamespaces: withApiAccess("talosApiNamespaces"),
 
@@ -157,15 +190,21 @@ const RULES: Partial<Record<SettingName, Rule>> = {
     { path: placeOf("automaticHostname"), value: quoted("off") },
     { path: placeOf("hostname"), value: node },
   ],
-  automaticHostname: bySwitch(nothing, ({ other }) => (other("hostname") ? [] : [{ path: placeOf("automaticHostname"), value: quoted("off") }])),
+  automaticHostname: bySwitch(nothing, ({ other }) =>
+    other("hostname") ? [] : [{ path: placeOf("automaticHostname"), value: quoted("off") }],
+  ),
   links: () => stays("any document for a link ends the default DHCP on all others, and this field still works"),
   nameservers: ({ node }) => [{ path: placeOf("nameservers"), value: itemsOf(node).map((address) => ({ address })) }],
-  staticHosts: eachNamed("staticHosts", (item) => ({ name: child(item, "ip"), value: { hostnames: child(item, "aliases") } })),
+  staticHosts: eachNamed("staticHosts", (item) => ({
+    name: child(item, "ip"),
+    value: { hostnames: child(item, "aliases") },
+  })),
   discovery: ({ value }) => {
     const { enabled = "true", registries } = mapOf(value);
     const { service, kubernetes = { disabled: "true" } } = mapOf(registries);
     if (truthOf(enabled) === false) return [deleted("discovery", "default")];
-    if (!truthOf(enabled) || !truthOf(mapOf(kubernetes).disabled)) return stays("discovery through Kubernetes has no document");
+    if (!truthOf(enabled) || !truthOf(mapOf(kubernetes).disabled))
+      return stays("discovery through Kubernetes has no document");
     const { disabled, endpoint } = mapOf(service);
     if (truthOf(disabled)) return [deleted("discovery", "default")];
     return endpoint ? [{ path: placeOf("discovery"), name: "default", value: { endpoint } }] : [];
@@ -176,15 +215,21 @@ const RULES: Partial<Record<SettingName, Rule>> = {
     const endpoints = child(node, "endpoints");
     if (!endpoints && child(node, "overridePath")) return stays("overridePath now belongs to each endpoint");
     const overridePath = (child(node, "overridePath") as Scalar | undefined)?.value;
-    const value = { endpoints: endpoints && itemsOf(endpoints).map((url) => ({ url, overridePath })), skipFallback: child(node, "skipFallback") };
+    const value = {
+      endpoints: endpoints && itemsOf(endpoints).map((url) => ({ url, overridePath })),
+      skipFallback: child(node, "skipFallback"),
+    };
     return [{ path: placeOf("registryMirrors"), name: key, value }];
   },
   registryLogins: ({ path, node }) => [{ path: placeOf("registryLogins"), name: quoted(path.at(-2)!), value: node }],
   registryTls: ({ path, value }) => {
     const { ca, clientIdentity, insecureSkipVerify } = mapOf(value);
     const encoded = [ca, mapOf(clientIdentity).crt, mapOf(clientIdentity).key];
-    const decoded = encoded.map((text) => (typeof text === "string" ? Buffer.from(text, "base64").toString() : undefined));
-    if (decoded.some((pem) => pem?.includes("-----BEGIN") === false)) return stays("RegistryTLSConfig takes PEM, and this is not base64 of PEM");
+    const decoded = encoded.map((text) =>
+      typeof text === "string" ? Buffer.from(text, "base64").toString() : undefined,
+    );
+    if (decoded.some((pem) => pem?.includes("-----BEGIN") === false))
+      return stays("RegistryTLSConfig takes PEM, and this is not base64 of PEM");
     const [authority, cert, key] = decoded;
     const fields = { ca: authority, clientIdentity: clientIdentity && { cert, key }, insecureSkipVerify };
     return [{ path: placeOf("registryTls"), name: quoted(path.at(-2)!), value: fields }];
@@ -193,7 +238,13 @@ const RULES: Partial<Record<SettingName, Rule>> = {
 };
 
 /** These can go if they say what Talos now always does. */
-const NOW_TRUE: readonly SettingName[] = ["persist", "apiChecks", "kubeletManifestsDirectory", "podSecurityPolicy", "bootsImageCmdline"];
+const NOW_TRUE: readonly SettingName[] = [
+  "persist",
+  "apiChecks",
+  "kubeletManifestsDirectory",
+  "podSecurityPolicy",
+  "bootsImageCmdline",
+];
 
 /** Undefined for a field that is still current. */
 export function rewriteOf(name: SettingName, field: Field): Rewrite | undefined {
@@ -207,6 +258,8 @@ export function rewriteOf(name: SettingName, field: Field): Rewrite | undefined 
     return stays("a $patch: delete must name what the documents have");
   if (rule) return rule(field);
   if (form === "same") return [{ path: placeOf(name), value: field.node }];
-  const enabled = (isOn: boolean): Rule => () => [{ path: placeOf(name), value: String(isOn) }];
+  const enabled =
+    (isOn: boolean): Rule =>
+    () => [{ path: placeOf(name), value: String(isOn) }];
   return form === "negated" ? bySwitch(enabled(false), enabled(true))(field) : stays("it has to be rewritten by hand");
 }

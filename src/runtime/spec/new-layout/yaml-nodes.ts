@@ -25,7 +25,9 @@ export function expandAliases(document: Document): void {
   visit(document, {
     Alias: (_, alias) => {
       const copy = alias.resolve(document)?.clone() as Node | undefined;
-      return copy && Object.assign(copy, { anchor: undefined, comment: alias.comment, commentBefore: alias.commentBefore });
+      return (
+        copy && Object.assign(copy, { anchor: undefined, comment: alias.comment, commentBefore: alias.commentBefore })
+      );
     },
   });
   visit(document, (_, node) => {

@@ -36,7 +36,8 @@ function* stoppedDhcp({ spec, node, members, config }: Rendering): Iterable<Conf
     yield {
       paths: [path],
       nodes,
-      message: "Any document for a link ends Talos's default DHCP on every link, and no patch gives the node an IPv4 address.",
+      message:
+        "Any document for a link ends Talos's default DHCP on every link, and no patch gives the node an IPv4 address.",
       fix: "Add a DHCPv4Config for the link that carries the node's address, or give that link a static one.",
     };
   } else if (named) {
@@ -86,7 +87,10 @@ function* emptyFilters(config: MachineConfig): Iterable<ConfigFinding> {
     }
   }
   const others = [
-    ...textsOf(mapOf(config.map("kubeSpan").filters).endpoints).map((subnet) => ({ subnet, paths: placesOf("kubeSpan") })),
+    ...textsOf(mapOf(config.map("kubeSpan").filters).endpoints).map((subnet) => ({
+      subnet,
+      paths: placesOf("kubeSpan"),
+    })),
     ...uplinksOf(config).flatMap(({ addresses, path }) => addresses.map((subnet) => ({ subnet, paths: [path] }))),
   ];
   for (const { subnet, paths } of others.filter((one) => inside(one.subnet))) {

@@ -16,7 +16,14 @@ export function* firewallFindings({ spec, config, members }: Rendering): Iterabl
   }
 }
 
-export function describeClosedPort({ port, protocol, service, shutOut, harm, isVital }: ClosedPort): Problem & { phrase?: string } {
+export function describeClosedPort({
+  port,
+  protocol,
+  service,
+  shutOut,
+  harm,
+  isVital,
+}: ClosedPort): Problem & { phrase?: string } {
   const sources = shutOut.length > 0 ? listNames(shutOut) : "everyone";
   const wanted = shutOut.length > 0 ? "their addresses" : "the addresses that you and your pipeline connect from";
   return {

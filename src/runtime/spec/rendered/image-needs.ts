@@ -19,10 +19,18 @@ export function* imageFindings(rendering: Rendering): Iterable<ConfigFinding> {
 
 /** By the first minor version of Talos for which no installer has that name. */
 const NO_INSTALLERS: readonly [name: RegExp, since: number, reason: string][] = [
-  [/^ghcr\.io\/siderolabs\/installer:/, 14, "is not published, as the Image Factory builds all installers from Talos 1.14 on"],
+  [
+    /^ghcr\.io\/siderolabs\/installer:/,
+    14,
+    "is not published, as the Image Factory builds all installers from Talos 1.14 on",
+  ],
   [/^ghcr\.io\/talos-systems\/installer:/, 0, "is not published, as that name ended before Talos 1.0"],
   [/^ghcr\.io\/siderolabs\/(installer-base|imager|talos):/, 0, "is no installer"],
-  [/^factory\.talos\.dev\/(?![\w-]*installer[\w-]*\/[0-9a-f]{64}:)/, 0, "is not the name of an installer with a schematic's id"],
+  [
+    /^factory\.talos\.dev\/(?![\w-]*installer[\w-]*\/[0-9a-f]{64}:)/,
+    0,
+    "is not the name of an installer with a schematic's id",
+  ],
 ];
 
 function* unpublishedInstaller({ node: { installerImage, talosVersion } }: Rendering): Iterable<ConfigFinding> {
@@ -68,7 +76,10 @@ const SERVICES = /^(tailscale|nut-client|cloudflared|lldpd|netbird|newt|nebula|z
 function* missingExtensions({ spec, node, config }: Rendering): Iterable<ConfigFinding> {
   const extensions = imageOf(spec, spec.nodes[node.name])?.extensions;
   if (!extensions) return;
-  const modules = [...recordsOf(config.list("kernelModules")), ...config.documentsOf("kernelModules").map(([, one]) => one)];
+  const modules = [
+    ...recordsOf(config.list("kernelModules")),
+    ...config.documentsOf("kernelModules").map(([, one]) => one),
+  ];
   const needs = [
     ...modules.map(({ name }) => ({
       what: `The kernel module ${String(name)}`,

@@ -120,7 +120,11 @@ function* missingDocuments(config: MachineConfig): Iterable<ConfigFinding> {
   if (!config.hasDocument("apiServer")) {
     if (!config.hasDocument("authentication")) return;
     const message = "Talos reads KubeAuthenticationConfig only beside a KubeAPIServerConfig.";
-    yield { paths: placesOf("authentication"), message, fix: "Configure the API server by that document, or by its flags alone." };
+    yield {
+      paths: placesOf("authentication"),
+      message,
+      fix: "Configure the API server by that document, or by its flags alone.",
+    };
     return;
   }
   const types = entriesOf(config, "authorizers").map(({ type }) => type);
@@ -136,7 +140,8 @@ function* missingDocuments(config: MachineConfig): Iterable<ConfigFinding> {
         !types.includes(type) && {
           setting: "authorizers" as const,
           document: `KubeAuthorizerConfig of the type ${type}`,
-          harm: types.length === 0 ? API_SERVER : `${type === "Node" ? "no kubelet" : "no controller or pod"} is let in`,
+          harm:
+            types.length === 0 ? API_SERVER : `${type === "Node" ? "no kubelet" : "no controller or pod"} is let in`,
           body: `name: ${type.toLowerCase()} and type: ${type}`,
         },
     ),

@@ -153,7 +153,10 @@ export function* addressFindings(rendering: Rendering): Iterable<ConfigFinding> 
     // Then the static address is on a second network, and DHCP gives the node its own.
     if (!neighbour && hasDhcpLink) continue;
     const { cidr, path } = neighbour ?? candidates[0]!;
-    const dhcp = !neighbour && stopsDefaultDhcp(config) ? " If DHCP gives the node that address, add a DHCPv4Config: any document for a link ends the default DHCP on all of them." : "";
+    const dhcp =
+      !neighbour && stopsDefaultDhcp(config)
+        ? " If DHCP gives the node that address, add a DHCPv4Config: any document for a link ends the default DHCP on all of them."
+        : "";
     yield {
       paths: [path],
       value: cidr,

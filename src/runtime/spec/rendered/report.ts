@@ -21,7 +21,20 @@ import { addressFindings, subnetFindings } from "./network";
 import { overriddenKeys } from "./spec-keys";
 import { volumeFindings } from "./volumes";
 
-const CHECKS = [losses, overriddenKeys, subnetFindings, addressFindings, bootFindings, argumentFindings, kubernetesFindings, addressingFindings, firewallFindings, imageFindings, volumeFindings, ciliumFindings];
+const CHECKS = [
+  losses,
+  overriddenKeys,
+  subnetFindings,
+  addressFindings,
+  bootFindings,
+  argumentFindings,
+  kubernetesFindings,
+  addressingFindings,
+  firewallFindings,
+  imageFindings,
+  volumeFindings,
+  ciliumFindings,
+];
 
 function findingsIn(renderings: readonly Rendering[]): ConfigFinding[] {
   return [

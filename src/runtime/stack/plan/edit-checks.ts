@@ -38,13 +38,19 @@ const NETWORK = {
 /** `edits` are by node name. Nodes with the same finding share it. */
 export function checkEdits(edits: ReadonlyMap<string, ConfigEdit>, context: EditContext): Findings {
   const distinct = context.isRunning ? [...new Set(edits.values())] : [];
-  const ofCluster = distinct.flatMap((edit) => [...networkProblems(edit, context), ...lostKeys(edit, context), ...skippedEtcd(edit, context)]);
+  const ofCluster = distinct.flatMap((edit) => [
+    ...networkProblems(edit, context),
+    ...lostKeys(edit, context),
+    ...skippedEtcd(edit, context),
+  ]);
   const closed = [...edits].flatMap(([name, edit]) => newlyClosed(name, edit, context.peers));
   return {
     problems: [
       ...breakingProblems(edits, context),
       ...volumeProblems(edits, context),
-      ...closed.flatMap(({ phrase, ...problem }) => phrase ? unlessConfirmed(context.confirm, { ...problem, phrase }, context.place) : []),
+      ...closed.flatMap(({ phrase, ...problem }) =>
+        phrase ? unlessConfirmed(context.confirm, { ...problem, phrase }, context.place) : [],
+      ),
       ...new Map(ofCluster.map((problem) => [problem.message, problem])).values(),
     ],
     warnings: [
