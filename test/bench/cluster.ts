@@ -35,7 +35,7 @@ async function previewPatch(project: Project): Promise<void> {
   project.write({ [SHARED_PATCH]: 'machine:\n  sysctls:\n    vm.swappiness: "10"\n' });
   const { output } = await succeeds(project.pulumi(["preview"]));
   rmSync(project.path(SHARED_PATCH));
-  if (!output.includes("apply machine.sysctls.vm.swappiness")) throw new Error("The preview did not plan the patch.");
+  if (!output.includes(" machine.sysctls.vm.swappiness")) throw new Error("The preview did not plan the patch.");
 }
 
 /** A first up of three control planes and some workers, and then previews beside an empty program's. */

@@ -161,7 +161,7 @@ describe("GitHub", () => {
     patch(PATCHED_VALUE);
     const { summary, log } = await passes(github("preview"));
     expect(summary).toMatch(
-      /lab: validate[^]*lab: check[^]*lab: plan\n\n +Plan for lab[^#]*apply machine\.sysctls[^#]*### lab: preview[^]*node-w-1[^]*lab: config diff[^]*machine\.sysctls/,
+      /lab: validate[^]*lab: check[^]*lab: plan\n\n +Plan for lab[^#]*add machine\.sysctls[^#]*### lab: preview[^]*node-w-1[^]*lab: config diff[^]*machine\.sysctls/,
     );
     const plan = (await succeeds(project.talosStack(["plan", "--stack", "lab"]))).stdout;
     expect(summary).toContain(plan.trimEnd().replace(/^/gm, "    "));
@@ -237,7 +237,7 @@ it("previews, backs up, deploys and finds no drift in a migrated project", async
 
   const journal = nodes.journal.fromNow();
   const { summary } = await passes(github("preview"));
-  expect(summary).toMatch(/dev: check[^]*dev: plan\n\n +Plan for dev[^#]*cp-1 +apply machine\.nodeLabels\.zone/);
+  expect(summary).toMatch(/dev: check[^]*dev: plan\n\n +Plan for dev[^#]*cp-1 +change machine\.nodeLabels\.zone/);
   expect(journal.changes()).toEqual([]);
   expect((await passes(github("deploy"))).kept).toEqual([[SNAPSHOT, STATE], []]);
   expect(journal.nodes("apply")).toEqual(["cp-1"]);

@@ -79,7 +79,7 @@ describe("the plan of a cluster", () => {
   it("says that a timeout concerns no node, and that nothing changes once it is taken back", async () => {
     const text = project.read("cluster.yaml");
     project.editSpec((spec) => (spec.timeouts = { drain: "7m" }));
-    expect((await succeeds(project.pulumi(["preview"]))).output).toContain("store timeouts.drain: concerns no node");
+    expect((await succeeds(project.pulumi(["preview"]))).output).toContain("timeouts.drain changes, and no node is contacted");
     project.write({ "cluster.yaml": text });
     const { output } = await succeeds(project.pulumi(["preview", "--expect-no-changes"]));
     expect(output).toMatch(/Plan for dev, from cluster\.yaml\n +no node changes/);
@@ -150,7 +150,7 @@ it("a migrated program has the same lines, and the same refusals", async () => {
       [/const nodes: .*/, `const nodes: Record<string, string> = ${nodes};`],
     );
     const { output } = await succeeds(project.pulumi(["preview"]));
-    expect(output).toMatch(/cp-1, cp-2, cp-3.* apply machine\.nodeLabels\.zone\n/);
+    expect(output).toMatch(/cp-1, cp-2, cp-3.* change machine\.nodeLabels\.zone\n/);
     expect(output.match(/.*ERASES.*/g)).toEqual([
       expect.stringMatching(/ w-2 +remove: drains it and ERASES its data$/),
     ]);

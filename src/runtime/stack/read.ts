@@ -59,7 +59,7 @@ export interface AppliedRelease {
 type Entry = Pick<StateResource, "urn" | "inputs">;
 
 /** Without `state`, the entry has to come from a decrypted export. */
-function storedRequest<R>({ urn, inputs }: Entry, state?: OpenState): R | undefined {
+export function storedRequest<R>({ urn, inputs }: Entry, state?: OpenState): R | undefined {
   return decodeRequest<R>(state ? state.get(urn)?.stdin : unwrapSecrets(inputs?.stdin));
 }
 

@@ -34,7 +34,10 @@ export function recallSchematic(image: string): Schematic | undefined {
   if (id === EMPTY_SCHEMATIC) return { kernelArgs: [], extensions: [] };
   const file = id && fileOf(id, projectDirectory());
   const text = file && existsSync(file) ? readFileSync(file, "utf8") : "";
-  if (sha256(text) !== id) return undefined;
+  return sha256(text) === id ? parseSchematic(text) : undefined;
+}
+
+export function parseSchematic(text: string): Schematic {
   const { customization } = parse(text, { schema: "failsafe" }) as SchematicText;
   return {
     kernelArgs: customization?.extraKernelArgs ?? [],

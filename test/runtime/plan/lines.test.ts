@@ -25,10 +25,11 @@ it("gives each consequence a line, and nodes with the same change one between th
   );
   expect(text.split("\n")).toEqual([
     "Plan for prod, from cluster.yaml",
-    "  cp-1, w-1   apply machine.sysctls.vm.swappiness",
+    "  cp-1, w-1   add machine.sysctls.vm.swappiness",
     "  w-3         install: ERASES /dev/nvme0n1",
     "  w-4         install: ERASES /dev/vdb",
     "  w-2         remove: drains it and ERASES its data",
+    "  w-2         the wipe takes Talos's own partitions, and leaves user volumes and other disks as they are",
   ]);
 });
 
@@ -46,9 +47,9 @@ it("prints the plan that the README shows for its spec", async () => {
 });
 
 it.each([
-  ["drain", "w-1 | apply machine.env.GREETING: drains and reboots"],
-  ["stage", "w-1 | stage machine.env.GREETING: waits for its next boot"],
-  ["refuse", "w-1 | apply machine.env.GREETING: needs a reboot, which is refused, so the up fails here"],
+  ["drain", "w-1 | add machine.env.GREETING: drains and reboots"],
+  ["stage", "w-1 | add machine.env.GREETING: waits for its next boot"],
+  ["refuse", "w-1 | add machine.env.GREETING: needs a reboot, which is refused, so the up fails here"],
 ])("follows rollout.reboot: %s", async (reboot, line) => {
   const { lines } = await planOf(
     (spec) => (spec.rollout = { reboot }),
@@ -59,7 +60,58 @@ it.each([
 
 it("says that a disk counts only at an install", async () => {
   const { lines } = await planOf(asItIs, (spec) => (spec.nodes["w-1"].installDisk = "/dev/sdb"));
-  expect(lines).toEqual(["w-1 | apply machine.install.disk: counts only at an install"]);
+  expect(lines).toEqual(["w-1 | change machine.install.disk: counts only at an install"]);
+});
+
+it("says what is added, changed and removed, and names a whole document once", async () => {
+  const volume = (name) => ({
+    ...{ apiVersion: "v1alpha1", kind: "UserVolumeConfig", name },
+    provisioning: { diskSelector: { match: "!system_disk" }, maxSize: "1GB" },
+  });
+  const { lines } = await planOf(
+    (spec) => (spec.nodes["w-1"].patches = [{ machine: { sysctls: { a: "1", b: "1" } } }, volume("old")]),
+    (spec) => (spec.nodes["w-1"].patches = [{ machine: { sysctls: { b: "2", c: "1" } } }, volume("new")]),
+  );
+  expect(lines).toEqual([
+    "w-1 | add machine.sysctls.c, UserVolumeConfig/new",
+    "change machine.sysctls.b",
+    "remove machine.sysctls.a",
+    "remove UserVolumeConfig/old: Talos unmounts it, so pods lose its files, which stay on the disk",
+  ]);
+});
+
+it("names the extensions that an image loses and gains, and no kernel argument's value", async () => {
+  const applied = (spec) => (spec.image = { extensions: ["siderolabs/iscsi-tools", "siderolabs/zfs"] });
+  const dropped = await planOf(applied, (spec) => spec.image.extensions.shift());
+  expect(dropped.lines).toEqual([
+    "cp-1, w-1, w-2 | upgrade Talos to an image that removes siderolabs/iscsi-tools: drains and reboots",
+  ]);
+  const { plan, lines } = await planOf(applied, (spec) =>
+    Object.assign(spec, { talosVersion: "v1.12.7", image: { kernelArgs: ["token=hunter2"] } }),
+  );
+  expect(plan.nodes[0].talos.image).toEqual([
+    "removes siderolabs/iscsi-tools, siderolabs/zfs",
+    "adds the kernel argument token=…",
+  ]);
+  expect(lines.join(" ")).toContain("upgrade Talos v1.12.6 to v1.12.7, with an image that removes");
+});
+
+it("shows the batches, pool after pool", async () => {
+  const { lines } = await planOf((spec) => {
+    spec.pools = { big: { role: "worker", batchSize: 2 } };
+    for (const n of [3, 4, 5]) spec.nodes[`w-${n}`] = { pool: "big", address: `192.0.2.2${n}` };
+  }, patchAll(sysctl));
+  expect(lines.slice(-5)).toEqual(["batches | 1. cp-1", "2. w-1", "3. w-2", "4. w-3, w-4", "5. w-5"]);
+});
+
+it("says what etcd survives when the number of control planes changes", async () => {
+  const three = (spec) => {
+    for (const n of [2, 3]) spec.nodes[`cp-${n}`] = { role: "controlplane", address: `192.0.2.1${n}` };
+  };
+  expect((await planOf(three, (spec) => delete spec.nodes["cp-3"])).lines.at(-1)).toBe(
+    "the cluster | goes from 3 control planes to 2, and etcd then stops if any one fails",
+  );
+  expect((await planOf(asItIs, three)).lines.at(-1)).toMatch(/from 1 control plane to 3, .* survives the failure of 1$/);
 });
 
 it("names an upgrade, and not the images that follow it", async () => {
@@ -92,7 +144,7 @@ it("wipes by what was stored, and never for a rename or a replacement", async ()
   const late = await planOf(asItIs, (spec) => delete resetting(spec).nodes["w-2"]);
   expect(late.lines).toEqual([
     "w-2 | remove: drains it and keeps its data",
-    "no node | store onRemove: reset: concerns no node",
+    "cp-1, w-1 | onRemove becomes reset: nothing happens now, and a later removal ERASES the node's data",
   ]);
 });
 
@@ -150,7 +202,7 @@ it("lists Helm releases, without their values", async () => {
       (spec.releases = [chart("a", { version: "1.1.0", values: { password: "hunter2" } }), chart("b"), chart("e")]),
   );
   expect(lines).toEqual([
-    "apps/a | upgrade Helm release: 1.0.0 to 1.1.0; changes values",
+    "apps/a | upgrade Helm release: 1.0.0 to 1.1.0; adds the values at password",
     "apps/e | install Helm release: 1.0.0",
     "apps/c | uninstall Helm release",
     "apps/d | Helm release leaves the spec, and keeps running",
@@ -164,6 +216,7 @@ it.each([
     [
       "w-2 | remove: drains it and ERASES its data, unless lan is deleted too",
       "apps/a | uninstall Helm release, unless lan is deleted too",
+      expect.stringMatching(/^w-2 \| the wipe takes/),
     ],
   ],
 ])("follows the option %j, with which Pulumi skips a delete", async (option, expected) => {
@@ -214,6 +267,7 @@ it("tells nodes apart by the values that an edit touches, and by no others", () 
 it("counts the paths that it has no room for", () => {
   const changes = Array.from({ length: 30 }, (_, index) => ({
     path: `machine.sysctls.k${index}`,
+    action: "add" as const,
     effect: "immediate" as const,
   }));
   const nodes = [nodeAction("w-1", { changes, apply: "live" })];

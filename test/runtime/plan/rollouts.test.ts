@@ -27,7 +27,7 @@ it("names a canary, its soak, and what a skipped node is owed", async () => {
     "w-2 | skipped: owed machine.nodeLabels.zone",
     "w-3 | skipped: owed its install",
     "each batch | soak for 2m before the next",
-    "no node | store rollout.soak: concerns no node",
+    "settings | rollout.soak changes, and no node is contacted for that",
   ]);
 });
 
@@ -52,7 +52,7 @@ it("tells a move from a new machine", async () => {
   };
   expect(await linesOf({})).toEqual([
     "w-1 | move from 192.0.2.21 to 192.0.2.31: the same machine, which keeps its data",
-    "apply machine.network.interfaces: in try mode first",
+    "add machine.network.interfaces: in try mode first",
   ]);
   const removal = "w-1 at 192.0.2.21 | remove: keeps its data";
   expect(await linesOf({ maintenanceAddress: "192.0.2.187" })).toEqual([

@@ -1,7 +1,7 @@
 // The entries that a finished up of a spec leaves in a stack, as far as a plan reads them. Nothing is encrypted.
 import { bootstrapRecord, CLUSTER_TYPE, clusterKey } from "../../formats/cluster/records";
 import type { NodeRecord, UpgradeRecord } from "../../formats/cluster/records";
-import { bootstrapRequest, nodeRequest, renderRequest, upgradeTriggers } from "../../formats/cluster/requests";
+import { bootstrapRequest, nodeRequest, renderRequest, upgradeRequest, upgradeTriggers } from "../../formats/cluster/requests";
 import type { ClusterFacts } from "../../formats/cluster/requests";
 import { LAUNCHER } from "../../formats/request";
 import type { StoredConfigs } from "../../spec/node-config";
@@ -49,7 +49,7 @@ export function stateOfSpec(facts: ClusterFacts, configs: StoredConfigs, directo
     child(STASH_TYPE, "secrets", { outputs: { output: { version: 1, bundle } } }),
     command("config", renderRequest(facts), configs),
     child(STASH_TYPE, "config", { outputs: { input: configs } }),
-    command("upgrade", {}, { ...common, ...upgraded(facts) }, upgradeTriggers(spec, facts.nodes)),
+    command("upgrade", upgradeRequest(facts), { ...common, ...upgraded(facts) }, upgradeTriggers(spec, facts.nodes)),
     ...nodes,
     { ...bootstrap, dependencies: nodes.map(({ urn }) => urn) },
     ...spec.releases.map((written) => {

@@ -11,6 +11,7 @@ import { doesAnything } from "./plan";
 import type { Findings, Plan } from "./plan";
 import { planReleases } from "./releases";
 import { checkRemovals, otherClusterProblems } from "./removal-checks";
+import { batchesOf, remarksOf } from "./remarks";
 import { Renderings } from "./renderings";
 import { checkRollout } from "./rollout-checks";
 
@@ -49,13 +50,16 @@ export async function planChanges(input: PlanInput): Promise<PlanResult> {
     return planNode(input, renderings, node);
   });
   const { releases, settings } = planReleases(input);
+  const actions = [
+    ...planned.map(({ action }) => action).filter(doesAnything),
+    ...departures.map((departure) => planDeparture(input, departure)),
+  ];
   const plan: Plan = {
     stack,
     file,
-    nodes: [
-      ...planned.map(({ action }) => action).filter(doesAnything),
-      ...departures.map((departure) => planDeparture(input, departure)),
-    ],
+    nodes: actions,
+    batches: batchesOf(input, actions),
+    remarks: remarksOf(input, planned, actions),
     releases,
     soak: planned.some(({ action }) => action.talos ?? action.apply) ? spec.rollout.soak : undefined,
     settings: [...new Set([...planned.flatMap((node) => node.settings ?? []), ...settings])],

@@ -2,10 +2,12 @@
 import { renderNodeConfig } from "../../spec/node-config";
 import { isRecord } from "../../support/json";
 import { classifyChanges } from "../../talos/change-classes";
+import type { ClassifiedChange } from "../../talos/change-classes";
 import { pathInExpression } from "../../talos/disk-traits";
 import { MachineConfig } from "../../talos/machine-config";
 import { MASK } from "../../talos/mask";
 import { isNetworkPath } from "../../talos/network-changes";
+import { isDocumentKey, kindOf } from "../../talos/setting-places";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
 import type { PlannedChange } from "./plan";
 
@@ -35,19 +37,50 @@ export async function compareConfigs(
   const [before, after] = await Promise.all([renderConfig(talosctl, sources[0]), renderConfig(talosctl, sources[1])]);
   const isPublic = publicKeysOf(sources);
   const { mask } = talosctl.masker;
-  const changes = classifyChanges(before, after, talosVersionOf(after)).map(({ path, effect, reason }) => {
+  const classified = withWholeDocuments(classifyChanges(before, after, talosVersionOf(after)), before, after);
+  const changes = classified.map((change): PlannedChange => {
+    const { path, effect, reason } = change;
     // A reason can name the document's volume.
     const name = path[0]!.split("/")[1];
     const shown = name && !/^(STATE|EPHEMERAL)$/.test(name) && !isPublic(name) ? reason?.replace(name, MASK) : reason;
     const network = triesNetwork && isNetworkPath(path);
     return {
       path: shownPath(path, isPublic, mask),
+      action: actionOf(change),
       effect,
       ...(shown && { reason: shown }),
       ...(network && { network }),
     };
   });
   return { before, after, changes: [...new Map(changes.map((change) => [JSON.stringify(change), change])).values()] };
+}
+
+export function actionOf({ before, after }: { before?: unknown; after?: unknown }): PlannedChange["action"] {
+  const isAbsent = (value: unknown) => value === undefined || value === null || (Array.isArray(value) && value.length === 0);
+  return isAbsent(before) ? "add" : isAbsent(after) ? "remove" : "change";
+}
+
+const UNMOUNTED = "Talos unmounts it, so pods lose its files, which stay on the disk";
+/** Talos wipes no volume whose document goes. */
+const WHEN_REMOVED: Partial<Record<string, string>> = {
+  UserVolumeConfig: UNMOUNTED,
+  ExistingVolumeConfig: UNMOUNTED,
+  ExternalVolumeConfig: "Talos unmounts it, so pods lose its files",
+  RawVolumeConfig: "its partition and data stay on the disk",
+  SwapVolumeConfig: "the node stops swapping to it, and its partition stays on the disk",
+};
+
+/** A document that comes or goes is named once for each thing that it takes, and not key by key. */
+function withWholeDocuments(changes: readonly ClassifiedChange[], before: MachineConfig, after: MachineConfig) {
+  return changes.flatMap((change): ClassifiedChange[] => {
+    const top = change.path[0]!;
+    const [was, is] = [before.tree[top], after.tree[top]];
+    if (!isDocumentKey(top) || (was && is)) return [change];
+    const takesMore = changes.some(({ path, effect }) => path[0] === top && effect !== "immediate");
+    if (change.effect === "immediate" && takesMore) return [];
+    const reason = change.reason ?? (is ? undefined : WHEN_REMOVED[kindOf(top)]);
+    return [{ ...change, path: [top], before: was, after: is, reason }];
+  });
 }
 
 /** A key can be a secret too, such as a registry's host. One is public if something that is not secret spells it. */
@@ -71,7 +104,7 @@ function shownPath(path: readonly string[], isPublic: (key: string) => boolean, 
 }
 
 /** A line break or an escape sequence in a key must not pass for a line of the plan. */
-const oneLine = (text: string) => (/\p{C}/u.test(text) ? JSON.stringify(text) : text);
+export const oneLine = (text: string) => (/\p{C}/u.test(text) ? JSON.stringify(text) : text);
 
 /** Talos prefers a selector to a path. */
 export function installDiskOf(config: MachineConfig, mask: (text: string) => string): string {

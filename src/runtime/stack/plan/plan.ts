@@ -16,16 +16,29 @@ export interface Plan {
   readonly settings: readonly string[];
   /** How long each batch that changes must stay healthy. */
   readonly soak?: string;
+  /** The nodes that change at the same time, in order. */
+  readonly batches?: readonly (readonly string[])[];
+  readonly remarks?: readonly Remark[];
+}
+
+export interface Remark {
+  /** None if it is about the whole cluster. */
+  readonly nodes: readonly string[];
+  readonly text: string;
 }
 
 export interface Move {
   readonly from?: string;
   readonly to: string;
+  /** For an upgrade of Talos, how the images differ, such as `removes siderolabs/iscsi-tools`. */
+  readonly image?: readonly string[];
 }
 
 export interface PlannedChange {
   /** Cut short where a key is secret. There are never values. */
   readonly path: string;
+  /** A document that comes or goes as a whole is one change, whose path is its kind and name. */
+  readonly action: "add" | "change" | "remove";
   readonly effect: Effect;
   readonly reason?: string;
   /** It can cut the node off, so it goes in try mode first unless it is staged. */
@@ -69,6 +82,8 @@ export interface ReleaseAction extends Leaving {
   readonly version?: Move;
   /** Which keys of the release differ, such as `values`. */
   readonly changes: readonly string[];
+  /** The keys of its values that differ, unless those are secret. */
+  readonly values?: readonly Pick<PlannedChange, "path" | "action">[];
 }
 
 export interface Findings {

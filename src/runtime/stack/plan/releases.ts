@@ -1,8 +1,11 @@
 import type { ReleaseRequest } from "../../formats/cluster/releases";
+import { valuesOfPatch } from "../../spec/patch-values";
+import type { Patch } from "../../spec/patches";
 import { idOf } from "../../spec/releases/release-plan";
 import type { ReleasePlan } from "../../spec/releases/release-plan";
 import { stableJson } from "../../support/json";
 import { requestOf } from "../read";
+import { actionOf, oneLine } from "./config-edit";
 import { releaseEntries } from "./due";
 import { isUnknownAt } from "./input";
 import type { PlanInput } from "./input";
@@ -33,7 +36,8 @@ export function planReleases(input: PlanInput): { releases: ReleaseAction[]; set
     };
     const unknown = isUnknownAt(input, `releases/${index}`) ? ["values"] : [];
     const changes = [...new Set([...differing(deployedKeys), ...unknown])];
-    if (version ?? changes.length > 0) releases.push({ name, action: "upgrade", version, changes });
+    const values = changes.includes("values") && unknown.length === 0 ? changedValues(last, release) : undefined;
+    if (version ?? changes.length > 0) releases.push({ name, action: "upgrade", version, changes, values });
     settings.push(...differing(storedKeys).map((key) => `${key} of ${name}`));
   }
   for (const [name, { onRemove }] of stored) {
@@ -42,6 +46,21 @@ export function planReleases(input: PlanInput): { releases: ReleaseAction[]; set
     else releases.push({ name, action: "uninstall", changes: [], ...leavingOf(entry) });
   }
   return { releases, settings };
+}
+
+/** Undefined where a secret file differs, since even its keys may be secret. */
+function changedValues(last: ReleasePlan, release: ReleasePlan): ReleaseAction["values"] {
+  const sides = [last.values ?? [], release.values ?? []];
+  const isSecret = ({ secret, encrypted }: Patch) => secret === true || encrypted === true;
+  if (new Set(sides.map((files) => stableJson(files.filter(isSecret).map(({ text }) => text)))).size > 1) return undefined;
+  const [was, is] = sides.map((files) => {
+    const byPath = new Map<string, string>();
+    for (const { path, text } of files.flatMap((file) => (isSecret(file) ? [] : valuesOfPatch(file.text))))
+      byPath.set(path.join("."), `${byPath.get(path.join(".")) ?? ""}\n${text}`);
+    return byPath;
+  }) as [Map<string, string>, Map<string, string>];
+  const paths = [...new Set([...was.keys(), ...is.keys()])].filter((path) => was.get(path) !== is.get(path));
+  return paths.map((path) => ({ path: oneLine(path), action: actionOf({ before: was.get(path), after: is.get(path) }) }));
 }
 
 function deployedKeys({ chart, values, namespaceLabels }: ReleasePlan) {

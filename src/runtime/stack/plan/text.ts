@@ -1,14 +1,17 @@
 import { shortStackName } from "../../support/project";
+import { parseVersion } from "../../support/versions";
 import type { Leaving, Move, NodeAction, Plan, PlannedChange, ReleaseAction } from "./plan";
+import { isOnRemove } from "./remarks";
 
 /** Pulumi indents its diagnostics by four more. */
 const WIDTH = 116;
 const WIDEST_NAMES = 32;
 const MOST_PATHS = 24;
+const MOST_BATCHES = 12;
 
 /** Nodes with the same change share their lines. */
 export function formatPlan(
-  { stack, file, nodes, releases, settings, soak }: Plan,
+  { stack, file, nodes, releases, settings, soak, batches = [], remarks = [] }: Plan,
   heading = `Plan for ${shortStackName(stack)}${file ? `, from ${file}` : ""}`,
 ): string {
   const groups = new Map<string, string[]>();
@@ -19,11 +22,15 @@ export function formatPlan(
       .get(text)!
       .push(node.name);
   }
+  const stored = settings.filter((setting) => !isOnRemove(setting));
   const rows = [
     ...[...groups].map(([text, names]) => ({ subject: names.join(", "), lines: text.split("\n") })),
     ...releases.map((release) => ({ subject: release.name, lines: [describeRelease(release)] })),
+    ...remarks.map((remark) => ({ subject: remark.nodes.join(", ") || "the cluster", lines: [remark.text] })),
+    // One node at a time is the rule, and needs no line.
+    ...(batches.some(({ length }) => length > 1) ? [{ subject: "batches", lines: describeBatches(batches) }] : []),
     ...(soak ? [{ subject: "each batch", lines: [`soak for ${soak} before the next`] }] : []),
-    ...(settings.length > 0 ? [{ subject: "no node", lines: [`store ${settings.join(", ")}: concerns no node`] }] : []),
+    ...(stored.length > 0 ? [{ subject: "settings", lines: [describeSettings(stored)] }] : []),
   ];
   const column = Math.max(0, ...rows.map(({ subject }) => (subject.length > WIDEST_NAMES ? 0 : subject.length)));
   const body = rows.flatMap(({ subject, lines }) => {
@@ -44,7 +51,7 @@ function describeNode(node: NodeAction): string[] {
   const data = wipe ? "ERASES its data" : "keeps its data";
   return [
     ...(install ? [`install${at}: ERASES ${install.disk}`] : []),
-    ...(talos ? [`upgrade Talos ${describeMove(talos)}: ${reboots}`] : []),
+    ...(talos ? [`upgrade Talos ${describeUpgrade(talos)}: ${reboots}`] : []),
     ...(kubernetes ? [`upgrade Kubernetes ${describeMove(kubernetes)}`] : []),
     ...(move ? [`move from ${describeMove(move)}: the same machine, which keeps its data`] : []),
     ...describeChanges(node, reboots),
@@ -53,7 +60,7 @@ function describeNode(node: NodeAction): string[] {
   ];
 }
 
-/** One line for each consequence. */
+/** One line for each consequence and verb. */
 function describeChanges({ changes, apply, move }: NodeAction, reboots: string): string[] {
   const atBoot = {
     live: "",
@@ -68,11 +75,34 @@ function describeChanges({ changes, apply, move }: NodeAction, reboots: string):
     const tried = network && apply !== "refuse" && (apply !== "stage" || move) && "in try mode first";
     return [own, tried, (effect === "reboot" || concernsAll) && atBoot].filter(Boolean).join("; ");
   };
-  return [...new Set(changes.map(consequenceOf))].map((consequence) => {
-    const paths = changes.filter((change) => consequenceOf(change) === consequence).map(({ path }) => path);
-    const verb = apply === "stage" ? "stage" : "apply";
-    return `${verb} ${listPaths(paths)}${consequence && `: ${consequence}`}`;
+  return [...new Set(changes.map(consequenceOf))].flatMap((consequence) =>
+    byAction(changes.filter((change) => consequenceOf(change) === consequence)).map(
+      ([action, paths]) => `${action} ${paths}${consequence && `: ${consequence}`}`,
+    ),
+  );
+}
+
+function byAction(changes: readonly Pick<PlannedChange, "path" | "action">[]): [action: string, paths: string][] {
+  return ["add", "change", "remove"].flatMap((wanted) => {
+    const paths = changes.filter(({ action }) => action === wanted).map(({ path }) => path);
+    return paths.length > 0 ? [[wanted, listPaths(paths)]] : [];
   });
+}
+
+/** What an image has says more than its name, which is a hash. */
+function describeUpgrade(move: Move): string {
+  if (!move.image) return describeMove(move);
+  const what = move.image.join(" and ");
+  return parseVersion(move.to) ? `${describeMove(move)}, with an image that ${what}` : `to an image that ${what}`;
+}
+
+function describeBatches(batches: readonly (readonly string[])[]): string[] {
+  const shown = batches.slice(0, MOST_BATCHES).map((batch, index) => `${index + 1}. ${listPaths(batch)}`);
+  return batches.length > MOST_BATCHES ? [...shown, `and ${batches.length - MOST_BATCHES} more batches`] : shown;
+}
+
+function describeSettings(keys: readonly string[]): string {
+  return `${keys.join(", ")} ${keys.length === 1 ? "changes" : "change"}, and no node is contacted for that`;
 }
 
 function listPaths(paths: readonly string[]): string {
@@ -81,11 +111,13 @@ function listPaths(paths: readonly string[]): string {
 }
 
 function describeRelease(release: ReleaseAction): string {
-  const { action, version, changes } = release;
+  const { action, version, values = [] } = release;
+  const changes = release.changes.filter((key) => key !== "values" || values.length === 0);
   if (action === "keep") return "Helm release leaves the spec, and keeps running";
   const details = [
     version && (version.from === undefined ? version.to : describeMove(version)),
     changes.length > 0 && `changes ${changes.join(", ")}`,
+    ...byAction(values).map(([verb, paths]) => `${verb}s the values at ${paths}`),
   ];
   const text = details.filter(Boolean).join("; ");
   return `${action} Helm release${text && `: ${text}`}${unlessDeletedWith(release)}`;

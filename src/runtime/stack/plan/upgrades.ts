@@ -4,9 +4,10 @@ import type { NodePlan } from "../../spec/node-plan";
 import { schematicIdOf } from "../../talos/image-names";
 import { KUBERNETES_IMAGES } from "../../talos/machine-config";
 import { isAt } from "../../talos/setting-places";
+import { imageChanges } from "./image-changes";
 import { isUnknownAt } from "./input";
 import type { PlanInput } from "./input";
-import type { NodeAction, PlannedChange } from "./plan";
+import type { Move, NodeAction, PlannedChange } from "./plan";
 
 export type Upgrade = Pick<NodeAction, "talos" | "kubernetes">;
 
@@ -18,13 +19,18 @@ export function upgradeOf(input: PlanInput, node: NodePlan, lastName: string): U
   const move = (from: string | undefined, to: string) => (from === to ? undefined : { from, to });
   const last = versionsOf(record, lastName);
   const kubernetes = move(last.kubernetesVersion, spec.kubernetesVersion);
-  if (last.talosVersion !== node.talosVersion) return { talos: move(last.talosVersion, node.talosVersion), kubernetes };
+  const image = lastImageOf(record, resource.inputs?.triggers, lastName);
+  const explained = (talos: Move | undefined) => {
+    const changes = imageChanges(input, image, node.installerImage);
+    return talos && changes.length > 0 ? { ...talos, image: changes } : talos;
+  };
+  if (last.talosVersion !== node.talosVersion)
+    return { talos: explained(move(last.talosVersion, node.talosVersion)), kubernetes };
   if (hasUnknownImage(input, node)) return { kubernetes };
 
-  const image = lastImageOf(record, resource.inputs?.triggers, lastName);
   const identityOf = (reference = "") => schematicIdOf(reference) ?? reference;
   const isSame = identityOf(image) === identityOf(node.installerImage);
-  return { talos: isSame ? undefined : move(image, node.installerImage), kubernetes };
+  return { talos: isSame ? undefined : explained(move(image, node.installerImage)), kubernetes };
 }
 
 export function hasUnknownImage(input: PlanInput, { name, pool }: NodePlan): boolean {
