@@ -161,7 +161,7 @@ describe("GitHub", () => {
     patch(PATCHED_VALUE);
     const { summary, log } = await passes(github("preview"));
     expect(summary).toMatch(
-      /lab: validate[^]*lab: check[^]*lab: plan\n\n +Plan for lab[^#]*add machine\.sysctls[^#]*### lab: preview[^]*node-w-1[^]*lab: config diff[^]*machine\.sysctls/,
+      /lab: validate[^]*lab: check[^]*lab: plan\n\n +Plan for lab[^#]*(add|change) machine\.sysctls[^#]*### lab: preview[^]*node-w-1[^]*lab: config diff[^]*machine\.sysctls/,
     );
     const plan = (await succeeds(project.talosStack(["plan", "--stack", "lab"]))).stdout;
     expect(summary).toContain(plan.trimEnd().replace(/^/gm, "    "));

@@ -40,7 +40,7 @@ it("plans an edit of a file above the project, and leaves the repository and the
   write({ "../swap.yaml": sysctl("987654") });
   const status = await git(root, "status", "--porcelain");
   const { stdout } = await plan();
-  expect(stdout).toMatch(/^Plan for prod, from cluster.yaml\n {2}w-1 +add machine\.sysctls\S*\n$/);
+  expect(stdout).toMatch(/^Plan for prod, from cluster.yaml\n {2}w-1 +change machine\.sysctls\S*\n$/);
   expect(stdout).not.toContain("987654");
   expect([await git(root, "status", "--porcelain"), readdirSync(temporary)]).toEqual([status, []]);
 });

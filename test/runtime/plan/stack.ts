@@ -1,17 +1,13 @@
 import { beforeAll } from "vitest";
 import YAML from "yaml";
-import { bootstrapRecord, CLUSTER_TYPE, clusterKey } from "../../../src/runtime/formats/cluster/records";
-import * as requests from "../../../src/runtime/formats/cluster/requests";
-import { LAUNCHER } from "../../../src/runtime/formats/request";
+import { stateOfSpec } from "../../../src/runtime/features/against/state-of-spec";
 import { inspectSpec } from "../../../src/runtime/spec/checks";
 import { renderBaseConfigs } from "../../../src/runtime/spec/node-config";
 import { configSettingsOf, planNodes } from "../../../src/runtime/spec/node-plan";
 import { planRelease } from "../../../src/runtime/spec/releases/release-plan";
 import { findCluster } from "../../../src/runtime/stack/cluster-entries";
 import { planChanges } from "../../../src/runtime/stack/plan/cluster";
-import { ownResetsOf } from "../../../src/runtime/stack/plan/machines";
 import { formatPlan } from "../../../src/runtime/stack/plan/text";
-import { COMMAND_TYPE, STASH_TYPE } from "../../../src/runtime/tools/pulumi/state";
 import { throwawaySecrets } from "../../../src/runtime/tools/talosctl/configs";
 import { Talosctl } from "../../../src/runtime/tools/talosctl/talosctl";
 import { useTalosctl } from "../../toolchain";
@@ -45,43 +41,7 @@ async function stateOf(spec: ReturnType<typeof specAfter>) {
   const facts = { stack, spec, nodes: planNodes(spec), bundle };
   const key = JSON.stringify(configSettingsOf(spec));
   if (!bases.has(key)) bases.set(key, renderBaseConfigs(opened, bundle, configSettingsOf(spec)));
-  const configs = await bases.get(key)!;
-  const parent = `urn:pulumi:prod::lab::${CLUSTER_TYPE}::cluster`;
-  const urnOf = (name: string, type = COMMAND_TYPE) => `urn:pulumi:prod::lab::${CLUSTER_TYPE}$${type}::cluster-${name}`;
-  const command = (name: string, request: object, result: object, more = {}) => {
-    const triggers = name === "upgrade" ? requests.upgradeTriggers(spec, facts.nodes) : undefined;
-    const inputs = { interpreter: LAUNCHER, triggers };
-    const outputs = { stdin: JSON.stringify(request), stdout: JSON.stringify(result) };
-    return { urn: urnOf(name), type: COMMAND_TYPE, parent, inputs, outputs, ...more };
-  };
-  const common = { version: 1, cluster: clusterKey(bundle.cluster.id) };
-  const nodes = facts.nodes.map((node) => {
-    const request = requests.nodeRequest(facts, node, configs[node.role], 0);
-    const { route, role, hostname, machine, digest } = request;
-    const resets = node.onRemove === "reset" || undefined;
-    const record = { ...common, kind: "node", ...route, role, hostname, machine, digest, attempt: 0, resets };
-    return command(`node-${node.name}`, request, { ...record, nonce: node.name });
-  });
-  const { talosVersion, kubernetesVersion, contract } = spec;
-  const canaries = facts.nodes.filter((node) => node.talosVersion !== talosVersion);
-  const own = canaries.map((node) => [node.name, { talosVersion: node.talosVersion, kubernetesVersion }]);
-  const versions = { talosVersion, kubernetesVersion, own: own.length > 0 ? Object.fromEntries(own) : undefined };
-  const upgraded = { ...common, kind: "upgrade", contract, ...versions };
-  return [
-    { urn: parent, type: CLUSTER_TYPE, outputs: { ownResets: ownResetsOf(spec, []) } },
-    command("config", requests.renderRequest(facts), configs),
-    { urn: urnOf("config", STASH_TYPE), type: STASH_TYPE, parent, outputs: {} },
-    command("upgrade", {}, upgraded),
-    ...nodes,
-    command("bootstrap", requests.bootstrapRequest(facts), JSON.parse(bootstrapRecord(bundle.cluster.id)), {
-      dependencies: nodes.map(({ urn }) => urn),
-    }),
-    ...spec.releases.map((written) => {
-      const release = planRelease(written);
-      const id = `${release.namespace}/${release.name}`;
-      return command(`release-${id}`, { release }, { version: 1, kind: "release", release: id });
-    }),
-  ];
+  return stateOfSpec(facts, await bases.get(key)!);
 }
 
 /** The plan of `edit`, for a stack of cp-1, w-1 and w-2 that was brought up with `applied`. */

@@ -100,7 +100,7 @@ it("refuses in a program without a spec what an edit closes, until its phrase is
   const problems = (before, confirm = []) =>
     checkEdits(new Map([["cp-1", { before, after: shut, changes: [] }]]), {
       ...{ confirm, place: "talos-stack.json", reinstall: "", mask: (text) => text, isRunning: true },
-      peers: PEERS,
+      peersOf: () => PEERS,
     }).problems;
   expect(problems(configOf([]))).toMatchObject([
     { message: expect.stringMatching(/port 50001.*w-1/), fix: expect.stringContaining('"close port 50001"') },

@@ -24,8 +24,8 @@ export interface EditContext {
   readonly mask: (text: string) => string;
   /** Before the bootstrap there are volumes, but no pods. */
   readonly isRunning: boolean;
-  /** The cluster's nodes, for a program without a spec, whose firewall no other check has held against them. */
-  readonly peers?: readonly Peer[];
+  /** The nodes of a node's cluster, for a program without a spec, whose firewall no other check has held against them. */
+  readonly peersOf?: (name: string) => readonly Peer[];
 }
 
 /** What running pods and Services have built in, and what a change does to them. */
@@ -43,7 +43,7 @@ export function checkEdits(edits: ReadonlyMap<string, ConfigEdit>, context: Edit
     ...lostKeys(edit, context),
     ...skippedEtcd(edit, context),
   ]);
-  const closed = [...edits].flatMap(([name, edit]) => newlyClosed(name, edit, context.peers));
+  const closed = [...edits].flatMap(([name, edit]) => newlyClosed(name, edit, context.peersOf?.(name)));
   return {
     problems: [
       ...breakingProblems(edits, context),

@@ -10,6 +10,7 @@ import { messageOf, TalosStackError } from "../../support/errors";
 import { splitHostPort } from "../../support/hosts";
 import { stableJson } from "../../support/json";
 import { parseVersion } from "../../support/versions";
+import type { Peer } from "../../talos/firewall";
 import { tagOf } from "../../talos/image-names";
 import { SETTINGS_FILE } from "../../talos/talosctl-pin";
 import type { StateResource } from "../../tools/pulumi/state";
@@ -71,7 +72,7 @@ export async function planParts(
   const edits = new Map(planned.flatMap(({ part, edit }) => (edit ? [[part.name, edit]] : [])));
   // The Bootstrap may be in another stack, so a node that has a config is taken to be running.
   const context = { confirm, place: SETTINGS_FILE, reinstall: REINSTALL, mask: talosctl.masker.mask, isRunning: true };
-  const { problems, warnings } = checkEdits(edits, context);
+  const { problems, warnings } = checkEdits(edits, { ...context, peersOf: (name) => peersOf(name, applies) });
   const lastConfigOf = (request: MachineRequest) => {
     const stored = storedApplyOf(request, applies);
     return stored && renderConfig(talosctl, sourceOf(input, stored.last));
@@ -83,6 +84,17 @@ export async function planParts(
 interface StoredApply {
   readonly entry: StateResource;
   readonly last: ApplyRequest;
+}
+
+/** The machines of this apply's cluster, each once, and its own under its name. */
+function peersOf(name: string, applies: readonly StoredApply[]): Peer[] {
+  const own = applies.find(({ last }) => last.name === name);
+  const others = applies.filter((apply) => apply !== own && apply.last.credentials.ca === own?.last.credentials.ca);
+  const peers = [...others, ...(own ? [own] : [])].flatMap(({ entry, last }) => {
+    const role = parseMachineRecord(entry.outputs?.stdout)?.role;
+    return role ? [{ name: last.name, role, address: splitHostPort(last.node).host }] : [];
+  });
+  return [...new Map(peers.map((peer) => [peer.address, peer])).values()];
 }
 
 /** After a rotation, the stored request has the former CA. */
