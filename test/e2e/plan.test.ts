@@ -79,7 +79,9 @@ describe("the plan of a cluster", () => {
   it("says that a timeout concerns no node, and that nothing changes once it is taken back", async () => {
     const text = project.read("cluster.yaml");
     project.editSpec((spec) => (spec.timeouts = { drain: "7m" }));
-    expect((await succeeds(project.pulumi(["preview"]))).output).toContain("timeouts.drain changes, and no node is contacted");
+    expect((await succeeds(project.pulumi(["preview"]))).output).toContain(
+      "timeouts.drain changes, and no node is contacted",
+    );
     project.write({ "cluster.yaml": text });
     const { output } = await succeeds(project.pulumi(["preview", "--expect-no-changes"]));
     expect(output).toMatch(/Plan for dev, from cluster\.yaml\n +no node changes/);

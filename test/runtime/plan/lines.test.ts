@@ -111,7 +111,9 @@ it("says what etcd survives when the number of control planes changes", async ()
   expect((await planOf(three, (spec) => delete spec.nodes["cp-3"])).lines.at(-1)).toBe(
     "the cluster | goes from 3 control planes to 2, and etcd then stops if any one fails",
   );
-  expect((await planOf(asItIs, three)).lines.at(-1)).toMatch(/from 1 control plane to 3, .* survives the failure of 1$/);
+  expect((await planOf(asItIs, three)).lines.at(-1)).toMatch(
+    /from 1 control plane to 3, .* survives the failure of 1$/,
+  );
 });
 
 it("names an upgrade, and not the images that follow it", async () => {

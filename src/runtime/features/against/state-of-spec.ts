@@ -1,7 +1,13 @@
 // The entries that a finished up of a spec leaves in a stack, as far as a plan reads them. Nothing is encrypted.
 import { bootstrapRecord, CLUSTER_TYPE, clusterKey } from "../../formats/cluster/records";
 import type { NodeRecord, UpgradeRecord } from "../../formats/cluster/records";
-import { bootstrapRequest, nodeRequest, renderRequest, upgradeRequest, upgradeTriggers } from "../../formats/cluster/requests";
+import {
+  bootstrapRequest,
+  nodeRequest,
+  renderRequest,
+  upgradeRequest,
+  upgradeTriggers,
+} from "../../formats/cluster/requests";
 import type { ClusterFacts } from "../../formats/cluster/requests";
 import { LAUNCHER } from "../../formats/request";
 import type { StoredConfigs } from "../../spec/node-config";

@@ -56,7 +56,8 @@ export async function compareConfigs(
 }
 
 export function actionOf({ before, after }: { before?: unknown; after?: unknown }): PlannedChange["action"] {
-  const isAbsent = (value: unknown) => value === undefined || value === null || (Array.isArray(value) && value.length === 0);
+  const isAbsent = (value: unknown) =>
+    value === undefined || value === null || (Array.isArray(value) && value.length === 0);
   return isAbsent(before) ? "add" : isAbsent(after) ? "remove" : "change";
 }
 

@@ -52,7 +52,8 @@ export function planReleases(input: PlanInput): { releases: ReleaseAction[]; set
 function changedValues(last: ReleasePlan, release: ReleasePlan): ReleaseAction["values"] {
   const sides = [last.values ?? [], release.values ?? []];
   const isSecret = ({ secret, encrypted }: Patch) => secret === true || encrypted === true;
-  if (new Set(sides.map((files) => stableJson(files.filter(isSecret).map(({ text }) => text)))).size > 1) return undefined;
+  if (new Set(sides.map((files) => stableJson(files.filter(isSecret).map(({ text }) => text)))).size > 1)
+    return undefined;
   const [was, is] = sides.map((files) => {
     const byPath = new Map<string, string>();
     for (const { path, text } of files.flatMap((file) => (isSecret(file) ? [] : valuesOfPatch(file.text))))
@@ -60,7 +61,10 @@ function changedValues(last: ReleasePlan, release: ReleasePlan): ReleaseAction["
     return byPath;
   }) as [Map<string, string>, Map<string, string>];
   const paths = [...new Set([...was.keys(), ...is.keys()])].filter((path) => was.get(path) !== is.get(path));
-  return paths.map((path) => ({ path: oneLine(path), action: actionOf({ before: was.get(path), after: is.get(path) }) }));
+  return paths.map((path) => ({
+    path: oneLine(path),
+    action: actionOf({ before: was.get(path), after: is.get(path) }),
+  }));
 }
 
 function deployedKeys({ chart, values, namespaceLabels }: ReleasePlan) {

@@ -7,7 +7,9 @@ import type { NodeAction, Remark } from "./plan";
 
 /** The nodes that change at the same time, in order. */
 export function batchesOf({ spec, nodes }: PlanInput, actions: readonly NodeAction[]): string[][] {
-  const changing = new Set(actions.flatMap(({ name, install, talos, apply }) => ((install ?? talos ?? apply) ? name : [])));
+  const changing = new Set(
+    actions.flatMap(({ name, install, talos, apply }) => ((install ?? talos ?? apply) ? name : [])),
+  );
   const ofRole = (wanted: NodePlan["role"]) => nodes.filter(({ role }) => role === wanted);
   return [
     ...ofRole("controlplane").map((node) => [node]),
@@ -41,5 +43,7 @@ function controlPlaneRemarks({ entries, nodes }: PlanInput): Remark[] {
   if (!entries.bootstrap || was === 0 || was === is) return [];
   const spare = Math.floor((is - 1) / 2);
   const survives = spare === 0 ? "stops if any one fails" : `survives the failure of ${spare}`;
-  return [{ nodes: [], text: `goes from ${was} control plane${was === 1 ? "" : "s"} to ${is}, and etcd then ${survives}` }];
+  return [
+    { nodes: [], text: `goes from ${was} control plane${was === 1 ? "" : "s"} to ${is}, and etcd then ${survives}` },
+  ];
 }
