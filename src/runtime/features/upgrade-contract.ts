@@ -4,7 +4,7 @@ import { isSeq } from "yaml";
 import { convertPatch } from "../spec/new-layout/convert-patch";
 import type { Conversion } from "../spec/new-layout/convert-patch";
 import { parsePatch } from "../spec/patch-values";
-import { syntaxProblems } from "../spec/patches";
+import { pastedIn, syntaxProblems } from "../spec/patches";
 import { OWN_TEMPLATE, withoutVariables, withVariablesOf } from "../spec/template-text";
 import { InputError, ProblemsError } from "../support/errors";
 import { readTextFile, writeFileAtomic } from "../support/files";
@@ -27,6 +27,8 @@ export function convertPatchFile(contract: string, file: string): Conversion {
   const template = OWN_TEMPLATE.test(file) ? {} : undefined;
   const problems = syntaxProblems({ source: file, text, template });
   if (problems.length > 0) throw new ProblemsError(problems);
+  const pasted = pastedIn(text);
+  if (pasted) throw new ProblemsError([{ file, ...pasted }]);
   const plain = template ? withoutVariables(text) : text;
   if (parsePatch(plain).documents.some(({ contents }) => isSeq(contents))) {
     throw new InputError(

@@ -4,7 +4,7 @@ import { schematicIdOf, tagOf } from "../talos/image-names";
 import { MachineConfig } from "../talos/machine-config";
 import type { Role } from "../talos/node";
 import { EMPTY_SCHEMATIC } from "../talos/schematics";
-import { etcdUpgradeObstacle, talosUpgradeObstacle } from "../talos/upgrade-paths";
+import { dropsEtcd35, etcdUpgradeObstacle, pinnedEtcdObstacle, talosUpgradeObstacle } from "../talos/upgrade-paths";
 import { schematicAmong } from "../tools/talosctl/machine-facts";
 import type { NodeClient } from "../tools/talosctl/node-client";
 import type { Cluster } from "./cluster";
@@ -46,8 +46,10 @@ export async function distanceFromTarget(
 /** A worker has no etcd, and a config that names etcd's image keeps its version. */
 async function etcdObstacle(node: NodeClient, from: string, to: string): Promise<string | undefined> {
   const obstacle = etcdUpgradeObstacle(from, to);
-  if (!obstacle) return undefined;
+  if (!obstacle && !dropsEtcd35(from, to)) return undefined;
   const config = new MachineConfig((await node.configs()).running);
+  const pinned = pinnedEtcdObstacle(config, to);
+  if (pinned) return `${pinned.message} ${pinned.fix}`;
   return config.role === "controlplane" && !config.textOf("etcdImage") ? obstacle : undefined;
 }
 

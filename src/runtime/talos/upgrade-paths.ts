@@ -45,6 +45,10 @@ export function etcdUpgradeObstacle(from: string, to: string): string | undefine
   return `The etcd 3.6 or later of Talos ${to} may not start on the data of Talos ${from}. Upgrade to ${LAST_WITH_ETCD_3_5} first.`;
 }
 
+export function dropsEtcd35(from: string, to: string): boolean {
+  return minorOf(from) < FIRST_WITH_ETCD_3_7 && minorOf(to) >= FIRST_WITH_ETCD_3_7;
+}
+
 /** From 1.14 on, Talos starts etcd with flags that 3.5 does not have. */
 export function pinnedEtcdObstacle(
   config: MachineConfig,

@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { changeNode } from "../../../src/runtime/operations/change-node";
+import { distanceFromTarget } from "../../../src/runtime/operations/upgrade-talos";
 import { hasTools } from "../../toolchain";
 import { useTalosctl } from "../../toolchain/each-talosctl";
 import { policyOf, targetOf } from "../changes";
@@ -36,6 +37,16 @@ describe.runIf(hasTools("talosctl-newer"))("an upgrade from 1.13", () => {
     expect(worker.cmdline).toMatch(/talos\.platform=hcloud .* iommu=pt nvme_core\.multipath=N$/);
     expect(worker.config.text).toBe(c.configs["w-1"]);
     expect(c.printed.filter((line) => line.startsWith("warning"))).toEqual([]);
+  });
+
+  it("is refused for a control plane that pins etcd 3.5", async () => {
+    const patches = () => [{ cluster: { etcd: { image: "registry.example/etcd:v3.5.26" } } }];
+    const c = await runningCluster({ talosVersion: from }, { contract: "v1.13", patches });
+    const distanceTo = (to: string) =>
+      distanceFromTarget(c.client("cp-1"), { version: to, image: `r.example/installer:${to}` });
+
+    await expect(distanceTo(version)).rejects.toThrow(/pins etcd v3.5.26/);
+    expect(await distanceTo("v1.13.10")).toBe(`it runs Talos ${from}`);
   });
 
   it("says so when the node comes back without an argument", async () => {

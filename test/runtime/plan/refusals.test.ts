@@ -171,3 +171,27 @@ describe("a stack that reads cluster.yaml", () => {
   it("is not warned when the others have their own", () =>
     expect(warningsOf("acme/lab/dev", ["dev", "prod"], "cluster.prod.yaml")).toBe(""));
 });
+
+it("refuses Talos 1.14 for a pinned etcd 3.5, also when the same edit removes the pin", async () => {
+  const pinned = (spec) => {
+    spec.talosVersion = "v1.13.9";
+    spec.nodes["cp-1"].patches = [{ cluster: { etcd: { image: "registry.example/etcd:v3.5.26" } } }];
+  };
+  const unpin = (spec) => delete spec.nodes["cp-1"].patches;
+  const { refusal } = await planOf(pinned, (spec) => unpin(spec) && (spec.talosVersion = "v1.14.1"));
+  expect(refusal).toMatch(/pins etcd v3.5.26.*an up of its own/);
+  expect((await planOf(pinned, unpin)).refusal).toBe("");
+});
+
+it("warns that a limit for EPHEMERAL comes too late to make room on an installed node", async () => {
+  const volume = (kind, name, more = {}) => ({
+    apiVersion: "v1alpha1",
+    kind,
+    name,
+    provisioning: { maxSize: "20GB", ...more },
+  });
+  const limit = volume("VolumeConfig", "EPHEMERAL");
+  const both = onWorker(limit, volume("UserVolumeConfig", "a", { diskSelector: { match: "system_disk" } }));
+  expect((await planOf(asItIs, both)).warnings).toEqual([expect.stringContaining("never shrinks a partition")]);
+  expect((await planOf(onWorker(limit), both)).warnings).toEqual([]);
+});

@@ -122,6 +122,7 @@ describe("a file", () => {
     ["a.yaml", "a: b: c", "v1.14", /a.yaml:1: This is not valid YAML/],
     ["a.yaml", "- { op: remove, path: /machine }", "v1.14", /JSON 6902/],
     ["a.yaml.age", "", "v1.14", /is encrypted/],
+    ["a.yaml", "machine:\n  sysctls:\n    a:\u00a0b", "v1.14", /a.yaml:3: .*no-break/],
     ["a.json", "{}", "v1.14", /Rename it/],
     ["a.yaml", "{}", "v1.13", /only to contract v1.14/],
   ])("%s with %j is refused", (name, text, contract, message) => {

@@ -10,7 +10,7 @@ import type { Peer } from "../../talos/firewall";
 import { tagOf } from "../../talos/image-names";
 import { vipsOf } from "../../talos/links";
 import type { MachineConfig } from "../../talos/machine-config";
-import { pinnedEtcdObstacle } from "../../talos/upgrade-paths";
+import { dropsEtcd35, pinnedEtcdObstacle } from "../../talos/upgrade-paths";
 import { ephemeralFillsDisk, volumeRefusals, volumesOnSystemDisk } from "../../talos/volume-changes";
 import type { ConfigEdit } from "./config-edit";
 import type { Findings } from "./plan";
@@ -41,7 +41,7 @@ export function checkEdits(edits: ReadonlyMap<string, ConfigEdit>, context: Edit
   const ofCluster = distinct.flatMap((edit) => [
     ...networkProblems(edit, context),
     ...lostKeys(edit, context),
-    ...skippedEtcd(edit, context),
+    ...skippedEtcd(edit),
   ]);
   const closed = [...edits].flatMap(([name, edit]) => newlyClosed(name, edit, context.peersOf?.(name)));
   return {
@@ -110,10 +110,10 @@ function newlyClosed(name: string, { before, after }: ConfigEdit, peers?: readon
 }
 
 /** The upgrade goes first, so it meets the pin even where the same edit removes it. */
-function skippedEtcd({ before, after }: ConfigEdit, { confirm, place }: EditContext): Problem[] {
-  const isUpgraded = before.installerImage !== after.installerImage;
-  const obstacle = isUpgraded && pinnedEtcdObstacle(before, tagOf(after.installerImage ?? "") ?? "");
-  return obstacle ? unlessConfirmed(confirm, obstacle, place) : [];
+function skippedEtcd({ before, after }: ConfigEdit): Problem[] {
+  const [from = "", to = ""] = [before, after].map(({ installerImage = "" }) => tagOf(installerImage));
+  const obstacle = dropsEtcd35(from, to) && pinnedEtcdObstacle(before, to);
+  return obstacle ? [{ message: obstacle.message, fix: obstacle.fix }] : [];
 }
 
 /** A limit for EPHEMERAL comes too late for a node that is installed. */
