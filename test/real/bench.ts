@@ -76,9 +76,9 @@ export class Bench {
     return path.join(this.directory, ...names);
   }
 
-  private ask(action: string, machine = 0): Promise<unknown> {
+  private ask(action: string, ...machines: number[]): Promise<unknown> {
     return new Promise((resolve, reject) => {
-      get({ socketPath: this.path("control"), path: `/${action}/${machine}`, agent: false }, (response) =>
+      get({ socketPath: this.path("control"), path: ["", action, ...machines].join("/"), agent: false }, (response) =>
         json(response).then(
           (body) => (response.statusCode === 200 ? resolve(body) : reject(new Error(`${body}`))),
           reject,
@@ -106,6 +106,11 @@ export class Bench {
       /** All that it has printed, over every boot. */
       console: () => (existsSync(consoleFile) ? readFileSync(consoleFile, "utf8") : ""),
     };
+  }
+
+  /** From their next boots on, each of the two machines is at the other's `address`. */
+  swapLeases(first: number, second: number): Promise<unknown> {
+    return this.ask("swap-leases", first, second);
   }
 
   /** Leaves the logs in the checkout. */

@@ -23,24 +23,25 @@ async function main(site: Site): Promise<void> {
   if (!site.keep) process.stdin.on("close", () => process.exit()).resume();
 
   const debian = await Debian.unpacked();
-  await startNetwork(debian);
+  const { swapLeases } = await startNetwork(debian);
   startRegistry(site);
   const outside = startOutsideControlPlanes(site.directory, await kubernetesPrograms());
   const host = { site, debian, processor: await chooseProcessor(debian, site), onDown: outside.stopAll };
   const machines = new Map(MACHINE_NUMBERS.map((number) => [number, new Machine(number, host)]));
 
-  const actions: Record<string, (machine: number) => unknown> = {
+  const actions: Record<string, (...machines: number[]) => unknown> = {
     accelerator: () => (host.processor.includes("kvm") ? "KVM" : "emulation"),
     "power-on": (machine) => machines.get(machine)!.powerOn(),
     "power-off": (machine) => machines.get(machine)!.powerOff(),
     "replace-disks": (machine) => machines.get(machine)!.replaceDisks(),
+    "swap-leases": swapLeases,
     "etcd-health": etcdIsHealthy,
     stop: () => void setTimeout(() => process.exit(), 100),
   };
   createServer(async (request, response) => {
-    const [, action, machine] = request.url!.split("/");
+    const [, action, ...numbers] = request.url!.split("/");
     try {
-      response.end(JSON.stringify((await actions[action!]!(Number(machine))) ?? null));
+      response.end(JSON.stringify((await actions[action!]!(...numbers.map(Number))) ?? null));
     } catch (error) {
       response.writeHead(500).end(JSON.stringify(String(error)));
     }

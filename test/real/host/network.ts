@@ -1,5 +1,6 @@
 import { execFileSync, spawn } from "node:child_process";
 import { createSocket } from "node:dgram";
+import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { pipeline } from "node:stream";
 import { startImageFactory } from "../../support/image-factory";
@@ -21,14 +22,26 @@ function serveTime(): void {
   socket.bind(123, HOST);
 }
 
-function serveAddresses(debian: Debian): void {
-  const args = [
-    ...["--no-daemon", "--conf-file=/dev/null", "--interface=br0", "--bind-interfaces", "--no-resolv", "--no-hosts"],
-    ...["--leasefile-ro", "--no-ping", "--dhcp-authoritative", "--dhcp-range=10.5.0.0,static,12h", "--address=/#/"],
-    `--dhcp-option=option:ntp-server,${HOST}`,
-    ...MACHINE_NUMBERS.map((machine) => `--dhcp-host=${macOf(machine)},${addressOf(machine)}`),
-  ];
-  spawn(...debian.command("sbin/dnsmasq", args), { stdio: ["ignore", "inherit", "inherit"] });
+/** Gives the function that swaps the addresses of two machines, which each learns at its next boot. */
+function serveAddresses(debian: Debian) {
+  const leases = new Map(MACHINE_NUMBERS.map((machine) => [machine, addressOf(machine)]));
+  const start = () => {
+    const args = [
+      ...["--no-daemon", "--conf-file=/dev/null", "--interface=br0", "--bind-interfaces", "--no-resolv", "--no-hosts"],
+      ...["--leasefile-ro", "--no-ping", "--dhcp-authoritative", "--dhcp-range=10.5.0.0,static,12h", "--address=/#/"],
+      `--dhcp-option=option:ntp-server,${HOST}`,
+      ...[...leases].map(([machine, address]) => `--dhcp-host=${macOf(machine)},${address}`),
+    ];
+    return spawn(...debian.command("sbin/dnsmasq", args), { stdio: ["ignore", "inherit", "inherit"] });
+  };
+  let server = start();
+  return async (first: number, second: number) => {
+    const ofFirst = leases.get(first)!;
+    leases.set(first, leases.get(second)!).set(second, ofFirst);
+    // It keeps its leases in memory only, so a new one has forgotten them.
+    if (server.kill("SIGKILL")) await once(server, "exit");
+    server = start();
+  };
 }
 
 async function serveImageFactory(): Promise<void> {
@@ -40,7 +53,7 @@ async function serveImageFactory(): Promise<void> {
 }
 
 /** One bridge with a port for each machine, and no link to anything else. */
-export async function startNetwork(debian: Debian): Promise<void> {
+export async function startNetwork(debian: Debian) {
   const commands = [
     "link set lo up",
     "link add br0 address 52:54:00:00:00:01 type bridge",
@@ -49,7 +62,8 @@ export async function startNetwork(debian: Debian): Promise<void> {
     ...MACHINE_NUMBERS.flatMap((number) => [`tuntap add tap${number} mode tap`, `link set tap${number} master br0 up`]),
   ];
   execFileSync("ip", ["-batch", "-"], { input: `${commands.join("\n")}\n` });
-  serveAddresses(debian);
+  const swapLeases = serveAddresses(debian);
   serveTime();
   await serveImageFactory();
+  return { swapLeases };
 }
