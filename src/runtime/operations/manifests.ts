@@ -13,7 +13,9 @@ import {
 } from "../tools/kubernetes/manifest-note";
 import type { ManifestNote } from "../tools/kubernetes/manifest-note";
 import type { NodeClient } from "../tools/talosctl/node-client";
+import type { Permissions } from "./change";
 import type { Cluster } from "./cluster";
+import { pruneConfirmed } from "./prune";
 import { repositoryOf, runUpgradeK8s } from "./upgrade-kubernetes";
 
 export interface SyncObstacle {
@@ -22,6 +24,8 @@ export interface SyncObstacle {
   /** The control planes whose own applies may clear it. */
   readonly waitsFor: readonly NodeClient[];
 }
+
+type Confirmed = Permissions["confirmed"];
 
 const BY_HAND = `If you sync them by hand, then run: kubectl annotate namespace kube-system ${MANIFEST_NOTE}-`;
 const REWRITTEN_IMAGES = ["apiserver", "controller-manager", "scheduler", "proxy"];
@@ -33,8 +37,8 @@ export async function owedManifests(cluster: Cluster): Promise<readonly string[]
 }
 
 /** Syncs the manifests if that is owed, and gives whether it was. Throws when something is in the way. */
-export async function settleManifests(cluster: Cluster): Promise<boolean> {
-  const outcome = await trySyncManifests(cluster);
+export async function settleManifests(cluster: Cluster, confirmed?: Confirmed): Promise<boolean> {
+  const outcome = await trySyncManifests(cluster, undefined, confirmed);
   if (typeof outcome === "boolean") return outcome;
   throw new TalosStackError(`The manifests are not synced yet: ${outcome.reason}`);
 }
@@ -52,7 +56,11 @@ export async function noteManifests(cluster: Cluster, running: MachineConfig, wa
 }
 
 /** False when no sync is owed. `first` is a control plane that has the wanted manifests. */
-export async function trySyncManifests(cluster: Cluster, first?: NodeClient): Promise<boolean | SyncObstacle> {
+export async function trySyncManifests(
+  cluster: Cluster,
+  first?: NodeClient,
+  confirmed: Confirmed = () => false,
+): Promise<boolean | SyncObstacle> {
   const ask = <T>(call: (api: KubernetesApi) => Promise<T>) =>
     cluster.wait("the Kubernetes API", "health", async () => call(await cluster.kubernetes()));
   const note = await ask(readManifestNote);
@@ -73,7 +81,8 @@ export async function trySyncManifests(cluster: Cluster, first?: NodeClient): Pr
         { cause: error },
       );
     }
-    warnAboutDropped(cluster, note, found);
+    // Before 1.13 Talos keeps no list of its objects, so only the configs tell what was dropped.
+    if (!(await pruneConfirmed(cluster, confirmed))) warnAboutDropped(cluster, note, found);
     await ask(clearManifestNote);
   });
   return true;

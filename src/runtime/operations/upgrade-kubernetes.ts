@@ -8,6 +8,7 @@ import type { ChangePolicy, Target } from "./change";
 import type { Cluster } from "./cluster";
 import { viewEtcd } from "./etcd";
 import { waitForKubernetes, waitForProbes } from "./health";
+import { pruneConfirmed } from "./prune";
 import { upgradeKubelets } from "./upgrade-kubelets";
 
 /** The oldest version in any node's config, or undefined when every component is at `version`. */
@@ -48,6 +49,7 @@ export function upgradeKubernetes(cluster: Cluster, nodes: readonly Target[], ve
         `upgrade-k8s ended, but a node's config is still at ${left}. Check that every node has a Node in Kubernetes.`,
       );
     await waitForKubernetes(cluster);
+    await pruneConfirmed(cluster, policy.plan.confirmed);
     await waitForProbes(cluster);
   });
 }

@@ -1,8 +1,8 @@
 import { describe, expect, it } from "vitest";
-import { pruneConfirmed } from "../../../src/runtime/operations/prune";
-import { runUpgradeK8s } from "../../../src/runtime/operations/upgrade-kubernetes";
+import { upgradeKubernetes } from "../../../src/runtime/operations/upgrade-kubernetes";
 import { editConfig } from "../../simulator";
 import { talosctlVersions, useTalosctl } from "../../toolchain";
+import { policyOf, targetOf } from "../changes";
 import { runningCluster } from "./running-cluster";
 
 const INVENTORY = "talos-bootstrap-manifests-inventory";
@@ -41,21 +41,19 @@ describe.runIf(newest.minor >= 13)("what has left the manifests", () => {
       return Object.keys(objects).filter((_, index) => found[index]!.code === 404);
     };
 
-    await runUpgradeK8s(
-      c.cluster(),
-      c.sim.node("cp-1").config!.image("kubelet")!.split(":").at(-1)!,
-      "Kubernetes upgrades",
-    );
-    await pruneConfirmed(c.cluster(), () => false);
+    const version = c.sim.node("cp-1").config!.image("kubelet")!.split(":").at(-1)!;
+    const upgrade = (confirm: string[]) =>
+      upgradeKubernetes(c.cluster(), [targetOf(c.client("cp-1"))], version, policyOf({ confirm }));
+    await upgrade([]);
     expect(await missing()).toEqual([]);
-    expect(c.printed.at(-1)).toContain(
+    expect(c.printed.join()).toContain(
       "still in Kubernetes: ConfigMap/default/twin, ConfigMap/kube-system/twin, DaemonSet/cni, Namespace/flux-system. ",
     );
 
     const phrases = ["ConfigMap/paint", "ConfigMap/twin", "ConfigMap/default/twin", "DaemonSet/cni"].map(
       (name) => `prune ${name}`,
     );
-    await pruneConfirmed(c.cluster(), (phrase) => phrases.includes(phrase));
+    await upgrade(phrases);
     expect(await missing()).toEqual(["kube-system_cni_apps_DaemonSet", "default_twin__ConfigMap"]);
   });
 });

@@ -88,7 +88,10 @@ describe("a worker's labels and taints", () => {
     const machine = { nodeTaints: { old: "NoExecute" } };
     await c.client("w-1").apply(await c.patched("w-1", { machine }), "no-reboot");
     await c.up("w-1", { machine: { ...machine, sysctls: { "vm.swappiness": "1" } } });
-    expect([await taintsOf(c), c.warnings()]).toEqual([[], expect.stringMatching(/lacks the taint old.*repair w-1/)]);
+    expect([await taintsOf(c), c.warnings()]).toEqual([
+      [],
+      expect.stringMatching(/lacks the taint old.*repair --stack dev w-1/),
+    ]);
     expect(await settleLabels(c.cluster(), c.client("w-1"))).toEqual(["taint old"]);
     expect(await taintsOf(c)).toEqual(["old:NoExecute"]);
   });

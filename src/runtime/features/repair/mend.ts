@@ -84,7 +84,10 @@ export async function carryOut(plan: RepairPlan, repair: Repair): Promise<void> 
     await upgradeKubernetes(gates, targets, kubernetes, commandPolicy(cluster, WHOLE_CLUSTER, ["kubernetes"], confirm));
   }
   await roll(plan.nodes.flatMap((node) => (node.movesKubernetes ? restOf({ ...node, rejoins: false }) : [])));
-  if (plan.syncsManifests) await requireNoUpdate().then(() => settleManifests(gates));
+  if (plan.syncsManifests)
+    await requireNoUpdate().then(() =>
+      settleManifests(gates, commandPolicy(cluster, WHOLE_CLUSTER, [], confirm).plan.confirmed),
+    );
   for (const { request, record } of plan.releases) {
     const { applyRelease } = await import("../helm/apply-release.js");
     await requireNoUpdate();
