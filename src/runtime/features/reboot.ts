@@ -1,6 +1,7 @@
 // `talos-stack reboot`: running nodes, through the drains and gates of an update.
 import { refuseBreakingBoot } from "../operations/apply-config";
 import type { Cluster } from "../operations/cluster";
+import { requireDrainable } from "../operations/drain";
 import { inRolloutOrder, rollOut } from "../operations/rollout";
 import type { StackCluster } from "../stack/stack-cluster";
 import { mapLimited } from "../support/concurrency";
@@ -68,6 +69,10 @@ export async function rebootNodes(
   { beforeBatch, confirm }: { beforeBatch: () => Promise<void>; confirm?: readonly string[] },
 ): Promise<void> {
   await mapLimited(batches.flat(), 8, ({ client }) => refuseBreakingBoot(gates, client));
+  await requireDrainable(
+    gates,
+    batches.flat().map(({ client }) => client),
+  );
   const changeOf = (node: StackTarget) => ({
     node,
     wanted: { reboot: true },

@@ -5,6 +5,7 @@ import type { ChangePolicy, Target } from "./change";
 import type { Cluster } from "./cluster";
 import { dropIfDead } from "./dead-workers";
 import type { DepartingWorker } from "./dead-workers";
+import { requireDrainable } from "./drain";
 import { viewEtcd } from "./etcd";
 import { withExtensionServices } from "./extension-services";
 import type { ServicePatches } from "./extension-services";
@@ -57,6 +58,10 @@ export async function upgradeCluster(
       const behind = nodes.filter((_, index) => distances[index]);
       for (const node of behind) node.policy.plan.allow("upgrade");
       await mapLimited(behind, 8, ({ client }) => refuseBreakingBoot(cluster, client));
+      await requireDrainable(
+        cluster,
+        behind.map(({ client }) => client),
+      );
       if (target.lastKubernetesVersion !== target.kubernetesVersion)
         await refuseStalledProxy(
           cluster,
