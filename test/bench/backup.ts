@@ -2,11 +2,13 @@
 import { createHash, randomBytes } from "node:crypto";
 import { statSync, writeFileSync } from "node:fs";
 import { MIB } from "../../src/runtime/support/files";
-import { startSimulator } from "../simulator";
+import { startSimulator } from "../simulator/simulator";
 import { writeSnapshot } from "../simulator/etcd/snapshot-file";
-import { clusterProject, succeeds, Workspace } from "../support";
 import { addRecipient } from "../support/backups";
+import { clusterProject } from "../support/cluster";
 import { largeManifestPatch } from "../support/large-manifest";
+import { succeeds } from "../support/run";
+import { Workspace } from "../support/workspace";
 import { toolPath } from "../toolchain/tools";
 import { peakMegabytes, row, secondsOf } from "./measure";
 

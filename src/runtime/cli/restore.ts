@@ -3,6 +3,7 @@ import type { RestorePlan } from "../features/backup/restore";
 import { changedEntries, entryStamps } from "../stack/entry-stamps";
 import { projectDirectory } from "../support/project";
 import { describeUrn, resourcesOf } from "../tools/pulumi/state";
+import { aimed } from "./aim";
 import { identityOption, placeOf, projectOption, typedPath } from "./backup";
 import type { PlaceOptions } from "./backup";
 import { confirm } from "./confirm";
@@ -61,7 +62,7 @@ async function restore(file: string, flags: RestoreFlags): Promise<void> {
       : []),
     ...(plan.knowsLiveKeys
       ? []
-      : ["Run talos-stack status, which shows whether the nodes still trust the backup's CAs."]),
+      : [aimed("Run talos-stack status, which shows whether the nodes still trust the backup's CAs.")]),
     "Run pulumi preview before the next update.",
   ];
   process.stdout.write(`${lines.join("\n")}\n`);

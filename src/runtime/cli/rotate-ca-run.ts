@@ -88,7 +88,8 @@ async function rotationFor(talosctl: Talosctl, cluster: StackCluster, options: R
 }
 
 async function backUpFirst(place: StackPlace): Promise<string> {
-  const { path, failures } = await takeBackup(place);
+  const { path, failures, unsent } = await takeBackup(place);
+  if (unsent) process.stderr.write(`warning: The backup was not sent to backup.destination. ${unsent}\n`);
   if (failures.length === 0) return path;
   throw new TalosStackError(["No etcd snapshot could be taken, so nothing was rotated.", ...failures].join("\n"));
 }
