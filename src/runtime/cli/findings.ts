@@ -1,6 +1,7 @@
 import type { Drift } from "../features/inspect/drift";
 import type { Findings } from "../features/inspect/owed";
 import { ownCommand } from "../support/own-command";
+import { aimed } from "./aim";
 
 export function repairCommand(stack: string, cluster?: string): string {
   return ownCommand("repair", "--stack", stack, ...(cluster ? ["--cluster", cluster] : []));
@@ -11,9 +12,12 @@ export function describeUnknown({ unknown }: Pick<Findings, "unknown">): string[
 }
 
 export function describeFindings(findings: Findings): string[] {
-  return [...findings.owed.map(({ subject, text }) => `${subject} ${text}`), ...describeUnknown(findings)];
+  return [...findings.owed.map(({ subject, text }) => aimed(`${subject} ${text}`)), ...describeUnknown(findings)];
 }
 
 export function needsRepair({ owed, strays }: Pick<Drift, "owed" | "strays">): boolean {
-  return !owed.some(({ kind }) => kind === "rotation") && (owed.length > 0 || strays.some(({ isDead }) => isDead));
+  return (
+    !owed.some(({ kind }) => kind === "rotation") &&
+    (owed.some(({ kind }) => kind !== "etcd-alarm") || strays.some(({ isDead }) => isDead))
+  );
 }

@@ -5,6 +5,7 @@ import { placeOf, projectOption } from "./backup";
 import type { PlaceOptions } from "./backup";
 import { clusterOption } from "./credentials";
 import type { ClusterFlags } from "./credentials";
+import { printEtcdTable } from "./etcd-table";
 import { describeFindings, needsRepair, repairCommand } from "./findings";
 import { printJson, printTable } from "./program";
 import { stackOption } from "./stack-option";
@@ -14,7 +15,9 @@ const DAY_MS = 86_400_000;
 export function addStatusCommand(program: Command): void {
   program
     .command("status")
-    .description("list each node's versions, stage and etcd membership, what is owed, and when certificates expire")
+    .description(
+      "list each node's versions and stage, etcd's members, sizes and alarms, what is owed, and when certificates expire",
+    )
     .addOption(stackOption())
     .addOption(projectOption())
     .addOption(clusterOption())
@@ -32,7 +35,10 @@ export function addStatusCommand(program: Command): void {
     });
 }
 
-function printStatus({ nodes, strays, advice, certificates, owed, unknown }: ClusterStatus, repair: string): void {
+function printStatus(
+  { nodes, etcd, strays, advice, certificates, owed, unknown }: ClusterStatus,
+  repair: string,
+): void {
   printTable([
     ["NODE", "ROLE", "ADDRESS", "TALOS", "KUBERNETES", "STAGE", "READY", "ETCD"],
     ...nodes.map((node) =>
@@ -42,6 +48,10 @@ function printStatus({ nodes, strays, advice, certificates, owed, unknown }: Clu
       ].map((cell) => cell ?? "-"),
     ),
   ]);
+  if (etcd) {
+    process.stdout.write("\n");
+    printEtcdTable(etcd);
+  }
   const remarks = [
     ...(nodes.length === 0 ? ["The stack has recorded no node yet. Run pulumi up."] : []),
     ...nodes.flatMap(({ name, stage, reason }) => (reason && stage !== "misplaced" ? [`${name}: ${reason}`] : [])),

@@ -1,6 +1,7 @@
 // The one way in which a node is changed, for both APIs and for every command.
 import type { ChangePolicy, Outcome, Target, Wanted } from "./change";
 import type { Cluster } from "./cluster";
+import { allowOnlyCure } from "./gates/etcd-space";
 import { carryOut, drain, takesDown } from "./phases/act";
 import { ask, requireAnnounced } from "./phases/ask";
 import { identify } from "./phases/identify";
@@ -21,6 +22,7 @@ export async function changeNode(
     const machine = await identify(turn);
     // Whatever can fail harmlessly goes first.
     let acts = await prepare(turn, machine);
+    await allowOnlyCure(turn, acts);
     while (acts.length > 0) {
       requireAnnounced(turn, acts);
       const act = acts[0]!;

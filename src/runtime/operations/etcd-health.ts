@@ -1,7 +1,8 @@
 // etcd's sizes and alarms. Talos calls an etcd healthy that answers reads, and under an alarm it takes no writes.
+import { formatBytes } from "../support/bytes";
 import { messageOf } from "../support/errors";
 import { MachineConfig } from "../talos/machine-config";
-import { etcdAlarms, formatBytes, memberStatus } from "../tools/talosctl/etcd-status";
+import { etcdAlarms, memberStatus } from "../tools/talosctl/etcd-status";
 import type { EtcdAlarm, MemberStatus } from "../tools/talosctl/etcd-status";
 import type { NodeClient } from "../tools/talosctl/node-client";
 import { firstAnswer } from "./cluster";
@@ -40,7 +41,7 @@ export async function readEtcdHealth(controlPlanes: readonly NodeClient[]): Prom
   const answering = controlPlanes.filter((_, index) => answers[index]!.status === "fulfilled");
   return {
     members: answers.flatMap((answer) => (answer.status === "fulfilled" ? answer.value : [])),
-    alarms: await firstAnswer(answering, etcdAlarms).catch(() => null),
+    alarms: await firstAnswer(answering, (node) => etcdAlarms(node)).catch(() => null),
     unknown: answers.flatMap((answer, index) =>
       answer.status === "rejected" ? { name: controlPlanes[index]!.route.name, reason: messageOf(answer.reason) } : [],
     ),
@@ -52,22 +53,22 @@ export const fitsQuota = (bytes: number, { quota }: MemberHealth): boolean => qu
 export const hasAlarm = ({ alarms }: EtcdHealth, kind: EtcdAlarm["alarm"]): boolean =>
   alarms?.some(({ alarm }) => alarm === kind) ?? false;
 
-/** A sentence or three for each kind of alarm, with its cure. `defrag` is that command, for this stack. */
-export function describeAlarms({ members, alarms }: EtcdHealth, defrag = "talos-stack defrag"): string[] {
+/** Each kind of alarm with its cure. It completes "The cluster ...". */
+export function describeAlarms({ members, alarms }: EtcdHealth): string[] {
   return [...new Set(alarms?.map(({ alarm }) => alarm))].map((kind) => {
     const raisers = alarms!
       .filter(({ alarm }) => alarm === kind)
       .map(({ member }) => members.find(({ id }) => id === member)?.name ?? `member ${member}`);
-    const lead = `etcd has a ${kind} alarm from ${raisers.join(", ")}, so Kubernetes can store no change.`;
+    const lead = `has a ${kind} alarm in etcd, from ${raisers.join(", ")}, so Kubernetes can store no change.`;
     if (kind !== "NOSPACE")
-      return `${lead} Its data differs from the others'. Take a backup, and then recover the cluster from one that is older than the alarm.`;
+      return `${lead} That member's data differs from the others'. Take a backup, and then recover the cluster from one that is older than the alarm.`;
     const sizes = members.map(
       ({ name, size, inUse, quota }) =>
         `${name} holds ${formatBytes(size)}, with ${formatBytes(inUse)} in use, of ${quota === null ? "no quota" : formatBytes(quota)}`,
     );
     const cure = members.every((member) => fitsQuota(member.inUse, member))
-      ? `To free the unused space and clear the alarm, run: ${defrag}`
-      : `Defragmenting cannot free enough. Raise cluster.etcd.extraArgs.${QUOTA_FLAG} in a patch for the control planes, run pulumi up, and then: ${defrag}`;
+      ? `To free the unused space and clear the alarm, run: talos-stack defrag`
+      : `Defragmenting cannot free enough. Raise cluster.etcd.extraArgs.${QUOTA_FLAG} in a patch for the control planes, run pulumi up, and then: talos-stack defrag`;
     return `${lead} ${sizes.join("; ")}. ${cure}`;
   });
 }

@@ -1,6 +1,7 @@
 // What an interrupted run or a hand has left undone, and a comparison of configs does not show.
 import { firstAnswer } from "../../operations/cluster";
 import { viewEtcd } from "../../operations/etcd";
+import { describeAlarms, readEtcdHealth } from "../../operations/etcd-health";
 import { fits } from "../../operations/gates/identity";
 import { describeLabelEdits } from "../../operations/node-labels";
 import type { StackCluster } from "../../stack/stack-cluster";
@@ -31,6 +32,7 @@ export interface Owed {
     | "staged"
     | "waiting-os"
     | "etcd-member"
+    | "etcd-alarm"
     | "kubernetes-node"
     | "cordon"
     | "labels"
@@ -79,6 +81,8 @@ export async function findOwed<Node extends SurveyedNode>(
     checkNextBoots(found, answering, cluster),
     hasCluster && !cluster.withoutKubernetes ? checkKubernetes(found, nodes, serving, cluster) : undefined,
   ]);
+  const healthy = serving.filter((client) => [...(etcd?.healthy.values() ?? [])].includes(client));
+  const etcdHealth = hasCluster && healthy.length > 0 ? await checkEtcdHealth(found, healthy) : undefined;
   // While machines are mixed up, so are their members and Nodes.
   const isMixedUp = nodes.some(({ answer }) => answer.state === "misplaced");
   const strays = [
@@ -90,6 +94,7 @@ export async function findOwed<Node extends SurveyedNode>(
     strays: isMixedUp ? [] : strays,
     unmatched,
     membershipOf,
+    etcdHealth,
     nodes: nodes.map((node) => withAddressOfNode(node, objects)),
   };
 }
@@ -139,6 +144,14 @@ async function checkEtcd(found: Collector, controlPlanes: readonly SurveyedNode[
       found.doubt(client.route.name, "its etcd member", "a member that does not answer may be its own");
   }
   return { ...members, etcd };
+}
+
+async function checkEtcdHealth(found: Collector, members: readonly NodeClient[]) {
+  const health = await readEtcdHealth(members);
+  for (const text of describeAlarms(health)) found.owe("etcd-alarm", WHOLE_CLUSTER, text);
+  for (const { name, reason } of health.unknown) found.doubt(name, "the size of its etcd", reason);
+  if (!health.alarms) found.doubt(WHOLE_CLUSTER, "etcd's alarms", "no member lists them");
+  return { members: health.members, alarms: health.alarms };
 }
 
 async function checkNextBoots(found: Collector, nodes: readonly Answering[], cluster: StackCluster): Promise<void> {

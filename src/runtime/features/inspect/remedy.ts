@@ -81,7 +81,8 @@ export function remedyFor(
   const isUpgraded = (path: string) => versionsNeedUp && path.endsWith(".image");
   const differsAfterUp = ({ pending, changes, versions: own }: NodeDrift) =>
     (own.length > 0 && !versionsNeedUp) || (!pending && changes.some(({ path }) => !isUpgraded(path)));
-  const needsRepair = owed.length > 0 || strays.some(({ isDead }) => isDead) || nodes.some(differsAfterUp);
+  const needsRepair =
+    owed.some(({ kind }) => kind !== "etcd-alarm") || strays.some(({ isDead }) => isDead) || nodes.some(differsAfterUp);
   // The health gate of an up would wait for these in vain.
   const isOut = ({ name, state }: NodeDrift) =>
     needsUp &&

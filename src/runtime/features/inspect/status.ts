@@ -1,5 +1,6 @@
 import { parse } from "yaml";
 import { nameOfMember } from "../../operations/etcd";
+import type { EtcdHealth } from "../../operations/etcd-health";
 import type { StackCluster } from "../../stack/stack-cluster";
 import { MachineConfig } from "../../talos/machine-config";
 import type { Role } from "../../talos/node";
@@ -18,12 +19,14 @@ import type { Absence } from "./survey";
 export interface ClusterStatus extends Findings {
   readonly version: 1;
   readonly cluster: string;
-  /** Every node that is not skipped is running and ready, and etcd's members are the control planes, all healthy. */
+  /** Every node that is not skipped is running and ready, and etcd's members are the control planes, all healthy and with no alarm. */
   readonly healthy: boolean;
   readonly nodes: readonly NodeStatus[];
   /** Members of etcd that no node of the stack answers for. */
   readonly strayMembers: readonly { readonly id: string; readonly name: string }[];
   readonly strays: readonly Stray[];
+  /** Of the healthy members. Absent when there is none. */
+  readonly etcd?: Pick<EtcdHealth, "members" | "alarms">;
   /** What to do about findings that `repair` does not mend. */
   readonly advice: readonly string[];
   readonly certificates: readonly { readonly name: string; readonly expires: string }[];
@@ -55,7 +58,11 @@ export async function readStatus(talosctl: Talosctl, cluster: StackCluster): Pro
     (a, b) => a.role.localeCompare(b.role) || a.route.name.localeCompare(b.route.name, "en", { numeric: true }),
   );
   const surveyed = await surveyStack(talosctl, cluster, sorted, [...OWED_RESOURCES, "machinestatus"]);
-  const { owed, unknown, strays, unmatched, membershipOf, nodes } = await findOwed(talosctl, surveyed, cluster);
+  const { owed, unknown, strays, unmatched, membershipOf, etcdHealth, nodes } = await findOwed(
+    talosctl,
+    surveyed,
+    cluster,
+  );
 
   const statuses = nodes.map(({ role, client, answer }): NodeStatus => {
     const { name, address } = client.route;
@@ -84,10 +91,16 @@ export async function readStatus(talosctl: Talosctl, cluster: StackCluster): Pro
   return {
     version: 1,
     cluster: cluster.clusterName,
-    healthy: statuses.length > 0 && statuses.every(isWell) && strayMembers.length === 0 && !cluster.rotation,
+    healthy:
+      statuses.length > 0 &&
+      statuses.every(isWell) &&
+      strayMembers.length === 0 &&
+      !etcdHealth?.alarms?.length &&
+      !cluster.rotation,
     nodes: statuses,
     strayMembers,
     strays,
+    etcd: etcdHealth,
     advice: [...misplacementAdvice(nodes, cluster), ...adviceOn({ owed, strays }, cluster)],
     owed,
     unknown,

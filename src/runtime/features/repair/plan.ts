@@ -81,6 +81,9 @@ export async function planRepair(
         "Its Node is cordoned, and is none of the stack's nodes that answer. Once it is well, run: " +
         `kubectl uncordon ${subject} && kubectl annotate node ${subject} talos-stack/cordoned-`,
     }));
+  const alarms = found.owed
+    .filter(({ kind }) => kind === "etcd-alarm")
+    .map(({ subject, text }) => ({ subject, reason: `It ${text}` }));
   const silent = surveyed.flatMap(({ client, answer }) =>
     answer.state === "unreachable" ? { subject: client.route.name, what: "the node", reason: answer.reason } : [],
   );
@@ -91,7 +94,7 @@ export async function planRepair(
     kubernetes: nodes.some(({ movesKubernetes }) => movesKubernetes) ? moves[0]!.wanted : undefined,
     syncsManifests: isOwed("manifests", WHOLE_CLUSTER) || nodes.some(({ changesManifests }) => changesManifests),
     releases: cluster.releases.filter(({ record }) => isOwed("release", record.release)),
-    left: [...left, ...strangers],
+    left: [...left, ...strangers, ...alarms],
     unknown: [...silent, ...found.unknown.filter((item) => isChosen(item) || item.subject === WHOLE_CLUSTER)],
   };
 }

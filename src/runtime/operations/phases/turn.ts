@@ -41,7 +41,7 @@ export class Turn {
   private kubernetes?: Promise<boolean>;
 
   constructor(
-    readonly cluster: Cluster,
+    public cluster: Cluster,
     readonly node: Target,
     readonly wanted: Wanted,
     readonly policy: ChangePolicy,

@@ -1,3 +1,4 @@
+import { parseBytes } from "../../support/bytes";
 import type { NodeClient } from "./node-client";
 import { TalosctlError } from "./talosctl";
 
@@ -15,24 +16,15 @@ export interface EtcdAlarm {
   readonly alarm: "NOSPACE" | "CORRUPT" | (string & {});
 }
 
-const UNITS = ["B", "kB", "MB", "GB", "TB"];
-const bytesOf = (text: string) => Math.round(parseFloat(text) * 1000 ** UNITS.indexOf(text.split(" ")[1]!));
-
-export function formatBytes(bytes: number): string {
-  const power = Math.max(0, Math.min(UNITS.length - 1, Math.floor(Math.log10(bytes) / 3)));
-  const value = bytes / 1000 ** power;
-  return `${value.toFixed(value < 10 && power > 0 ? 1 : 0)} ${UNITS[power]}`;
-}
-
 export async function memberStatus(node: NodeClient): Promise<MemberStatus> {
   const row = /([0-9a-f]{16})\s+([\d.]+ \w?B)\s+([\d.]+ \w?B) \(\S+\)\s+([0-9a-f]{16})\s/;
   const [, id, size, inUse, leader] = row.exec(await node.run(["etcd", "status"])) ?? [];
   if (!id || !size || !inUse) throw new TalosctlError("etcd status", "it names no member");
-  return { id, size: bytesOf(size), inUse: bytesOf(inUse), isLeader: leader === id };
+  return { id, size: parseBytes(size), inUse: parseBytes(inUse), isLeader: leader === id };
 }
 
 /** Those of the whole cluster. It needs a quorum. */
-export async function etcdAlarms(node: NodeClient): Promise<EtcdAlarm[]> {
-  const rows = (await node.run(["etcd", "alarm", "list"])).matchAll(/([0-9a-f]{16})\s+([A-Z]+)\s*$/gm);
+export async function etcdAlarms(node: NodeClient, timeoutMs = 30_000): Promise<EtcdAlarm[]> {
+  const rows = (await node.run(["etcd", "alarm", "list"], { timeoutMs })).matchAll(/([0-9a-f]{16})\s+([A-Z]+)\s*$/gm);
   return [...rows].map(([, member, alarm]) => ({ member: member!, alarm: alarm! }));
 }
