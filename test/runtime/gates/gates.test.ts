@@ -120,11 +120,13 @@ describe("a migrated program", () => {
     lab.sim.hooks.fail({ method: "EtcdMemberList", times: 1 });
     await expect(lab.migratedApply("cp-1", NEEDS_REBOOT)).rejects.toThrow("TALOS_STACK_ALLOW_QUORUM_LOSS=1");
     lab.patience = 60;
-    await lab.migratedApply("cp-3", LIVE);
     vi.stubEnv("TALOS_STACK_ALLOW_QUORUM_LOSS", "1");
     await lab.migratedApply("cp-1", LIVE);
-    expect(journal.changes()).toEqual(["apply cp-3", "apply cp-1"]);
+    vi.stubEnv("TALOS_STACK_ALLOW_QUORUM_LOSS", undefined);
+    const mending = lab.migratedApply("cp-3", LIVE);
+    await expect.poll(() => journal.changes(), { timeout: 30_000 }).toEqual(["apply cp-1", "apply cp-3"]);
     lab.sim.node("cp-3").faults = {};
+    await mending;
   });
 
   it("neither reboots a worker undrained nor forgets its labels when the stack records no control plane", async () => {
