@@ -129,6 +129,33 @@ describe("a TalosCluster whose machines only their identities tell apart", () =>
   });
 });
 
+describe("a TalosCluster whose records have no identities, and whose hostnames are not the nodes' names", () => {
+  onCluster({ workers: 2 }, async () => {
+    const made = await clusterProject(workspace, sim, { onRemove: "reset", protect: false });
+    made.editSpec(({ nodes }) => Object.values(nodes).forEach((node) => (node.hostname = "auto")));
+    return made;
+  });
+
+  it("reboots, removes and resets its own machines with no phrase", async () => {
+    const { stdout } = await succeeds(project.pulumi(["stack", "export"]));
+    const withoutIdentities = (record: string) =>
+      JSON.stringify({ ...JSON.parse(record), identity: undefined, identities: undefined });
+    const state = JSON.parse(stdout, (key, value) =>
+      key === "stdout" && /identit/.test(value) ? withoutIdentities(value) : value,
+    );
+    expect(JSON.stringify(state).length).toBeLessThan(JSON.stringify(JSON.parse(stdout)).length);
+    project.write({ "state.json": JSON.stringify(state) });
+    await succeeds(project.pulumi(["stack", "import", "--file", "state.json"]));
+
+    await succeeds(project.talosStack(["reboot", "w-1", "--yes"]));
+    project.editSpec(({ nodes }) => delete nodes["w-2"]);
+    await project.up();
+    expect([journal.nodes("reboot"), journal.nodes("reset")]).toEqual([["w-1"], ["w-2"]]);
+    await succeeds(project.tryDestroy());
+    expect(journal.nodes("reset")).toEqual(["w-2", "w-1", "cp-1"]);
+  });
+});
+
 describe("a migrated program", () => {
   onCluster({ controlPlanes: 3, workers: 2 }, () => compatProject(workspace, sim));
   const edit = (change) => editCompatCluster(project, change);

@@ -31,10 +31,10 @@ export interface Phrases {
   readonly place: string;
 }
 
-/** What the stored config of a migrated program's node says of its machine, for a record that has no identity. */
-export interface StandIn extends Pick<RecordedMachine, "role" | "hostname" | "configDigest"> {
-  /** See `machineKey`. */
-  readonly machine: string;
+/** What the stored config of a node says of its machine, for a record that has no identity. */
+export interface StandIn extends Pick<RecordedMachine, "role" | "hostname" | "isNamedByTalos" | "configDigest"> {
+  /** The nonce of its record, or a migrated node's `machineKey`. */
+  readonly key: string;
 }
 
 export type UpdateEntry =

@@ -9,6 +9,7 @@ import type { Cluster } from "./cluster";
 import { viewEtcd } from "./etcd";
 import { waitForKubernetes, waitForProbes } from "./health";
 import { pruneConfirmed } from "./prune";
+import { refuseAfterFailure } from "./phases/ask";
 import { upgradeKubelets } from "./upgrade-kubelets";
 
 /** The oldest version in any node's config, or undefined when every component is at `version`. */
@@ -34,6 +35,7 @@ export async function oldestBehind(
 export function upgradeKubernetes(cluster: Cluster, nodes: readonly Target[], version: string, policy: ChangePolicy) {
   return cluster.log.step("upgrade", undefined, async () => {
     policy.plan.allow("kubernetes");
+    refuseAfterFailure(policy, "Kubernetes");
     const present = nodes.filter(({ client }) => !client.route.skipped);
     const skips = present.length < nodes.length;
     await runUpgradeK8s(

@@ -166,5 +166,6 @@ export async function machineOf(talosctl: Talosctl, node: StoredNode): Promise<R
   const machine = { ...route, role, hostname, identity };
   if (identity?.id !== undefined || !render) return machine;
   const config = new MachineConfig(await render(talosctl));
-  return { ...machine, hostname: config.textOf("hostname") ?? hostname, configDigest: configDigestOf(config) };
+  const named = config.textOf("hostname");
+  return { ...machine, hostname: named ?? hostname, isNamedByTalos: !named, configDigest: configDigestOf(config) };
 }

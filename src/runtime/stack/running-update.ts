@@ -6,7 +6,7 @@ import { parseMachineRecord } from "../formats/compat/records";
 import { LAUNCHER } from "../formats/request";
 import type { Request } from "../formats/request";
 import { addToUpdateLog, readUpdateLog } from "../formats/update-log";
-import type { Announcement, UpdateLog } from "../formats/update-log";
+import type { Announcement, StandIn, UpdateLog } from "../formats/update-log";
 import { TalosStackError } from "../support/errors";
 import { COMMAND_TYPE } from "../tools/pulumi/state";
 import type { StateResource } from "../tools/pulumi/state";
@@ -51,6 +51,12 @@ export function rolloutOf({ stack, clusterId = "" }: Step) {
     return node?.kind === "node" && node.cluster === key ? node.name : [];
   });
   return { controlPlanes: own.controlPlanes ?? [], pending: own.pending ?? [], done };
+}
+
+/** By key, what the program has noted of the machines whose records have no identity. */
+export function standInsOf({ stack }: Step): Map<string, Omit<StandIn, "key">> {
+  const noted = readUpdateLog(stack).standIns.flatMap(({ machines }) => machines);
+  return new Map(noted.map(({ key, ...standIn }) => [key, standIn]));
 }
 
 /** The entries that hold plain records, as an export would give them now, apart from this update's deletes. */

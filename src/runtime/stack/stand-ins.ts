@@ -1,4 +1,6 @@
-// A migration visits no machine, so its records have neither an identity nor a hostname. Their configs stand in.
+// A migration visits no machine, and earlier releases recorded no identities. The stored configs stand in for them.
+import type { NodeRecord } from "../formats/cluster/records";
+import type { NodeRequest } from "../formats/cluster/request-types";
 import type { ApplyArguments } from "../formats/compat/arguments";
 import { roleOf, withoutComments } from "../formats/compat/config-text";
 import { liveEntries } from "../formats/compat/entries";
@@ -7,13 +9,13 @@ import { parseMachineRecord } from "../formats/compat/records";
 import { applyRequest, machineKey, routeOfMachine } from "../formats/compat/requests";
 import type { ApplyRequest } from "../formats/compat/requests";
 import type { StandIn } from "../formats/update-log";
-import { patchedConfig } from "../spec/node-config";
+import { patchedConfig, renderNodeConfig } from "../spec/node-config";
 import { mapLimited } from "../support/concurrency";
 import { unwrapSecrets } from "../tools/pulumi/state";
 import type { StateResource } from "../tools/pulumi/state";
 import type { Talosctl } from "../tools/talosctl/talosctl";
 import { machineOf, requestOf } from "./read";
-import type { OpenState } from "./read";
+import type { OpenState, StoredNode } from "./read";
 
 /** The applies whose records have no id, and the arguments of those that Pulumi has deleted ahead of their resets. */
 export function entriesWithoutIdentity(resources: readonly StateResource[]): StateResource[] {
@@ -38,7 +40,17 @@ export function readStandIns(talosctl: Talosctl, entries: readonly StateResource
       route: routeOfMachine(request),
       render: () => Promise.resolve(config),
     };
-    const { role, hostname, configDigest } = await machineOf(talosctl, node);
-    return { machine: machineKey(request.credentials.ca, request.node), role, hostname, configDigest };
+    return standInOf(talosctl, machineKey(request.credentials.ca, request.node), node);
   });
+}
+
+/** A `TalosCluster` records the node's name as its hostname, also when Talos or a patch has chosen another. */
+export function readClusterStandIn(talosctl: Talosctl, record: NodeRecord, request: NodeRequest): Promise<StandIn> {
+  const node = { ...record, route: record, render: () => renderNodeConfig(talosctl, request) };
+  return standInOf(talosctl, record.nonce, node);
+}
+
+async function standInOf(talosctl: Talosctl, key: string, node: StoredNode): Promise<StandIn> {
+  const { role, hostname, isNamedByTalos, configDigest } = await machineOf(talosctl, node);
+  return { key, role, hostname, isNamedByTalos, configDigest };
 }

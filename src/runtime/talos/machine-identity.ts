@@ -20,6 +20,8 @@ export interface RecordedMachine extends NodeRoute {
   /** With `configDigest`, it stands in until the record has an identity. */
   readonly hostname?: string;
   readonly configDigest?: string;
+  /** Its config sets no hostname, so the machine may go by any other than `hostname`. */
+  readonly isNamedByTalos?: boolean;
 }
 
 export function identitiesDiffer(a: MachineIdentity = {}, b: MachineIdentity = {}): boolean {

@@ -1,7 +1,7 @@
 // Which of the stack's machines is the one that answered. It is pure: `operations/gates/recorded-machine.ts` asks.
 import { identitiesDiffer, isSameIdentity } from "./machine-identity";
 import type { MachineIdentity, RecordedMachine } from "./machine-identity";
-import { AUTO_HOSTNAME, etcdNameOf } from "./node";
+import { etcdNameOf } from "./node";
 import type { Role } from "./node";
 
 /** What a machine says of itself. */
@@ -35,9 +35,8 @@ function isSameName(a: string, b: string): boolean {
   return short === long || short === etcdNameOf(long!);
 }
 
-function goesBy({ names }: Sighting, { hostname, name }: StandIn & { readonly name?: string }): boolean {
-  const recorded = hostname === AUTO_HOSTNAME ? name : hostname;
-  return recorded !== undefined && names.some((own) => isSameName(own, recorded));
+function goesBy({ names }: Sighting, { hostname }: StandIn): boolean {
+  return hostname !== undefined && names.some((own) => isSameName(own, hostname));
 }
 
 /** By its identity alone, which no other node shares. */
@@ -48,12 +47,12 @@ export function isProven(seen: MachineIdentity, { recorded, others }: Expectatio
 
 /** Why this cannot be the recorded machine. */
 function objectionTo(seen: Sighting, record: RecordedMachine, wanted: StandIn): string | undefined {
-  const { identity = {}, role, hostname = AUTO_HOSTNAME } = record;
+  const { identity = {}, role, hostname, isNamedByTalos } = record;
   if (identitiesDiffer({ uuid: identity.uuid }, seen.identity)) return "its hardware has another UUID";
   if (identitiesDiffer(identity, seen.identity)) return "Talos was installed on it at another time";
   if (role !== seen.role) return `it is a ${seen.role}`;
   const isKnown = isSameIdentity(identity, seen.identity) || goesBy(seen, record) || goesBy(seen, wanted);
-  return isKnown || hostname === AUTO_HOSTNAME ? undefined : `it goes by ${seen.names[0] ?? "no name"}`;
+  return isKnown || isNamedByTalos || hostname === undefined ? undefined : `it goes by ${seen.names[0] ?? "no name"}`;
 }
 
 /** `wanted` describes the config that the node is to have. The first rule that fits applies. */

@@ -87,7 +87,7 @@ async function migratedProgram(lab: Lab, stack: Stack, { names, patch, upgrade, 
   announce(requestOf(stack[0]), unannounced ? [] : names, { resources, confirm });
   const standIns = stackCluster(lab, stack).nodes.map(async (node) => ({
     ...(await machineOf(lab.session.talosctl, { ...node, hostname: undefined })),
-    machine: machineKey(lab.credentials.ca, node.route.address),
+    key: machineKey(lab.credentials.ca, node.route.address),
   }));
   addToUpdateLog(STACK, { kind: "standIns", machines: await Promise.all(standIns) });
   await runSteps(stack, names, (node) =>

@@ -2,6 +2,8 @@
 import { readdirSync, writeFileSync } from "node:fs";
 import { afterEach, beforeEach, describe, expect, it, vi } from "vitest";
 import { askEtcd } from "../../../src/runtime/operations/etcd";
+import { noteFailed } from "../../../src/runtime/stack/running-update";
+import { handleKubernetesUpgrade } from "../../../src/runtime/steps/compat/upgrade";
 import { type Journal, renderConfig } from "../../simulator";
 import { MachineConfig } from "../../simulator/machine-config";
 import { describeEachTalosctl, useTalosctl } from "../../toolchain";
@@ -38,6 +40,32 @@ describeEachTalosctl("a node that answers with an error", (talosctl) => {
     expect((await Promise.allSettled(reads)).map(({ status }) => status)).toEqual(reads.map(() => "rejected"));
     expect([...(await askEtcd([node])).unknown.keys()]).toEqual([node]);
     expect(await node.list("/var/lib/etcd").catch(() => [])).not.toContain(".");
+  });
+});
+
+describe("a worker that is silent at its address", () => {
+  useTalosctl();
+  const lab = fresh(new Lab({ workers: 2, talosVersion: "v1.12.6" }));
+
+  it("does not pass for dead while it answers at that of another node", async () => {
+    const [record, remaining] = [lab.record("w-1"), lab.others("w-1")];
+    await lab.sim.swapAddresses("w-1", "w-2");
+    lab.sim.node("w-2").powerOff();
+    lab.patience = 2;
+    await expect(lab.remove("w-1", { record, remaining })).rejects.toThrow(
+      `w-1 answers at ${lab.record("w-1").address}`,
+    );
+    expect(journal.changes()).toEqual([]);
+  });
+
+  it("is looked for again when Kubernetes cannot say where its Nodes are", async () => {
+    const record = lab.record("w-1");
+    await lab.sim.loseAddress("w-1");
+    await lab.sim.settled([lab.sim.node("w-1")]);
+    lab.patience = 8;
+    lab.sim.hooks.fail({ method: "Kubeconfig", times: 1 });
+    await expect(lab.remove("w-1", { record })).rejects.toThrow(`w-1 answers at ${lab.record("w-1").address}`);
+    expect(journal.changes()).toEqual([]);
   });
 });
 
@@ -165,6 +193,15 @@ describe("a migrated program", () => {
     lab.startUpdate();
     await lab.migratedUpgrade("w-1", "v1.12.6");
     expect(journal.count("snapshot")).toBe(2);
+  });
+
+  it("does not upgrade Kubernetes after a node has failed in the same update", async () => {
+    const request = lab.request("cp-1", { release: "v1.35.0" });
+    lab.startUpdate();
+    noteFailed(request, "w-1");
+    const upgrade = handleKubernetesUpgrade(request, { ...lab.session, verb: "create" });
+    await expect(upgrade).rejects.toThrow("Kubernetes was left as it is, because w-1 has failed");
+    expect(journal.changes()).toEqual([]);
   });
 
   it("leaves the drain to Talos only when told that Kubernetes is out of reach", async () => {

@@ -6,6 +6,7 @@ const record = (name: string, more = {}) => ({ name, address: name, role: "worke
 const seen = (name: string, identity = {}, more = {}) =>
   ({ identity, role: "worker", names: [name], configDigest: "other", ...more }) as const;
 const [A, B, C] = ["a", "b", "c"].map((letter) => ({ id: letter, uuid: letter.toUpperCase() }));
+const AUTOMATIC = { isNamedByTalos: true };
 const NAMELESS = { hostname: undefined };
 
 function verdict(sighting, own: object, other: object, more = {}) {
@@ -42,7 +43,8 @@ describe("the machine at the address of w-1", () => {
     ],
     ["has its hostname, with a domain", seen("W-1.example", A), {}, {}, "recorded"],
     ["has the hostname of w-2", seen("w-2", B), {}, {}, "w-2"],
-    ["has the name that w-2 gets automatically", seen("w-2", B), { hostname: "auto" }, { hostname: "auto" }, "w-2"],
+    ["has the name that w-2 gets automatically", seen("w-2", B), AUTOMATIC, AUTOMATIC, "w-2"],
+    ["has any name, where Talos chooses it", seen("talos-abc", A), AUTOMATIC, AUTOMATIC, "recorded"],
     ["has a hostname that no node has", seen("w-9", C), {}, {}, "stranger"],
     ["has another role", seen("w-1", A, { role: "controlplane" }), {}, {}, "stranger"],
     [

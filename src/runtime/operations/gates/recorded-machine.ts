@@ -10,10 +10,12 @@ import { isProven, judge, resembles } from "../../talos/machine-verdict";
 import type { Sighting, Verdict } from "../../talos/machine-verdict";
 import type { NodeRoute } from "../../talos/node";
 import { addressesOf, listNodes } from "../../tools/kubernetes/nodes";
+import type { KubernetesNode } from "../../tools/kubernetes/nodes";
 import { MachineFacts } from "../../tools/talosctl/machine-facts";
 import type { NodeClient } from "../../tools/talosctl/node-client";
 import type { ChangePolicy, Target } from "../change";
 import type { Cluster } from "../cluster";
+import { answerOrRefuse } from "./answer";
 
 export type IdentityPolicy = Pick<ChangePolicy, "plan" | "setAddress">;
 
@@ -67,7 +69,7 @@ export async function requireRecorded(
   const verdict = await verdictOn(cluster, node, { ...occasion, identity });
   if (verdict.is === "recorded") return identity;
   const isCertain = verdict.is === "another" && verdict.isCertain;
-  const elsewhere = verdict.is === "replaced" ? undefined : await locate(cluster, node, "everywhere");
+  const elsewhere = verdict.is === "replaced" ? undefined : await locate(node, await nodesIn(cluster).catch(() => []));
   if (!isCertain && !elsewhere && policy.plan.confirmed(sameMachinePhrase(client.route.name))) {
     cluster.log.warn(
       `The machine at ${client.route.address} is now recorded as ${client.route.name}, as you confirmed.`,
@@ -101,40 +103,43 @@ export async function refuseIfElsewhere(
   policy: IdentityPolicy,
   occasion: Occasion = {},
 ): Promise<void> {
-  const elsewhere = await locate(cluster, node, "unlisted");
+  const refusal = `${node.client.label} may still run pods at another address, so nothing was changed. ${cluster.options.kubernetesAdvice ?? ""}`;
+  const question = { what: `the Node of ${node.client.label}`, timeout: "health", refusal: refusal.trim() } as const;
+  // Anything but a removal is refused either way.
+  const registered = occasion.isRemoval
+    ? await answerOrRefuse(cluster, question, () => nodesIn(cluster))
+    : await nodesIn(cluster).catch(() => []);
+  const elsewhere = await locate(node, registered);
   if (!elsewhere) return;
   throw new TalosStackError(describeMismatch(node, { elsewhere }, policy, occasion), { code: "wrong-machine" });
 }
 
+async function nodesIn(cluster: Cluster): Promise<KubernetesNode[]> {
+  return cluster.options.withoutKubernetes ? [] : listNodes(await cluster.kubernetes());
+}
+
 /**
  * The address at which the recorded machine answers, among those of the other nodes and of Kubernetes's Nodes.
- * It only ever adds to a refusal, so an address that cannot be asked is passed over.
+ * Some of them may well be down, so an address that cannot be asked is passed over.
  */
-async function locate(cluster: Cluster, node: Target, among: "everywhere" | "unlisted"): Promise<string | undefined> {
+async function locate(node: Target, registered: readonly KubernetesNode[]): Promise<string | undefined> {
   const { client, recorded, others } = node;
   if (recorded.length === 0) return undefined;
-  const registered = cluster.options.withoutKubernetes
-    ? []
-    : await cluster
-        .kubernetes()
-        .then(listNodes)
-        .catch(() => []);
   const isListed = (address: string) => [client.route, ...others].some((other) => other.address === address);
   const unlisted = [...new Set(registered.flatMap(addressesOf))].filter(
     (address) => isIP(address) && !isListed(address),
   );
   const via = client.route.proxied ? { endpoint: client.route.endpoint, proxied: true } : {};
-  const routes = [
-    ...(among === "everywhere" ? others : []),
-    ...unlisted.map((address) => ({ name: address, address, ...via })),
-  ];
+  const routes = [...others, ...unlisted.map((address) => ({ name: address, address, ...via }))];
   let found: string | undefined;
   await mapLimited(routes, 8, async (route) => {
     const other = client.at(route);
     if (found || (await other.presence(undefined, SEARCH_PATIENCE_MS)).state !== "ours") return;
     const sighting = await new MachineFacts(other, "ours")
       .identity()
-      .then((identity) => sight(other, identity))
+      .then((identity) =>
+        recorded.every((record) => identitiesDiffer(record.identity, identity)) ? undefined : sight(other, identity),
+      )
       .catch(() => undefined);
     if (sighting && recorded.some((record) => resembles(sighting, record, others))) found ??= route.address;
   });

@@ -1,6 +1,7 @@
 // The gates before an act. No caller chooses among them.
 import type { Harm } from "../../formats/harms";
 import { TalosStackError } from "../../support/errors";
+import type { ChangePolicy } from "../change";
 import { planLeaving, requireEtcdCanRisk, requireEtcdCanSpare } from "../gates/quorum";
 import { requireUnchangedMachine } from "../gates/recorded-machine";
 import type { Act, Turn } from "./turn";
@@ -18,11 +19,14 @@ export function requireAnnounced({ policy }: Turn, acts: readonly Act[]): void {
   for (const harm of acts.flatMap((act) => harmOf(act) ?? [])) policy.plan.allow(harm);
 }
 
+export function refuseAfterFailure({ failedNodes }: ChangePolicy, subject: string): void {
+  const [failed] = failedNodes?.() ?? [];
+  if (failed) throw new TalosStackError(`${subject} was left as it is, because ${failed} has failed in this update.`);
+}
+
 export async function ask(turn: Turn, act: Act): Promise<void> {
   const { cluster, client, node, policy, identity } = turn;
-  const failed = policy.failedNodes?.() ?? [];
-  if (failed.length > 0)
-    throw new TalosStackError(`${client.label} was left as it is, because ${failed[0]} has failed in this update.`);
+  refuseAfterFailure(policy, client.label);
   // A first config is tied to its machine by the fingerprint.
   if (act.kind === "install" || act.kind === "snapshot") return;
 

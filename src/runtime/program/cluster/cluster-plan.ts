@@ -16,10 +16,11 @@ import type { ClusterEntries, Entry } from "../../stack/cluster-entries";
 import { hasMoreThanApplies } from "../../stack/plan/due";
 import { departuresOf, movesOf, ownResetsOf } from "../../stack/plan/machines";
 import { requestOf } from "../../stack/read";
+import { mapLimited } from "../../support/concurrency";
 import type { NodeRoute } from "../../talos/node";
 import type { SecretsBundle } from "../../talos/pki/secrets-bundle";
 import { openState } from "../open-state";
-import { guardedState, qualifiedStack } from "../program";
+import { guardedState, programTalosctl, qualifiedStack } from "../program";
 import { isMocked, settle } from "../sdk-internals";
 import { announcePlan } from "./announce";
 import type { Unannounced } from "./announce";
@@ -78,6 +79,8 @@ export async function planCluster(
   const harms = await announcePlan(facts, component);
   if (bundle && !pulumi.runtime.isDryRun()) {
     rememberSchematics(spec);
+    if (harms.length + pending.length > 0 || hasMoreThanApplies(resources, entries, spec, nodes))
+      await noteStandIns(stack, entries);
     const scope = clusterKey(bundle.cluster.id);
     const batches = pending.map(({ node: { name } }) => ({ name, batch: batchOf.get(name)! }));
     addToUpdateLog(
@@ -93,6 +96,18 @@ export function reachableControlPlanes(nodes: readonly NodePlan[]): NodeRoute[] 
   return nodes
     .filter(({ role, address, skip }) => role === "controlplane" && !isStandIn(address) && !skip)
     .map(({ route }) => route);
+}
+
+/** Only the program can have the engine decrypt the stored configs. */
+async function noteStandIns(stack: string, { nodes }: ClusterEntries): Promise<void> {
+  const unknown = nodes.filter(({ resource, record }) => !resource.delete && !record.identity?.id);
+  if (unknown.length === 0) return;
+  const { readClusterStandIn } = await import("../../stack/stand-ins.js");
+  const [talosctl, state] = await Promise.all([programTalosctl(), openState()]);
+  const machines = await mapLimited(unknown, 4, ({ resource, record }) =>
+    readClusterStandIn(talosctl, record, requestOf<NodeRequest>(resource, state)),
+  );
+  addToUpdateLog(stack, { kind: "standIns", machines });
 }
 
 async function lastSentToSkipped({ nodes }: ClusterEntries, spec: Spec): Promise<Map<string, NodeRequest>> {

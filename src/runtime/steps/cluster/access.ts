@@ -5,7 +5,7 @@ import { isGone } from "../../operations/gates/liveness";
 import type { Session } from "../../operations/session";
 import { controlPlanesIn, findCluster } from "../../stack/cluster-entries";
 import type { ClusterEntries } from "../../stack/cluster-entries";
-import { stateSoFar } from "../../stack/running-update";
+import { standInsOf, stateSoFar } from "../../stack/running-update";
 import type { NodeRoute } from "../../talos/node";
 import { DAY_MS } from "../../talos/pki/certificate";
 import { issueTalosAdmin } from "../../talos/pki/credentials";
@@ -32,7 +32,15 @@ export class ClusterAccess extends Connection {
 
   /** The state as of now, with the steps that this update has finished. */
   entries(): ClusterEntries {
-    return findCluster(stateSoFar(this.request), this.request.clusterId);
+    const [entries, standIns] = [
+      findCluster(stateSoFar(this.request), this.request.clusterId),
+      standInsOf(this.request),
+    ];
+    const nodes = entries.nodes.map(({ resource, record }) => ({
+      resource,
+      record: { ...record, ...standIns.get(record.nonce) },
+    }));
+    return { ...entries, nodes };
   }
 }
 

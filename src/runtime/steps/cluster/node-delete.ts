@@ -5,6 +5,8 @@ import { CLUSTER_RULES } from "../../operations/change";
 import { changeNode } from "../../operations/change-node";
 import { refuseIfElsewhere } from "../../operations/gates/recorded-machine";
 import { decideNodeDelete } from "../../stack/deletes/decisions";
+import { standInsOf } from "../../stack/running-update";
+import { readClusterStandIn } from "../../stack/stand-ins";
 import { TalosStackError } from "../../support/errors";
 import { withLock } from "../../support/lock";
 import { workDirectory } from "../../support/project";
@@ -39,13 +41,18 @@ export async function deleteNodeEntry(
     if (decision.action === "refuse") throw refusal(decision.reason);
     // A founding node's identity is in the bootstrap's record, and so only in the facts.
     const stored = facts.clusters.find(({ key }) => key === previous.cluster)!.nodes.map(({ record }) => record);
+    const standIns = standInsOf(request);
+    // A destroy has no program to note it.
+    if (decision.action === "destroy" && reset && !previous.identity?.id)
+      standIns.set(previous.nonce, await readClusterStandIn(session.talosctl, previous, request));
     const known = (record: NodeRecord) => ({
       ...record,
+      ...standIns.get(record.nonce),
       identity: record.identity?.id ? record.identity : stored.find(({ nonce }) => nonce === record.nonce)?.identity,
     });
     const staying = declared.filter(({ cluster, kind }) => cluster === previous.cluster && kind === "node").map(known);
     const leaving = stored.filter(({ name }) => name !== route.name && !staying.some((other) => other.name === name));
-    const others = [...staying, ...leaving].filter(({ name }) => name !== route.name);
+    const others = [...staying, ...leaving.map(known)].filter(({ name }) => name !== route.name);
     const node = { client, role, recorded: [known(previous)], others };
     const controlPlanes = [...staying, previous, ...leaving].filter((other) => other.role === "controlplane");
     const policy =

@@ -11,7 +11,7 @@ import type { ChangePolicy, Target } from "../../operations/change";
 import type { Cluster } from "../../operations/cluster";
 import { Connection } from "../../operations/connection";
 import { healthyMemberId } from "../../operations/etcd";
-import { stateSoFar } from "../../stack/running-update";
+import { standInsOf, stateSoFar } from "../../stack/running-update";
 import { splitHostPort } from "../../support/hosts";
 import { withLock } from "../../support/lock";
 import { workDirectory } from "../../support/project";
@@ -28,7 +28,7 @@ export const QUORUM_ADVICE = `To go on all the same, set ${ALLOW_QUORUM_LOSS}=1 
 export class MachineAccess extends Connection {
   readonly node: NodeClient;
   readonly timeoutMs: number;
-  private standIns?: StandIn[];
+  private standIns?: ReturnType<typeof standInsOf>;
 
   constructor(
     readonly request: MachineRequest,
@@ -68,10 +68,8 @@ export class MachineAccess extends Connection {
     return appliedNodes(stateSoFar(this.request), ca).map((node) => ({ ...this.standIn(node.address), ...node }));
   }
 
-  standIn(address: string): Omit<StandIn, "machine"> | undefined {
-    this.standIns ??= readUpdateLog(this.request.stack).standIns.flatMap(({ machines }) => machines);
-    const key = machineKey(this.request.credentials.ca, address);
-    return this.standIns.find(({ machine }) => machine === key);
+  standIn(address: string): Omit<StandIn, "key"> | undefined {
+    return (this.standIns ??= standInsOf(this.request)).get(machineKey(this.request.credentials.ca, address));
   }
 
   /** Those with an apply; a program that hands its configs over as user data names them only in its Bootstraps. */

@@ -1,6 +1,7 @@
 import { decryptedResources } from "../../features/open-cluster";
 import { siblingUrn } from "../../formats/compat/old-urns";
 import { SKIP_DRAIN } from "../../formats/compat/overrides";
+import { appliedNodes } from "../../formats/compat/records";
 import type { ResetRequest } from "../../formats/compat/requests";
 import { isBootstrapped } from "../../operations/bootstrap";
 import { MIGRATED_RULES } from "../../operations/change";
@@ -39,8 +40,7 @@ export async function removeMachine(
   const role = (await isConfigured(access, urn)) ? await roleOfMachine(access) : undefined;
   if (!isDestroy) return access.inTurn(() => scaleDown(access, request, remaining, role));
   if (!role) return;
-  const recorded = [{ ...access.node.route, role, ...(await standInForDestroy(access, urn)) }];
-  const node = { client: access.node, role, recorded, others: [] };
+  const node = await targetForDestroy(access, urn, role);
   const cluster = access.cluster([], { withoutKubernetes: true });
   const reset = async (options: ResetOptions) =>
     void (await changeNode(cluster, node, { destroy: options }, destroyPolicy(MIGRATED_RULES)));
@@ -49,11 +49,19 @@ export async function removeMachine(
 }
 
 /** Pulumi has deleted the apply with its record by now, and its arguments are what is left. */
-async function standInForDestroy({ request, session }: MachineAccess, urn: string) {
-  const entries = (await decryptedResources({ stack: request.stack, directory: process.cwd() })).filter(
-    (entry) => entry.urn === siblingUrn(urn, "arguments"),
+async function targetForDestroy(
+  { request, session, node: client }: MachineAccess,
+  urn: string,
+  role: Role,
+): Promise<Target> {
+  const resources = await decryptedResources({ stack: request.stack, directory: process.cwd() });
+  const own = resources.filter((entry) => entry.urn === siblingUrn(urn, "arguments"));
+  const [standIn] = await readStandIns(session.talosctl, own);
+  // Under --target, other nodes stay.
+  const others = appliedNodes(resources, request.credentials.ca).filter(
+    ({ address }) => address !== client.route.address,
   );
-  return (await readStandIns(session.talosctl, entries))[0];
+  return { client, role, recorded: [{ ...client.route, role, ...standIn }], others };
 }
 
 /** A machine in maintenance mode has no `role`, and may still have a Node or a member from an interrupted removal. */

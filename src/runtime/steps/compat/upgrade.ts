@@ -84,7 +84,7 @@ export const handleKubernetesUpgrade: Handler<MachineUpgradeRequest> = async (re
   policy.plan.allow("kubernetes");
   await access.inTurn(async () => {
     await snapshotOnce(cluster, request, `Kubernetes ${version}`);
-    await upgradeKubernetes(cluster, nodes, version, policy);
+    await orStopRollout(request, access.node.route, upgradeKubernetes(cluster, nodes, version, policy));
   });
   return record;
 };
