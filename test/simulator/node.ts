@@ -4,6 +4,7 @@ import { ApiServer } from "./api/server";
 import { EventLog } from "./api/event-log";
 import { type BootEntry, canBoot, installEntry } from "./boot-entry";
 import { fingerprintOf, issueServerCertificate, maintenanceCertificate } from "./certificates";
+import { Components, STATIC_PODS } from "./components";
 import { installDisk } from "./disks";
 import { EtcdService } from "./etcd/service";
 import { Identity } from "./identity";
@@ -28,6 +29,7 @@ export class SimulatedNode extends EventEmitter {
   disks: Disk[];
   readonly links: Link[];
   readonly volumes = new Volumes();
+  readonly components = new Components(this);
   readonly etcd = new EtcdService(this);
   readonly events = new EventLog(this);
   faults: NodeFaults = {};
@@ -141,6 +143,12 @@ export class SimulatedNode extends EventEmitter {
     if (this.state === "maintenance") return "maintenance";
     if (this.events.stage) return this.events.stage;
     return this.stuck || (this.isControlPlane && !this.etcd.healthy) ? "booting" : "running";
+  }
+
+  /** By service, the last line of its log. */
+  get failingServices(): Record<string, string> {
+    const kubelet = this.components.exitOf("kubelet");
+    return { ...(kubelet && { kubelet }), ...this.faults.failingServices };
   }
 
   get hung(): boolean {
@@ -287,6 +295,13 @@ export class SimulatedNode extends EventEmitter {
       if (from !== to) this.journal.record("kubernetes-version", { component, from, to });
       if (component === "kubelet" && this.state === "configured") this.restartKubelet();
     }
+    const restarting = this.components.render(previous, next);
+    // `upgrade-k8s` would look again only after ten seconds.
+    for (const name of STATIC_PODS) if (previous.image(name) !== next.image(name)) this.components.start(name);
+    for (const name of this.state === "configured" ? restarting : [])
+      this.after(this.simulator.timings.restart, () =>
+        name === "kubelet" ? this.restartKubelet() : this.components.start(name),
+      );
     const trustChanged = previous.acceptedKubernetesCas.join() !== next.acceptedKubernetesCas.join();
     if (trustChanged && this.state === "configured") this.restartKubelet();
     const certificate = this.api && this.certificate();
@@ -313,7 +328,7 @@ export class SimulatedNode extends EventEmitter {
     if (this.state === "down" && Date.now() >= this.bootAt && !this.faults.neverComesBack) this.boot();
     if (this.state !== "configured") return;
     if (!this.api) this.openApi();
-    const kubeletFails = this.stuck || this.faults.failingServices?.kubelet !== undefined;
+    const kubeletFails = this.stuck || this.failingServices.kubelet !== undefined;
     if (kubeletFails || this.kubeletFailed) this.kubelet = kubeletFails ? "stopped" : "started";
     this.kubeletFailed = kubeletFails;
     if (this.hung) this.etcd.stop();
@@ -324,6 +339,7 @@ export class SimulatedNode extends EventEmitter {
 
   private restartKubelet(): void {
     this.kubeletRuns++;
+    this.components.start("kubelet");
     this.kubelet = "stopped";
     this.after(50, () => (this.kubelet = "started"));
   }
@@ -345,8 +361,9 @@ export class SimulatedNode extends EventEmitter {
       if (this.volumes.errors.has("STATE")) return;
       this.identity.mountState();
       this.activate(this.persistentConfig);
+      this.components.boot();
       this.state = "configured";
-      this.kubelet = this.stuck || this.faults.failingServices?.kubelet ? "stopped" : "started";
+      this.kubelet = this.stuck || this.failingServices.kubelet ? "stopped" : "started";
       this.kubeletFailed = this.kubelet === "stopped";
       if (!this.stuck) this.etcd.start();
       this.openApi();

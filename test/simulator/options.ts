@@ -106,6 +106,8 @@ export const defaultTimings = {
   etcdJoin: 150,
   /** From etcd's first start to the Kubernetes API answering. */
   apiServer: 100,
+  /** From a new config to the restart of the kubelet or a static pod. Until then the old one runs, and looks well. */
+  restart: 300,
 };
 
 export interface SimulatorOptions {

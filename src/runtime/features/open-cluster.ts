@@ -6,6 +6,7 @@ import { readGates } from "../stack/read";
 import { chooseCluster } from "../stack/stack-cluster";
 import type { StackCluster } from "../stack/stack-cluster";
 import { StepLog } from "../support/step-log";
+import { rolloutRulesOf } from "../talos/rollout-rules";
 import { loadSettings } from "../talos/settings";
 import { exportStack } from "../tools/pulumi/cli";
 import { resourcesOf } from "../tools/pulumi/state";
@@ -44,7 +45,7 @@ export function connectTo(
   return new Connection({ talosctl, log }, credentials, {
     stack,
     ...policyOf({ ...last, timeouts: timeouts ?? last?.timeouts ?? specSchema.shape.timeouts.parse({}) }),
-    ...(!entries && { ignoreBudgets: loadSettings(project).ignoreBudgets }),
+    ...(!entries && { ...rolloutRulesOf(loadSettings(project)) }),
     ...(!entries && { ...compatOverrides(), quorumAdvice: `To go on all the same, set ${ALLOW_QUORUM_LOSS}=1.` }),
   });
 }

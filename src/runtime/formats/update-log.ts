@@ -46,6 +46,7 @@ export type UpdateEntry =
   | { readonly kind: "failed"; readonly cluster: string; readonly node: string }
   | { readonly kind: "standIns"; readonly machines: readonly StandIn[] }
   | { readonly kind: "snapshot"; readonly cluster: string }
+  | { readonly kind: "paused" }
   | { readonly kind: "used"; readonly phrase: string };
 
 const pathOf = (stack: string) => join(workDirectory(stack), "update.jsonl");
@@ -76,6 +77,7 @@ export function readUpdateLog(stack: string): UpdateLog {
     failed: [],
     standIns: [],
     snapshot: [],
+    paused: [],
     used: [],
   };
   try {

@@ -87,13 +87,13 @@ export async function applyLive(cluster: Cluster, node: NodeClient, change: Conf
     if (change.stored.nextBoot === undefined) await showStoredConfig(cluster, node, change.stored.running);
     if (!(await tryConfig(cluster, node, trial))) return false;
   }
-  return send(cluster, trial.after, trial.config, "no-reboot");
+  return sendConfig(cluster, trial.after, trial.config, "no-reboot");
 }
 
 export async function stageConfig(cluster: Cluster, node: NodeClient, change: ConfigChange): Promise<void> {
   const { wanted, nextBoot, isTried } = change;
   // A trial of the network has taken the place of whatever was staged.
-  if (isTried || nextBoot?.changesTo(wanted).length !== 0) await send(cluster, node, wanted.text, "staged");
+  if (isTried || nextBoot?.changesTo(wanted).length !== 0) await sendConfig(cluster, node, wanted.text, "staged");
 }
 
 /** Reads the config back, unless it is only staged, and says what of it has yet to take effect. */
@@ -150,7 +150,7 @@ function breaksNode(node: NodeClient, breaking: readonly ClassifiedChange[]): Er
 }
 
 /** False when the node says that the change needs a reboot after all, as older versions do for more fields. */
-function send(cluster: Cluster, node: NodeClient, config: string, mode: ApplyMode): Promise<boolean> {
+export function sendConfig(cluster: Cluster, node: NodeClient, config: string, mode: ApplyMode): Promise<boolean> {
   return cluster.wait(`${node.label} to take its config`, "node", async () => {
     try {
       await node.apply(config, mode);

@@ -3,7 +3,7 @@ import type { ChangePolicy, Outcome, Target, Wanted } from "./change";
 import type { Cluster } from "./cluster";
 import { allowOnlyCure } from "./gates/etcd-space";
 import { carryOut, drain, takesDown } from "./phases/act";
-import { ask, requireAnnounced } from "./phases/ask";
+import { ask, beginTurn, requireAnnounced } from "./phases/ask";
 import { identify } from "./phases/identify";
 import { observe } from "./phases/observe";
 import { prepare } from "./phases/prepare";
@@ -23,6 +23,8 @@ export async function changeNode(
     // Whatever can fail harmlessly goes first.
     let acts = await prepare(turn, machine);
     await allowOnlyCure(turn, acts);
+    // How it is now decides whether a change has made it worse.
+    if (acts[0]) await beginTurn(turn, acts[0]);
     while (acts.length > 0) {
       requireAnnounced(turn, acts);
       const act = acts[0]!;
@@ -37,5 +39,6 @@ export async function changeNode(
     }
   });
   // Also when nothing was sent, or a second run would pass over the node that failed the first.
+  // A config that has made the node worse is taken back.
   return observe(turn);
 }

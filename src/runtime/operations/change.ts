@@ -70,6 +70,10 @@ export interface Permissions {
   readonly place?: string;
 }
 
+export function howToConfirm({ place }: Permissions, phrase: string): string {
+  return place ? `add ${JSON.stringify(phrase)} to confirm in ${place}` : `pass --confirm ${JSON.stringify(phrase)}`;
+}
+
 /** All in which the two APIs differ. */
 export interface ApiRules {
   /** A change to the node's network goes in try mode first, and so the node has to stay at its address. */
@@ -106,6 +110,8 @@ export interface ChangePolicy extends ApiRules, RebootPolicy {
   readonly plan: Permissions;
   /** The nodes that have failed in this update, where each has a process of its own. */
   readonly failedNodes?: () => readonly string[];
+  /** The operator has asked the update to stop before its next node. */
+  readonly isPaused?: () => boolean;
   /**
    * Unless it is given, the cluster runs. Otherwise the machines are asked, since a state can lag behind them.
    * `pending`: this update is the first, and its bootstrap will wait for the nodes.

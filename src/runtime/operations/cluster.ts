@@ -1,6 +1,7 @@
 import { hasCode, messageOf } from "../support/errors";
 import type { StepLog } from "../support/step-log";
 import { NotYet } from "../support/wait";
+import type { RolloutRules } from "../talos/rollout-rules";
 import { KubernetesApi } from "../tools/kubernetes/api";
 import type { Probe } from "../tools/kubernetes/probes";
 import type { NodeClient } from "../tools/talosctl/node-client";
@@ -15,7 +16,7 @@ export interface WaitLimits {
   readonly upgrade: number;
 }
 
-export interface ClusterOptions {
+export interface ClusterOptions extends RolloutRules {
   readonly log: StepLog;
   readonly stack: string;
   /** Every control plane that is known, whether it is up or not. */
@@ -23,8 +24,6 @@ export interface ClusterOptions {
   readonly timeouts: WaitLimits;
   readonly probes?: readonly Probe[];
   readonly allowQuorumLoss?: boolean;
-  /** The disruption budgets, as `namespace/name`, whose pods a drain stops though they never allow it. */
-  readonly ignoreBudgets?: readonly string[];
   /** How long a changed node must stay healthy before a rollout goes on. */
   readonly soakMs?: number;
   /** How to go on without a quorum, for callers that have no spec. */

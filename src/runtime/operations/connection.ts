@@ -1,9 +1,11 @@
 import type { ClusterRequest } from "../formats/cluster/request-types";
+import type { Request } from "../formats/request";
 import { splitHostPort } from "../support/hosts";
 import { parseDuration } from "../support/wait";
 import { routeOnly } from "../talos/node";
 import type { NodeRoute } from "../talos/node";
 import type { ClientCredentials } from "../talos/pki/credentials";
+import { rolloutRulesOf } from "../talos/rollout-rules";
 import { NodeClient } from "../tools/talosctl/node-client";
 import { Cluster } from "./cluster";
 import type { ClusterOptions, WaitLimits } from "./cluster";
@@ -40,11 +42,15 @@ export class Connection {
 }
 
 /** The timeouts and gates that a `TalosCluster` puts in its requests. */
-export function policyOf(
-  request: Pick<ClusterRequest, "timeouts" | "probes" | "allowQuorumLoss" | "soak" | "ignoreBudgets">,
-) {
-  const { timeouts, probes, allowQuorumLoss, ignoreBudgets, soak = "" } = request;
-  return { timeouts: waitLimitsOf(timeouts), probes, allowQuorumLoss, ignoreBudgets, soakMs: parseDuration(soak) };
+export function policyOf(request: Omit<ClusterRequest, keyof Request | "ca">) {
+  const { timeouts, probes, allowQuorumLoss, soak = "" } = request;
+  return {
+    timeouts: waitLimitsOf(timeouts),
+    probes,
+    allowQuorumLoss,
+    soakMs: parseDuration(soak),
+    ...rolloutRulesOf(request),
+  };
 }
 
 export function waitLimitsOf(durations: Record<keyof WaitLimits, string>): WaitLimits {

@@ -6,6 +6,7 @@ import type { NodeClient } from "../tools/talosctl/node-client";
 import type { Cluster } from "./cluster";
 import { undrainNode } from "./drain";
 import { waitForEtcdMember } from "./etcd";
+import { wantedPodVersions } from "./vitals";
 
 /** The gate after each step of a rollout. It also runs for a node that needed nothing, so a retry cannot skip it. */
 export async function verifyNode(cluster: Cluster, node: NodeClient, role: Role): Promise<void> {
@@ -16,7 +17,6 @@ export async function verifyNode(cluster: Cluster, node: NodeClient, role: Role)
   await waitForKubernetes(cluster);
   await cluster.wait(`Kubernetes on ${node.label}`, "health", () => requireKubernetesOn(cluster, node, role), node);
   await undrainNode(cluster, node);
-  await waitForProbes(cluster);
 }
 
 async function requireKubelet(node: NodeClient): Promise<void> {
@@ -36,12 +36,6 @@ export function waitForBoot(cluster: Cluster, node: NodeClient): Promise<void> {
   );
 }
 
-const CONFIGS_OF_STATIC_PODS = {
-  "kube-apiserver": "apiserverconfigs",
-  "kube-controller-manager": "controllermanagerconfigs",
-  "kube-scheduler": "schedulerconfigs",
-};
-
 /** The shared endpoint answers as long as any API server does, so a bad flag would otherwise reach every node. */
 export async function requireKubernetesOn(cluster: Cluster, node: NodeClient, role: Role): Promise<void> {
   const [api, { name, registers }] = await Promise.all([
@@ -53,14 +47,8 @@ export async function requireKubernetesOn(cluster: Cluster, node: NodeClient, ro
   if (!registers) return;
   if (!(await getNode(api, name))) throw new NotYet(`there is no Node ${name}; if it was removed earlier, reboot it`);
   if (role === "worker") return;
-  const pods = await listPods(api, name);
-  const check = async ([component, type]: [string, string]) => {
-    const configs = await node.get<{ enabled?: boolean }>(type);
-    // Talos 1.14 renders the pod from a second resource, which counts its versions by itself.
-    const config = configs.find(({ metadata }) => metadata.id.startsWith("final-")) ?? configs[0];
-    if (config && config.spec?.enabled !== false) requireStaticPod(pods, component, Number(config.metadata.version));
-  };
-  await Promise.all(Object.entries(CONFIGS_OF_STATIC_PODS).map(check));
+  const [pods, wanted] = await Promise.all([listPods(api, name), wantedPodVersions(node)]);
+  for (const [component, versions] of wanted) requireStaticPod(pods, component, versions);
 }
 
 export function waitForKubernetes(cluster: Cluster): Promise<void> {

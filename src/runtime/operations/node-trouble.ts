@@ -1,3 +1,4 @@
+import { parseDuration } from "../support/wait";
 import { MachineConfig } from "../talos/machine-config";
 import { isShuttingDown } from "../talos/node";
 import { describeLinks, linksForVips, missingLinks } from "../talos/vip-links";
@@ -24,6 +25,8 @@ type Ask = (...args: string[]) => Promise<string>;
 const HANDSHAKE_PATIENCE_MS = 5_000;
 /** A node in trouble is often a slow one. */
 const CALL_PATIENCE_MS = 20_000;
+/** Talos starts a crashed service again after five seconds. */
+const CRASH_LOOP_MS = 30_000;
 const LOG_LINES = 30;
 const LONGEST_FINDING = 1000;
 /** Services are reported one by one, and no Node is Ready before a CNI is installed. */
@@ -89,7 +92,8 @@ async function vipFindings(ask: Ask): Promise<string[]> {
   return missing.map((link) => `it has no link ${link} for the VIP. Its links are: ${describeLinks(links)}`);
 }
 
-async function failingServices(ask: Ask) {
+/** Those that are not up, or not yet. */
+export async function failingServices(ask: Ask) {
   const rows = (await ask("service")).matchAll(/^\S*\s+(\S+)\s+([A-Z][a-z]+)\s+(OK|Fail|\?)\s/gm);
   const suspects = [...rows].filter(([, , state, health]) =>
     state === "Running" ? health !== "OK" : state !== "Finished" && state !== "Skipped",
@@ -100,17 +104,22 @@ async function failingServices(ask: Ask) {
 
 async function examine(ask: Ask, id: string, state: string, health: string) {
   const status = await ask("service", id);
-  const newestFirst = [...status.matchAll(/\[[A-Z][a-z]+\]: (.*) \(\S+ ago\)\s*$/gm)].map(([, message]) => message!);
+  const newestFirst = [...status.matchAll(/\[[A-Z][a-z]+\]: (.*) \((\S+) ago\)\s*$/gm)];
   // One that crashes and restarts is Running for a moment, and its error is then the event before.
-  const error = newestFirst.slice(0, 2).find((message) => /error|fail|exited/i.test(message));
+  const isRecent = (age: string) => state !== "Running" || (parseDuration(age) ?? 0) < CRASH_LOOP_MS;
+  const error = newestFirst
+    .slice(0, 2)
+    .find(([, message, age]) => /error|fail|exited/i.test(message!) && isRecent(age!))?.[1];
   // Some services have no health check.
   if (state === "Running" && health === "?" && !error) return undefined;
   const log = error ? (await ask("logs", id, "--tail", `${LOG_LINES}`)).trim() : "";
   // From 1.12 Talos quotes the log in the error itself.
   const lastLine = error?.includes("(last log ") ? "" : log.slice(log.lastIndexOf("\n") + 1).replace(/^\S+: /, "");
   const condition = state !== "Running" ? `is ${state}` : health === "Fail" ? "is unhealthy" : "keeps restarting";
-  const reason = error ?? newestFirst[0];
+  const reason = error ?? newestFirst[0]?.[1];
   return {
+    id,
+    isCrashing: state === "Failed" || /going to restart/.test(error ?? ""),
     finding: `service ${id} ${condition}${reason ? `: ${reason}` : ""}${lastLine && `. Its log ends with: ${lastLine}`}`,
     evidence: `${status.trim()}\n${log}`,
   };

@@ -7,7 +7,8 @@ import type { Cluster, WaitLimits } from "./cluster";
 const LOST_CALL_PATIENCE_MS = 15_000;
 
 export function rebootNode(cluster: Cluster, node: NodeClient): Promise<void> {
-  return throughBoot(cluster, node, "node", () => node.run(["reboot", "--wait=false"]));
+  const mode = cluster.options.rebootMode === "powercycle" ? ["--mode=powercycle"] : [];
+  return throughBoot(cluster, node, "node", () => node.run(["reboot", "--wait=false", ...mode]));
 }
 
 /**

@@ -6,6 +6,7 @@ import { describePresence } from "../tools/talosctl/probe";
 import { TalosctlError } from "../tools/talosctl/talosctl";
 import type { Cluster } from "./cluster";
 import { unlessConnectionLost } from "./reboot";
+import { volumesOf } from "./vitals";
 
 export interface ResetOptions {
   /** Has the node itself drain and leave etcd first. The last member cannot. */
@@ -82,9 +83,6 @@ async function waitForWipe(cluster: Cluster, node: NodeClient, before: string, {
 
 /** From Talos 1.14 etcd can have a partition of its own, which wiping EPHEMERAL leaves. */
 async function hasEtcdPartition(node: NodeClient): Promise<boolean> {
-  const volumes = await node.get<{ type?: string }>("volumestatus").catch((error: unknown) => {
-    if (error instanceof TalosctlError && error.code === "no-such-resource") return [];
-    throw error;
-  });
+  const volumes = await volumesOf<{ type?: string }>(node);
   return volumes.some(({ metadata, spec }) => metadata.id === "ETCD" && spec.type === "partition");
 }

@@ -16,6 +16,9 @@ export function describeStanding({ done, failed, untouched, underWay = [] }: Rol
   return `The rollout stopped. Done: ${list(done)}. Failed: ${list(failed)}.${parallel} Untouched: ${list(untouched)}.`;
 }
 
+/** For a node that has its former config again. */
+export const REMEDY_AFTER_UNDO = "Correct the edit or revert it, and run pulumi up.";
+
 export const REMEDY =
   "The next pulumi up resumes here. If you revert the edit instead, a node that took it may keep it: " +
   "talos-stack diff shows each one, and talos-stack repair puts it right.";

@@ -93,6 +93,7 @@ async function upgradeFlags(
   const hasNewCall = minorOf(node.talosctl.binary.version) >= 13;
   return [
     "--wait=false",
+    ...(cluster.options.rebootMode === "powercycle" ? ["--reboot-mode=powercycle"] : []),
     ...(hasNewCall ? ["--drain=false"] : []),
     ...(hasNewCall && fromConfig ? ["--legacy"] : []),
     // Talos 1.7 wipes its data, etcd's too, in an upgrade unless told not to.

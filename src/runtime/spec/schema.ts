@@ -111,6 +111,14 @@ export const specSchema = z.strictObject({
       ignoreBudgets: ignoreBudgets.describe(
         "Disruption budgets that never allow an eviction, as NAMESPACE/NAME. A drain stops their pods.",
       ),
+      onFailure: field
+        .oneOf("undo", "keep")
+        .optional()
+        .describe("undo, the default, takes back a config that makes its node worse. keep leaves it."),
+      rebootMode: field
+        .oneOf("kexec", "powercycle")
+        .optional()
+        .describe("kexec, the default, skips the firmware where Talos can. powercycle does not."),
       maxRemovals: field
         .whole(0, MAX_NODES)
         .default(1)

@@ -1,4 +1,5 @@
 import type { Request } from "../formats/request";
+import { readUpdateLog } from "../formats/update-log";
 import type { ApiRules, ChangePolicy } from "../operations/change";
 import { announcedFor } from "../stack/announced";
 import { failedNodes, noteFailed } from "../stack/running-update";
@@ -6,7 +7,13 @@ import type { NodeRoute } from "../talos/node";
 
 /** A step does what the plan of its update has announced, while no other node has failed. */
 export function stepPolicy(request: Request, route: NodeRoute, rules: ApiRules): ChangePolicy {
-  return { ...rules, onReboot: "refuse", plan: announcedFor(request, route), failedNodes: () => failedNodes(request) };
+  return {
+    ...rules,
+    onReboot: "refuse",
+    plan: announcedFor(request, route),
+    failedNodes: () => failedNodes(request),
+    isPaused: () => readUpdateLog(request.stack).paused.length > 0,
+  };
 }
 
 /** A destroy has no program, and so no plan. */

@@ -5,6 +5,7 @@ export type ErrorCode =
   | "no-cluster"
   | "nothing-changed"
   | "wrong-machine"
+  | "undone"
   // From talosctl
   | "unreachable"
   | "node-busy"

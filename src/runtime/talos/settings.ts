@@ -67,6 +67,11 @@ export const settingsSchema = z.strictObject({
   migrated: z.record(z.string(), pin.nullable()).optional().describe("A migrated program's defaults, by stack."),
   confirm: z.array(z.string()).optional().describe("The spec's confirm, for a migrated program."),
   ignoreBudgets: ignoreBudgets.describe("The spec's rollout.ignoreBudgets, for a migrated program."),
+  onFailure: z.enum(["undo", "keep"]).optional().describe("The spec's rollout.onFailure, for a migrated program."),
+  rebootMode: z
+    .enum(["kexec", "powercycle"])
+    .optional()
+    .describe("The spec's rollout.rebootMode, for a migrated program."),
   maxRemovals: z
     .int()
     .min(0)

@@ -9,6 +9,7 @@ interface Situation {
   readonly title: string;
   readonly kind: "live" | "reboot" | "upgrade";
   readonly names: string[];
+  readonly patch?: string;
   readonly arises?: (sim: Lab["sim"]) => unknown;
   readonly journal: string[];
   readonly refusal?: RegExp;
@@ -38,7 +39,10 @@ const newMainboard = (sim) =>
     .node("w-2")
     .replaceMainboard()
     .then(() => sim.settled());
-const crashesKubelet = onChange({ failingServices: { kubelet: "unknown flag: --bogus" } });
+const crashesKubelet = "machine: {kubelet: {extraArgs: {bogus: 'true'}}}";
+const crashesApiServer = `cluster: {apiServer: {admissionControl: [{name: PodSecurity, configuration: {defaults: {enforce: strict}}}]}}`;
+const failsVolume = `{apiVersion: v1alpha1, kind: UserVolumeConfig, name: data, provisioning: {diskSelector: {match: system_disk}, minSize: 1GB}}`;
+const undone = (name: string) => [`apply ${name}`, `apply ${name}`];
 const SWAPPED = /machine at \S+ is w-2, not w-1\. w-1 answers at/;
 
 const SITUATIONS: Situation[] = [
@@ -53,12 +57,20 @@ const SITUATIONS: Situation[] = [
     ...{ arises: afterDrain(unhealthyMember), journal: drained("cp-1"), refusal: /cp-3 is not healthy/ },
   },
   {
-    ...{ title: "the kubelet crashes", kind: "live", names: ["cp-1", "cp-2", "cp-3"], arises: crashesKubelet },
-    ...{ journal: ["apply cp-1"], refusal: /cp-1.*kubelet/ },
+    ...{ title: "the kubelet crashes", kind: "live", names: ["cp-1", "cp-2", "cp-3"], patch: crashesKubelet },
+    ...{ journal: undone("cp-1"), refusal: /cp-1.*kubelet.*unknown flag: --bogus[^]*has its former one back/ },
   },
   {
-    ...{ title: "a worker's kubelet crashes", kind: "live", names: ["w-1", "w-2"], arises: crashesKubelet },
-    ...{ journal: ["apply w-1"], refusal: /w-1.*kubelet/ },
+    ...{ title: "a worker's kubelet crashes", kind: "live", names: ["w-1", "w-2"], patch: crashesKubelet },
+    ...{ journal: undone("w-1"), refusal: /w-1.*kubelet[^]*has its former one back/ },
+  },
+  {
+    ...{ title: "the API server crashes", kind: "live", names: ["cp-1", "cp-2"], patch: crashesApiServer },
+    ...{ journal: undone("cp-1"), refusal: /kube-apiserver keeps crashing.*"strict"[^]*has its former one back/ },
+  },
+  {
+    ...{ title: "a volume cannot be made", kind: "live", names: ["w-1", "w-2"], patch: failsVolume },
+    ...{ journal: undone("w-1"), refusal: /volume u-data is failed: no disks[^]*has its former one back/ },
   },
   {
     ...{ title: "workers do not come back", kind: "reboot", names: ["w-1", "w-2"] },
@@ -138,16 +150,16 @@ describe.each(Object.entries(CALLERS))("%s", (caller, { run, kinds, hasPlan }) =
     !(caller === "repair" && title === "a staged config cannot boot");
 
   it.each(SITUATIONS.filter(applies))("$kind, when $title", async (situation) => {
-    const { kind, names, arises, journal: expected, refusal, withIdentity, confirm, unannounced } = situation;
+    const { kind, names, patch, arises, journal: expected, refusal, withIdentity, confirm, unannounced } = situation;
     const turn = SITUATIONS.indexOf(situation);
     const change = {
-      live: { patch: `machine: {sysctls: {vm.swappiness: '${turn + 1}'}}` },
+      live: { patch: patch ?? `machine: {sysctls: {vm.swappiness: '${turn + 1}'}}` },
       reboot: { patch: `machine: {env: {TURN: turn-${turn}}}` },
       upgrade: { upgrade: "v1.12.6" },
     }[kind];
     const stack = stackOf(lab, { withIdentity });
     await arises?.(lab.sim);
-    lab.patience = refusal ? 2 : 60;
+    lab.patience = patch ? 15 : refusal ? 2 : 60;
     const journal = lab.sim.journal.fromNow();
 
     const error = await run(lab, stack, { names, confirm, unannounced, ...change }).catch((caught) => caught.message);

@@ -130,7 +130,7 @@ describeEachTalosctl("a later config", (talosctl) => {
   it("is followed by the spec's probes", async () => {
     const c = await start();
     const gate = (probe, timeouts = {}) =>
-      verifyNode(c.cluster(timeouts, { probes: [probe] }), c.client("cp-1"), "controlplane");
+      sendConfig(c.cluster(timeouts, { probes: [probe] }), c.client("cp-1"), c.configs["cp-1"]);
     await c.sim.setWorkload({ kind: "Deployment", namespace: "shop", name: "web", replicas: 3, ready: 2 });
     await expect(gate({ deployment: "shop/web" }, { health: 1 })).rejects.toThrow(
       /Deployment shop\/web: of 3 pods.* 2 available/,

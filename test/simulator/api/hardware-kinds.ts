@@ -20,12 +20,22 @@ function links({ links: physical, config }: SimulatedNode): Item[] {
 function volumes(node: SimulatedNode): Item[] {
   // The shutdown has torn them down.
   if (node.hung) return [];
-  return SYSTEM_VOLUMES.filter((id) => node.config || id === "STATE").map((id) => {
+  const system = SYSTEM_VOLUMES.filter((id) => node.config || id === "STATE").map((id) => {
     const errorMessage = node.volumes.errors.get(id);
     const phase = errorMessage ? "failed" : node.config && !node.installProblem ? "ready" : "missing";
     const encryptionProvider = node.config && node.volumes.isEncrypted(id) ? "luks2" : undefined;
     return { id, spec: { phase, type: "partition", encryptionProvider, errorMessage } };
   });
+  const user = (node.config?.documents ?? []).filter(({ kind }) => kind === "UserVolumeConfig");
+  return [
+    ...system,
+    ...user.map(({ name, provisioning }) => {
+      // EPHEMERAL has grown over the rest of the system disk.
+      const hasRoom = provisioning?.diskSelector?.match !== "system_disk";
+      const spec = hasRoom ? { phase: "ready" } : { phase: "failed", errorMessage: "no disks matched for volume" };
+      return { id: `u-${name}`, spec };
+    }),
+  ];
 }
 
 function unattendedInstall({ config, installProblem }: SimulatedNode): Item[] {

@@ -4,6 +4,8 @@ import type { SimulatedNode } from "../node";
 import { localEtcd } from "./etcd";
 import { ApiError, type Message, type Methods } from "./protocol";
 
+const POWERCYCLE = 1;
+
 function pull(node: SimulatedNode, image: string): void {
   if (node.faults.pullFails) throw new ApiError("NOT_FOUND", `failed to pull image "${image}": not found`);
 }
@@ -30,8 +32,8 @@ const restart = (node: SimulatedNode, cause: string) => () => node.goDown(cause,
 export const lifecycleMethods: Methods = {
   Reboot: {
     role: "os:operator",
-    handle(node) {
-      node.journal.record("reboot");
+    handle(node, { mode }) {
+      node.journal.record("reboot", mode === POWERCYCLE ? { powercycle: true } : {});
       return { actorId: node.events.runSequence("reboot", restart(node, "reboot")) };
     },
   },
@@ -43,11 +45,17 @@ export const lifecycleMethods: Methods = {
     },
   },
   Upgrade: {
-    handle(node, { image, stage, force }) {
+    handle(node, { image, stage, force, rebootMode }) {
       refuseIfBusy(node);
       pull(node, image);
       if (node.isControlPlane && !force) checkEtcdForUpgrade(node);
-      node.journal.record("upgrade", { image, api: "legacy", stage, force });
+      node.journal.record("upgrade", {
+        image,
+        api: "legacy",
+        stage,
+        force,
+        ...(rebootMode === POWERCYCLE && { powercycle: true }),
+      });
       const runInstaller = () => {
         const problem = upgradeProblem(node.version, image);
         if (problem) throw new Error(problem);

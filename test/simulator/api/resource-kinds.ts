@@ -1,3 +1,4 @@
+import { STATIC_PODS } from "../components";
 import { manifests } from "../kubernetes/manifests";
 import type { Component } from "../machine-config";
 import type { SimulatedNode } from "../node";
@@ -60,6 +61,28 @@ function machineStatus({ stage, ready }: SimulatedNode): Item[] {
   const unmet = { name: stage === "booting" ? "services" : "nodeReady", reason: "not ready" };
   const isReady = ready || stage === "maintenance";
   return [{ id: "machine", spec: { stage, status: { ready: isReady, unmetConditions: isReady ? [] : [unmet] } } }];
+}
+
+/** Talos renders the control plane's pods only while its etcd is healthy. */
+const podsOf = (node: SimulatedNode) => (node.isControlPlane && node.etcd.healthy ? STATIC_PODS : []);
+
+function staticPods(node: SimulatedNode): Item[] {
+  return podsOf(node).map((id) => ({ id, spec: { metadata: { annotations: node.components.annotationsOf(id) } } }));
+}
+
+/** Talos has them from the kubelet. */
+function staticPodStatuses(node: SimulatedNode): Item[] {
+  const { components, nodename } = node;
+  return (node.kubelet === "stopped" || components.lacksServingCertificate ? [] : podsOf(node)).map((name) => {
+    const restartCount = components.restartsOf(name);
+    const lastState = restartCount > 0 ? { terminated: { containerID: "containerd://0" } } : {};
+    const spec = {
+      startTime: new Date(components.run(name).since).toISOString(),
+      conditions: [{ type: "Ready", status: restartCount > 0 ? "False" : "True" }],
+      containerStatuses: [{ name, restartCount, lastState }],
+    };
+    return { id: `kube-system/${name}-${nodename}`, spec };
+  });
 }
 
 function members(self: SimulatedNode): Item[] {
@@ -134,6 +157,8 @@ export const resourceKinds: Record<string, ResourceKind> = {
     items: ({ kubelet, nodename, ready }) =>
       kubelet === "registered" ? [{ id: nodename, spec: { nodename, nodeReady: ready } }] : [],
   },
+  "StaticPods.kubernetes.talos.dev": { namespace: "k8s", sensitive: true, items: staticPods },
+  "StaticPodStatuses.kubernetes.talos.dev": { namespace: "k8s", aliases: ["podstatus"], items: staticPodStatuses },
   "Manifests.kubernetes.talos.dev": { namespace: "controlplane", sensitive: true, items: manifests },
   "KubeletSpecs.kubernetes.talos.dev": componentConfig("kubelet", "ImageSpec"),
   "APIServerConfigs.kubernetes.talos.dev": componentConfig("kube-apiserver", "ImageSpec"),

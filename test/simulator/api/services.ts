@@ -14,8 +14,8 @@ function service(id: string, state: string, healthy: boolean, message?: string):
   return { id, state, healthy, events: [{ state, message: message ?? usual }] };
 }
 
-function crashing({ minor, faults }: SimulatedNode, id: string): Service {
-  const lastLog = minor >= 12 ? ` (last log ${JSON.stringify(faults.failingServices![id])})` : "";
+function crashing({ minor, failingServices }: SimulatedNode, id: string): Service {
+  const lastLog = minor >= 12 ? ` (last log ${JSON.stringify(failingServices[id])})` : "";
   const failure = `Error running Containerd(${id}), going to restart forever: task "${id}" failed: exit code 1${lastLog}`;
   const events = [
     { state: "Running", message: `Started task ${id} (PID 2117) for container ${id}` },
@@ -30,7 +30,7 @@ export function servicesOf(node: SimulatedNode): Service[] {
   if (!node.config || node.stuck) return early;
   // upgrade-k8s looks at the Node as soon as this is true, and then only every ten seconds.
   const kubeletHealthy = node.kubelet === "registered" || !node.simulator.kubernetes?.serving;
-  const failing = Object.keys(node.faults.failingServices ?? {});
+  const failing = Object.keys(node.failingServices);
   const usual = [
     ...early,
     running("cri"),
@@ -60,7 +60,7 @@ export const serviceMethods: Methods = {
         throw new ApiError("UNKNOWN", `log "${id}" was not registered`);
       const lines = [
         `starting ${id}`,
-        node.faults.failingServices?.[id] ?? "started",
+        node.failingServices[id] ?? "started",
         ...(id === "machined" ? node.machinedLog : []),
       ];
       return [{ bytes: Buffer.from(`${lines.join("\n")}\n`) }];

@@ -43,7 +43,9 @@ export const systemMethods: Methods = {
   },
   Read: {
     handle(node, { path }) {
-      const text = { "/proc/sys/kernel/random/boot_id": node.bootId, "/proc/cmdline": node.cmdline }[path as string];
+      const files = { "/proc/sys/kernel/random/boot_id": node.bootId, "/proc/cmdline": node.cmdline };
+      const container = /^\/var\/log\/containers\/.*_kube-system_(.*)-0\.log$/.exec(path)?.[1];
+      const text = container ? node.components.exitOf(container) : files[path as string];
       if (text === undefined) throw new ApiError("NOT_FOUND", `stat ${path}: no such file or directory`);
       return [{ bytes: Buffer.from(`${text}\n`) }];
     },

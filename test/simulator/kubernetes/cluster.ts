@@ -48,7 +48,9 @@ export class KubernetesCluster {
     const { faults, timings } = this.simulator;
     const due = Date.now() >= this.foundedAt + timings.apiServer;
     // The API server is a static pod.
-    const hosted = this.etcd.running.some(({ node }) => !node.faults.failingServices?.kubelet);
+    const hosted = this.etcd.running.some(
+      ({ node }) => !node.failingServices.kubelet && !node.components.exitOf("kube-apiserver"),
+    );
     return this.started && due && hosted && this.etcd.hasQuorum && !faults.apiServerDown;
   }
 

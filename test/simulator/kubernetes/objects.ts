@@ -1,4 +1,5 @@
 import type { Message } from "../api/protocol";
+import { STATIC_PODS } from "../components";
 import { imageTag } from "../machine-config";
 import type { SimulatedNode } from "../node";
 
@@ -17,7 +18,6 @@ export interface Workload {
 }
 
 const CONTROL_PLANE = "node-role.kubernetes.io/control-plane";
-const STATIC_PODS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"] as const;
 const ownedBy = (kind: string, name: string) => [{ apiVersion: "apps/v1", kind, name, uid: name, controller: true }];
 
 export function configuredLabels({ config, isControlPlane }: SimulatedNode): Record<string, string> {
@@ -75,7 +75,7 @@ function pod(node: SimulatedNode, namespace: string, app: string, image = "app",
 export function systemPods(node: SimulatedNode): Wanted[] {
   const mirror = (name: (typeof STATIC_PODS)[number]) =>
     pod(node, "kube-system", name, node.config!.image(name), {
-      annotations: { "kubernetes.io/config.mirror": "static", "talos.dev/config-version": `${node.revisions[name]}` },
+      annotations: { "kubernetes.io/config.mirror": "static", ...node.components.run(name).annotations },
     });
   return [
     pod(node, "kube-system", "agent", undefined, { ownerReferences: ownedBy("DaemonSet", "agent") }),

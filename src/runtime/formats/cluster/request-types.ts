@@ -3,11 +3,12 @@ import type { DiskTraits } from "../../talos/disks";
 import type { NodeRoute, Role } from "../../talos/node";
 import type { KeyPair } from "../../talos/pki/certificate";
 import type { SecretsBundle } from "../../talos/pki/secrets-bundle";
+import type { RolloutRules } from "../../talos/rollout-rules";
 import type { ConfigSettings } from "../../tools/talosctl/configs";
 import type { Request } from "../request";
 
 /** What every request of a `TalosCluster` that reaches nodes holds. */
-export interface ClusterRequest extends Request {
+export interface ClusterRequest extends Request, RolloutRules {
   readonly clusterId: string;
   /** The Talos CA. Each run issues itself a certificate, so no stored request ever expires. */
   readonly ca: KeyPair;
@@ -15,7 +16,6 @@ export interface ClusterRequest extends Request {
   readonly probes?: Spec["probes"];
   readonly allowQuorumLoss?: boolean;
   readonly soak?: string;
-  readonly ignoreBudgets?: readonly string[];
 }
 
 export interface SecretsRequest extends Request {

@@ -15,6 +15,7 @@ import { sameMachinePhrase } from "../../talos/machine-identity";
 import { routeOnly } from "../../talos/node";
 import type { NodeRoute } from "../../talos/node";
 import type { SecretsBundle } from "../../talos/pki/secrets-bundle";
+import { rolloutRulesOf } from "../../talos/rollout-rules";
 import type { CommandShape } from "../request";
 import { versionsOf } from "./records";
 import type { NodeRecord, UpgradeRecord } from "./records";
@@ -49,7 +50,7 @@ function accessOf({ stack, spec, bundle }: ClusterFacts) {
 }
 
 function gatesOf({ probes, rollout }: Spec) {
-  return { probes, allowQuorumLoss: rollout.allowQuorumLoss, soak: rollout.soak, ignoreBudgets: rollout.ignoreBudgets };
+  return { probes, allowQuorumLoss: rollout.allowQuorumLoss, soak: rollout.soak, ...rolloutRulesOf(rollout) };
 }
 
 export function renderRequest({ stack, spec, bundle }: ClusterFacts): RenderRequest {

@@ -14,6 +14,7 @@ import type { KubernetesNode } from "../../tools/kubernetes/nodes";
 import { MachineFacts } from "../../tools/talosctl/machine-facts";
 import type { NodeClient } from "../../tools/talosctl/node-client";
 import type { ChangePolicy, Target } from "../change";
+import { howToConfirm } from "../change";
 import type { Cluster } from "../cluster";
 import { answerOrRefuse } from "./answer";
 
@@ -182,8 +183,7 @@ function describeMismatch(
   const { verdict, elsewhere } = mismatch;
   const { name, address } = route;
   const edits = editsFor(route, mismatch, setAddress).join(" and ");
-  const phrase = JSON.stringify(sameMachinePhrase(name));
-  const confirm = plan.place ? `add ${phrase} to confirm in ${plan.place}` : `pass --confirm ${phrase}`;
+  const confirm = howToConfirm(plan, sameMachinePhrase(name));
   const wipe = `--nodes ${elsewhere ?? "ADDRESS"} --graceful=false --reboot --system-labels-to-wipe STATE,EPHEMERAL`;
   const advice = isDestroy
     ? `Wipe each machine that has moved by hand, and destroy again: talos-stack talosctl -- reset ${wipe}`

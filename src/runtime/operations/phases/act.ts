@@ -10,6 +10,7 @@ import { rebootNode } from "../reboot";
 import { depart, drainLeaver, snapshotBeforeRemoval } from "../remove";
 import { resetNode } from "../reset";
 import { upgradeTalos } from "../upgrade-talos";
+import type { Ailment } from "../vitals";
 import { configActs } from "./prepare";
 import type { Act, Turn } from "./turn";
 
@@ -18,7 +19,14 @@ export const takesDown = ({ kind }: Act): boolean => kind === "reboot" || kind =
 /** Ours comes first: talosctl's follows the install, and on failure leaves a new OS that has not booted. */
 export async function drain(turn: Turn, act: Act): Promise<void> {
   if (act.kind === "remove") await drainLeaver(turn.cluster, act.departure);
-  else if (await turn.isFounded()) await drainNode(turn.cluster, turn.client);
+  else if ((await turn.isFounded()) && !holdsKubernetesDown(turn)) await drainNode(turn.cluster, turn.client);
+}
+
+/** The only control plane cannot be drained while it has no API server, and its reboot may be the cure. */
+function holdsKubernetesDown({ cluster, client, node, before }: Turn): boolean {
+  const isOnly = node.role === "controlplane" && cluster.controlPlanesBut(client).length === 0;
+  const isVital = ({ name, isFailing }: Ailment) => isFailing && ["etcd", "kubelet", "kube-apiserver"].includes(name);
+  return isOnly && before !== undefined && before.ailments.some(isVital);
 }
 
 /** Gives the acts that have to take its place, if it could not be done as planned. */

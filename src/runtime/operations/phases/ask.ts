@@ -4,6 +4,7 @@ import { TalosStackError } from "../../support/errors";
 import type { ChangePolicy } from "../change";
 import { planLeaving, requireEtcdCanRisk, requireEtcdCanSpare } from "../gates/quorum";
 import { requireUnchangedMachine } from "../gates/recorded-machine";
+import { readVitals } from "../vitals";
 import type { Act, Turn } from "./turn";
 
 function harmOf(act: Act): Harm | undefined {
@@ -12,6 +13,24 @@ function harmOf(act: Act): Harm | undefined {
     return reset && leaver.alive ? "reset" : isMember || nodeName !== undefined ? "remove" : undefined;
   }
   return act.kind === "install" || act.kind === "reboot" || act.kind === "upgrade" ? act.kind : undefined;
+}
+
+/** Before a node's first act, so that one which has begun is finished. */
+export async function beginTurn(turn: Turn, first: Act): Promise<void> {
+  const { cluster, client, node, policy } = turn;
+  if (policy.isPaused?.()) throw new TalosStackError(`The update was paused before ${client.label}.`);
+  if (!["apply", "network", "reboot", "upgrade"].includes(first.kind) || !(await turn.isFounded())) return;
+  const answers = async () => (await turn.usesKubernetes()) && (await cluster.with({}).kubernetes()).requireReady();
+  const [vitals, isServing] = await Promise.all([
+    cluster.wait(`the health of ${client.label}`, "node", () => readVitals(client, node.role), client),
+    // Only a config is ever taken back.
+    "change" in first &&
+      answers().then(
+        () => true,
+        () => false,
+      ),
+  ]);
+  turn.before = { ...vitals, wasServing: isServing && vitals.ailments.length === 0 };
 }
 
 /** For all that is still to come, so that no node is left halfway for what was known at the start. */

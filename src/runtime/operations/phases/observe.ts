@@ -1,14 +1,19 @@
 // After the acts: the node is healthy, and what Talos leaves to an administrator is done.
 import { needsAdministrator } from "../../talos/node-labels";
 import type { Outcome } from "../change";
+import { howToConfirm } from "../change";
+import type { Cluster } from "../cluster";
 import { readIdentity, requireUnchangedMachine } from "../gates/recorded-machine";
-import { verifyNode } from "../health";
+import { verifyNode, waitForBoot, waitForProbes } from "../health";
 import { waitForNewMember, warnAboutVersion } from "../join";
+import { isOld, Unwell, waitUntilSettled } from "../settling";
 import { soak } from "../soak";
+import type { Ailment } from "../vitals";
 import type { Act, Turn } from "./turn";
+import { undo } from "./undo";
 
 export async function observe(turn: Turn): Promise<Outcome> {
-  const { node, wanted, policy, client } = turn;
+  const { node, wanted, client } = turn;
   const staged = turn.did("stage");
   const outcome = (hasKubernetes: boolean) => ({
     identity: turn.identity,
@@ -18,21 +23,52 @@ export async function observe(turn: Turn): Promise<Outcome> {
   if (wanted.removal ?? wanted.destroy) return outcome(true);
   if (!(await isWatched(turn))) return outcome(false);
 
-  const hasKubernetes = turn.did("reboot", "upgrade")
-    ? !turn.cluster.options.withoutKubernetes
-    : await turn.usesKubernetes();
+  const hasKubernetes = await turn.hasKubernetes();
   const cluster = hasKubernetes ? turn.cluster : turn.cluster.with({ withoutKubernetes: true });
-  await cluster.log.step("verify", client.route.name, async () => {
-    if (turn.did("install") && wanted.talosVersion) await warnAboutVersion(cluster, client, wanted.talosVersion);
-    // A machine asks for its address anew when it boots.
-    if (turn.did("reboot", "upgrade")) await requireUnchangedMachine(cluster, node, turn.identity!, policy);
-    await verifyNode(cluster, client, node.role);
-    if (turn.did("install")) turn.identity = await readIdentity(cluster, client);
-  });
+  await cluster.log
+    .step("verify", client.route.name, () => requireHealthy(turn, cluster))
+    .catch(async (failure: unknown) => Promise.reject((await undo(turn, failure)) as Error));
+  // A red probe stops the rollout, and undoes nothing: it may be red for any reason.
+  if (hasKubernetes && cluster.options.probes?.length)
+    await cluster.log.step("verify", client.route.name, () => waitForProbes(cluster));
   if (wanted.config ?? wanted.everyTaint) await turn.followUp.settle(cluster, turn);
   if (wanted.movesFrom) reportMove(turn, wanted.movesFrom.route.address);
   if (turn.done.some(needsSoak)) await soak(cluster, client, node.role);
   return outcome(hasKubernetes);
+}
+
+async function requireHealthy(turn: Turn, cluster: Cluster): Promise<void> {
+  const { node, client, wanted, policy, before } = turn;
+  const hasRebooted = turn.did("reboot", "upgrade");
+  if (turn.did("install")) {
+    if (wanted.talosVersion) await warnAboutVersion(cluster, client, wanted.talosVersion);
+    await waitForBoot(cluster, client);
+  }
+  // A machine asks for its address anew when it boots.
+  if (hasRebooted) await requireUnchangedMachine(cluster, node, turn.identity!, policy);
+
+  const phrase = `unwell ${client.route.name}`;
+  // Kubernetes cannot be well without its kubelet and its static pods, so no phrase covers those.
+  const isExcusable = (ailment: Ailment) =>
+    ailment.isFailing && isOld(ailment, before) && ailment.kind !== "pod" && ailment.name !== "kubelet";
+  const isExcused = (ailment: Ailment) => isExcusable(ailment) && policy.plan.confirmed(phrase);
+  const config = turn.did("stage") ? undefined : turn.config;
+  const excused = await waitUntilSettled(cluster, client, {
+    role: node.role,
+    config,
+    before,
+    hasRebooted,
+    isExcused,
+  }).catch((error: unknown) => {
+    if (!(error instanceof Unwell && isExcusable(error.ailment))) throw error;
+    throw new Unwell(
+      `${error.message}\nMend that. To go on all the same, ${howToConfirm(policy.plan, phrase)}.`,
+      error.ailment,
+    );
+  });
+  for (const { text } of excused) cluster.log.warn(`On ${client.label}, ${text}. You have confirmed "${phrase}".`);
+  await verifyNode(cluster, client, node.role);
+  if (turn.did("install")) turn.identity = await readIdentity(cluster, client);
 }
 
 /** Before the bootstrap no node can be healthy, and the bootstrap waits for all at once. */

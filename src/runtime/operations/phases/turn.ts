@@ -13,6 +13,7 @@ import type { Vacancy } from "../join";
 import type { Departure } from "../remove";
 import type { ResetOptions } from "../reset";
 import type { TalosTarget } from "../upgrade-talos";
+import type { Vitals } from "../vitals";
 
 /** One thing that is done to a machine. */
 export type Act =
@@ -35,6 +36,8 @@ export class Turn {
   /** Of the machine that was identified. Absent while none of ours answers. */
   identity?: MachineIdentity;
   config?: MachineConfig;
+  /** How the node was just before its first act. `wasServing` says that Kubernetes answered too. */
+  before?: Vitals & { readonly wasServing: boolean };
   readonly done: Act[] = [];
   readonly followUp: FollowUp;
   private founded?: Promise<boolean>;
@@ -89,6 +92,11 @@ export class Turn {
       throw error;
     }
     return isControlPlane && (await askEtcd(cluster.controlPlanesBut(client))).healthy.size > 0;
+  }
+
+  /** A drain has shown that the Kubernetes API is in reach. */
+  async hasKubernetes(): Promise<boolean> {
+    return this.did("reboot", "upgrade") ? !this.cluster.options.withoutKubernetes : this.usesKubernetes();
   }
 
   /** Asked before the first act, so that an API which the change breaks does not pass for one that is out of reach. */

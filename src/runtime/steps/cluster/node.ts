@@ -143,6 +143,6 @@ async function configure(request: NodeRequest, step: NodeStep): Promise<Outcome>
     return await orStopRollout(request, route, changeNode(cluster, { client, role, ...records }, wanted, policy));
   } catch (error) {
     if (isFounding) throw error;
-    throw new TalosStackError(`${messageOf(error)}\n${describeStoppedRollout(request)}`, { cause: error });
+    throw new TalosStackError(`${messageOf(error)}\n${describeStoppedRollout(request, error)}`, { cause: error });
   }
 }

@@ -1,6 +1,7 @@
 import type { NodeRequest } from "../../formats/cluster/request-types";
-import { describeStanding, REMEDY } from "../../operations/rollout-report";
+import { describeStanding, REMEDY, REMEDY_AFTER_UNDO } from "../../operations/rollout-report";
 import { rolloutOf } from "../../stack/running-update";
+import { hasCode } from "../../support/errors";
 
 /** Whether this update changes the node `other` after the request's own. */
 export function comesAfter(request: NodeRequest, other: string): boolean {
@@ -9,7 +10,7 @@ export function comesAfter(request: NodeRequest, other: string): boolean {
   return batchOf(other) > batchOf(request.route.name);
 }
 
-export function describeStoppedRollout(request: NodeRequest): string {
+export function describeStoppedRollout(request: NodeRequest, error: unknown): string {
   const { pending, done } = rolloutOf(request);
   const { name: own } = request.route;
   const batch = pending.find(({ name }) => name === own)?.batch;
@@ -21,5 +22,5 @@ export function describeStoppedRollout(request: NodeRequest): string {
     underWay: names(left.filter((node) => node.batch === batch)),
     untouched: names(left.filter((node) => node.batch !== batch)),
   });
-  return `${standing}\n${REMEDY}`;
+  return `${standing}\n${hasCode(error, "undone") ? REMEDY_AFTER_UNDO : REMEDY}`;
 }

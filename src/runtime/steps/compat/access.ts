@@ -18,6 +18,7 @@ import { workDirectory } from "../../support/project";
 import type { MachineIdentity, RecordedMachine } from "../../talos/machine-identity";
 import type { NodeRoute, Role } from "../../talos/node";
 import { DAY_MS } from "../../talos/pki/certificate";
+import { rolloutRulesOf } from "../../talos/rollout-rules";
 import { loadSettings } from "../../talos/settings";
 import type { NodeClient } from "../../tools/talosctl/node-client";
 import type { CommandContext } from "../handler";
@@ -40,7 +41,7 @@ export class MachineAccess extends Connection {
       stack: request.stack,
       timeouts: { node: ms, health: ms, drain: ms, upgrade: ms },
       ...compatOverrides(),
-      ignoreBudgets: loadSettings().ignoreBudgets,
+      ...rolloutRulesOf(loadSettings()),
       quorumAdvice: `${QUORUM_ADVICE}, or use applyMode "staged" and reboot the node yourself.`,
       kubernetesAdvice: `If the Kubernetes API cannot be reached from here, drain it yourself and set ${SKIP_DRAIN}=1.`,
     });

@@ -88,12 +88,12 @@ export function listPodsIn(api: KubernetesApi, namespace: string): Promise<Pod[]
   return api.list(`/api/v1/namespaces/${namespace}/pods`);
 }
 
-/** Throws `NotYet` unless a control plane component is Ready with at least this version of its config. */
-export function requireStaticPod(pods: readonly Pod[], component: string, configVersion: number): void {
+/** Throws `NotYet` unless a control plane component is Ready with these versions, which are annotations of its pod. */
+export function requireStaticPod(pods: readonly Pod[], component: string, versions: Record<string, string>): void {
   const pod = pods.find(
     ({ metadata }) => metadata.namespace === "kube-system" && metadata.labels?.["k8s-app"] === component,
   );
-  if (!pod || Number(pod.metadata.annotations?.["talos.dev/config-version"]) < configVersion) {
+  if (!pod || Object.entries(versions).some(([key, version]) => pod.metadata.annotations?.[key] !== version)) {
     throw new NotYet(`its ${component} has not started with the current config`);
   }
   if (!isReady(pod)) throw new NotYet(`its ${component} is not Ready`);

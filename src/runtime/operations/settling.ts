@@ -1,0 +1,99 @@
+// Waits until Talos has acted on a change and all that it runs is well. It learns from the node what restarts, so a
+// change that restarts nothing costs no pause.
+import { TalosStackError } from "../support/errors";
+import { NotYet, WaitTimeout } from "../support/wait";
+import type { MachineConfig } from "../talos/machine-config";
+import type { Role } from "../talos/node";
+import type { NodeClient } from "../tools/talosctl/node-client";
+import type { Cluster } from "./cluster";
+import { describeAilment, readVitals } from "./vitals";
+import type { Ailment, Run, Vitals } from "./vitals";
+
+export class Unwell extends TalosStackError {
+  constructor(
+    message: string,
+    readonly ailment: Ailment,
+  ) {
+    super(message);
+  }
+}
+
+export interface Settling {
+  readonly role: Role;
+  readonly config?: MachineConfig;
+  /** From just before the change. */
+  readonly before?: Vitals;
+  /** Talos counts versions anew at each boot. */
+  readonly hasRebooted?: boolean;
+  readonly isExcused?: (ailment: Ailment) => boolean;
+}
+
+const isSameAilment = (a: Ailment, b: Ailment) => a.kind === b.kind && a.name === b.name;
+
+/** With no look from before, nothing was changed, and so nothing is new. */
+export function isOld(ailment: Ailment, before: Vitals | undefined): boolean {
+  return before?.ailments.some((then) => isSameAilment(then, ailment)) ?? true;
+}
+
+/** Other services may fail for a while as they wait for something, such as an extension for its network. */
+const lastingMs = ({ kind, name }: Ailment) => (kind === "volume" || name === "kubelet" ? 30_000 : 120_000);
+/** A pod may crash once for its cause, which has been cured since. */
+const CRASHES = 2;
+/** Without a valid serving certificate the kubelet shows Talos no pods, and then Kubernetes has to tell. */
+const SHOWN_AGAIN_MS = 60_000;
+
+/** Gives the ailments that were excused. Throws `Unwell` as soon as a failure is certain. */
+export async function waitUntilSettled(cluster: Cluster, node: NodeClient, settling: Settling): Promise<Ailment[]> {
+  const { role, config, before, isExcused = () => false } = settling;
+  const patience = (ms: number) => Math.min(ms, cluster.options.timeouts.health / 10);
+  let lastSign = Date.now();
+  /** The first ailment, as it was when it began to fail with nothing before it to blame. */
+  let suspect: (Ailment & { readonly since: number }) | undefined;
+  let last: Ailment | undefined;
+  const unwell = async (ailment: Ailment) =>
+    new Unwell(`On ${node.label}, ${await describeAilment(node, ailment)}`, ailment);
+
+  const look = async () => {
+    last = undefined;
+    const vitals = await readVitals(node, role, config);
+    const ailments = vitals.ailments.filter((one) => !isExcused(one));
+    // An old ailment must not hide what the change has broken.
+    const ailment = (last = ailments.find((one) => !isOld(one, before)) ?? ailments[0]);
+    if (ailment || [...vitals.runs.values()].every(({ started }) => started)) lastSign = Date.now();
+    const awaited = awaitedRestart(vitals, settling, Date.now() - lastSign < patience(SHOWN_AGAIN_MS));
+    // What still fails from before a restart says nothing of the change.
+    if (!ailment || awaited === ailment.name || (suspect && !isSameAilment(suspect, ailment))) suspect = undefined;
+    if (awaited && (!ailment || awaited === ailment.name || isOld(ailment, before)))
+      throw new NotYet(`its ${awaited} has yet to restart`);
+    if (!ailment) return [...vitals.ailments];
+    if (ailment.isFailing) {
+      suspect ??= { ...ailment, since: Date.now() };
+      const isCertain =
+        ailment.kind === "pod"
+          ? ailment.restarts! >= suspect.restarts! + CRASHES
+          : Date.now() - suspect.since >= patience(lastingMs(ailment));
+      if (isCertain) throw await unwell(ailment);
+    }
+    throw new NotYet(ailment.text);
+  };
+  try {
+    return await cluster.wait(`${node.label} to be healthy`, "health", look, node);
+  } catch (error) {
+    throw error instanceof WaitTimeout && last ? new Unwell(error.message, last) : error;
+  }
+}
+
+function awaitedRestart(
+  { runs }: Vitals,
+  { before, hasRebooted }: Settling,
+  awaitsStatus: boolean,
+): string | undefined {
+  const isAwaited = ([name, now]: [string, Run]) => {
+    const then = before?.runs.get(name);
+    if (then?.started === undefined) return false;
+    return now.started === undefined
+      ? awaitsStatus && name !== "kubelet"
+      : !hasRebooted && now.wanted !== then.wanted && now.started === then.started;
+  };
+  return [...runs].find(isAwaited)?.[0];
+}

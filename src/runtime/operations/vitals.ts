@@ -1,0 +1,141 @@
+// How a node is, by Talos's own account. Kubernetes is not asked, since its API may be what has broken.
+import { hasCode } from "../support/errors";
+import { stableJson } from "../support/json";
+import type { MachineConfig } from "../talos/machine-config";
+import type { Role } from "../talos/node";
+import type { NodeClient, TalosResource } from "../tools/talosctl/node-client";
+import { failingServices } from "./node-trouble";
+
+/** Something on a node that does not work, or not yet. */
+export interface Ailment {
+  readonly kind: "service" | "pod" | "volume";
+  readonly name: string;
+  /** With its last error, where Talos gives one. Masked. */
+  readonly text: string;
+  /** It has failed, and is not merely starting. */
+  readonly isFailing: boolean;
+  /** How often a pod has crashed, and the log of its last run. */
+  readonly restarts?: number;
+  readonly log?: string;
+}
+
+/** What Talos wants to run, and what runs. A new `wanted` with the same `started` is a restart that is still to come. */
+export interface Run {
+  readonly wanted: string;
+  /** Undefined where Talos does not show it. */
+  readonly started?: string;
+}
+
+export interface Vitals {
+  /** Causes come before their effects. */
+  readonly ailments: readonly Ailment[];
+  /** The kubelet, and each static pod of the control plane. */
+  readonly runs: ReadonlyMap<string, Run>;
+}
+
+interface PodStatus {
+  readonly startTime?: string;
+  readonly conditions?: readonly { readonly type: string; readonly status: string }[];
+  readonly containerStatuses?: readonly {
+    readonly restartCount?: number;
+    readonly state?: { readonly waiting?: { readonly reason?: string; readonly message?: string } };
+    readonly lastState?: { readonly terminated?: { readonly containerID?: string } };
+  }[];
+}
+
+const COMPONENTS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+const VOLUME_PREFIXES = { UserVolumeConfig: "u-", RawVolumeConfig: "r-", SwapVolumeConfig: "s-" };
+
+/** By component, the annotations in which Talos counts the versions of a pod's config, files and secrets. */
+export async function wantedPodVersions(node: NodeClient): Promise<Map<string, Record<string, string>>> {
+  const pods = await node.get<{ metadata?: { annotations?: Record<string, string> } }>("staticpods");
+  const versionsOf = ({ spec }: (typeof pods)[number]) =>
+    Object.entries(spec.metadata?.annotations ?? {}).filter(([key]) => /^talos\.dev\/.*-version$/.test(key));
+  const own = pods.filter(({ metadata }) => COMPONENTS.includes(metadata.id));
+  return new Map(own.map((pod) => [pod.metadata.id, Object.fromEntries(versionsOf(pod))]));
+}
+
+/** One look, which throws when it cannot tell. The volumes that `config` declares must be there. */
+export async function readVitals(node: NodeClient, role: Role, config?: MachineConfig): Promise<Vitals> {
+  const isControlPlane = role === "controlplane";
+  const [services, [spec], running, volumes, wanted, statuses] = await Promise.all([
+    failingServices((...args) => node.run(args, { secretOutput: true })),
+    node.get("kubeletspecs"),
+    node.get("services"),
+    volumesOf(node),
+    isControlPlane ? wantedPodVersions(node) : new Map<string, never>(),
+    isControlPlane ? node.get<PodStatus>("staticpodstatus") : [],
+  ]);
+  const statusOf = (name: string) => statuses.find(({ metadata }) => metadata.id.startsWith(`kube-system/${name}-`));
+  // Talos makes this resource anew at each start of the service.
+  const kubelet = running.find(({ metadata }) => metadata.id === "kubelet")?.metadata;
+  const runs = new Map<string, Run>([
+    ["kubelet", { wanted: String(spec?.metadata.version), started: kubelet && stableJson(kubelet) }],
+    ...[...wanted].map(([name, versions]): [string, Run] => [
+      name,
+      { wanted: stableJson(versions), started: statusOf(name)?.spec.startTime },
+    ]),
+  ]);
+  const ailments = [
+    ...volumeAilments(volumes, config),
+    ...services.map(({ id, finding, isCrashing }): Ailment => ({
+      kind: "service",
+      name: id,
+      text: finding,
+      isFailing: isCrashing,
+    })),
+    ...COMPONENTS.flatMap((name) => (wanted.has(name) && podAilment(name, statusOf(name))) || []),
+  ];
+  const { mask } = node.talosctl.masker;
+  return { ailments: ailments.map((ailment) => ({ ...ailment, text: mask(ailment.text) })), runs };
+}
+
+type Volume = TalosResource<{ readonly phase?: string; readonly errorMessage?: string }>;
+
+/** Talos has shown its volumes since 1.8. */
+export function volumesOf<Spec = Volume["spec"]>(node: NodeClient): Promise<TalosResource<Spec>[]> {
+  return node.get<Spec>("volumestatus").catch((error: unknown) => {
+    if (hasCode(error, "no-such-resource")) return [];
+    throw error;
+  });
+}
+
+function volumeAilments(volumes: readonly Volume[], config?: MachineConfig): Ailment[] {
+  const prefixes = Object.entries(VOLUME_PREFIXES);
+  const declared = prefixes.flatMap(([kind, prefix]) =>
+    (config?.documentsOf("dataVolumes") ?? []).flatMap(([, one]) =>
+      one.kind === kind ? `${prefix}${String(one.name)}` : [],
+    ),
+  );
+  const shown = volumes
+    .map(({ metadata }) => metadata.id)
+    .filter((id) => prefixes.some(([, prefix]) => id.startsWith(prefix)));
+  // One that the config has dropped may still be closing.
+  return (config ? declared : shown).flatMap((name) => {
+    const { phase = "not there yet", errorMessage } = volumes.find(({ metadata }) => metadata.id === name)?.spec ?? {};
+    const text = `volume ${name} is ${phase}${errorMessage ? `: ${errorMessage}` : ""}`;
+    return phase === "ready" ? [] : { kind: "volume", name, text, isFailing: phase === "failed" };
+  });
+}
+
+function podAilment(name: string, status: TalosResource<PodStatus> | undefined): Ailment | undefined {
+  const { conditions = [], containerStatuses: [container] = [] } = status?.spec ?? {};
+  if (!status || conditions.some(({ type, status }) => type === "Ready" && status === "True")) return undefined;
+  const { restartCount: restarts = 0, state, lastState } = container ?? {};
+  const id = lastState?.terminated?.containerID?.replace(/^.*\/\//, "");
+  const log = id && `/var/log/containers/${status.metadata.id.split("/")[1]}_kube-system_${name}-${id}.log`;
+  const text =
+    restarts > 0
+      ? `${name} keeps crashing`
+      : `${name} is not Ready${state?.waiting?.message ? `: ${state.waiting.message}` : ""}`;
+  return { kind: "pod", name, text, isFailing: restarts > 0, restarts, log };
+}
+
+/** With the line of a crashed pod's log that most likely says why. */
+export async function describeAilment(node: NodeClient, { text, log }: Ailment): Promise<string> {
+  const content = log ? await node.run(["read", log], { secretOutput: true }).catch(() => "") : "";
+  const lines = node.talosctl.masker.mask(content).trim().split("\n");
+  const line = lines.findLast((one) => /error|fail|invalid|unknown/i.test(one)) ?? lines.at(-1)!;
+  // The container runtime starts each line with the time and the stream.
+  return line ? `${text}: ${line.replace(/^\S+ std(out|err) \w /, "").slice(0, 1000)}` : text;
+}
