@@ -26,6 +26,7 @@ export async function allowOnlyCure(turn: Turn, acts: readonly Act[]): Promise<v
     );
   }
   turn.cluster = cluster.with({ withoutKubernetes: true });
+  turn.isEtcdFull = true;
   cluster.log.warn(
     `etcd is out of space, so ${client.label} is neither drained nor checked in Kubernetes. ` +
       "Once every control plane has the new quota, run: talos-stack defrag",

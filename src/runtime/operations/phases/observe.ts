@@ -51,7 +51,8 @@ async function requireHealthy(turn: Turn, cluster: Cluster): Promise<void> {
   // Kubernetes cannot be well without its kubelet and its static pods, so no phrase covers those.
   const isExcusable = (ailment: Ailment) =>
     ailment.isFailing && isOld(ailment, before) && ailment.kind !== "pod" && ailment.name !== "kubelet";
-  const isExcused = (ailment: Ailment) => isExcusable(ailment) && policy.plan.confirmed(phrase);
+  const isExcused = (ailment: Ailment) =>
+    (turn.isEtcdFull && ailment.kind === "pod") || (isExcusable(ailment) && policy.plan.confirmed(phrase));
   const config = turn.did("stage") ? undefined : turn.config;
   const excused = await waitUntilSettled(cluster, client, {
     role: node.role,
@@ -66,7 +67,8 @@ async function requireHealthy(turn: Turn, cluster: Cluster): Promise<void> {
       error.ailment,
     );
   });
-  for (const { text } of excused) cluster.log.warn(`On ${client.label}, ${text}. You have confirmed "${phrase}".`);
+  for (const { text } of excused.filter(isExcusable))
+    cluster.log.warn(`On ${client.label}, ${text}. You have confirmed "${phrase}".`);
   await verifyNode(cluster, client, node.role);
   if (turn.did("install")) turn.identity = await readIdentity(cluster, client);
 }

@@ -38,6 +38,8 @@ export class Turn {
   config?: MachineConfig;
   /** How the node was just before its first act. `wasServing` says that Kubernetes answered too. */
   before?: Vitals & { readonly wasServing: boolean };
+  /** The static pods then lose their leases and crash, whatever their config. */
+  isEtcdFull = false;
   readonly done: Act[] = [];
   readonly followUp: FollowUp;
   private founded?: Promise<boolean>;
