@@ -108,6 +108,19 @@ const controlPlanes =`,
     expect(readdirSync(project.path("backups", "dev")).filter((name) => name.endsWith(".etcd.age"))).not.toEqual([]);
   });
 
+  it("adds a node whose config waits for the Kubernetes upgrade, and whose own upgrade is declared before that", async () => {
+    const { address } = await simulator.addNode("w-3");
+    editProgram(
+      project,
+      ["const nodes = {", `const nodes = { "w-3": "${address}",`],
+      ['["cp-2", "cp-1", "cp-3"]', '["cp-2", "cp-1", "w-3", "cp-3"]'],
+      ["const access =", 'apply("w-3", nodes["w-3"], kubernetesVersion);\nconst access ='],
+    );
+    const journal = simulator.journal.fromNow();
+    await project.up();
+    expect(journal.changes()).toEqual(["apply w-3", "upgrade w-3"]);
+  });
+
   it("refuses a downgrade in the preview", async () => {
     editProgram(project, ['talosVersion = "v1.12.6"', 'talosVersion = "v1.12.4"']);
     const { code, output } = await project.pulumi(["preview"]);

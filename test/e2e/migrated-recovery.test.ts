@@ -64,7 +64,7 @@ it("backs up, recovers, compares and rotates the CAs in a migrated project", asy
 
   await succeeds(project.talosStack(["rotate-ca", "--only=talos", "--yes"]));
   const afterRotation = sim.journal.fromNow();
-  await project.up();
+  expect((await project.up()).output).not.toContain("ERASES");
   expect(afterRotation.changes()).toEqual([]);
   await succeeds(project.talosStack(["diff"]));
   expect(workspace.leaks([...secrets, ...secretsOf(sim)])).toEqual([]);

@@ -6,6 +6,7 @@ import YAML from "yaml";
 import { formatPlan } from "../../src/runtime/stack/plan/text";
 import { simulate, type Simulator, startSimulator } from "../simulator";
 import { clusterProject, type Project, succeeds, Workspace, workspaceForTest } from "../support";
+import { compatProject, editCompatCluster } from "../support/compat-project";
 import { startImageFactory } from "../support/image-factory";
 import { editProgram, migratedProject } from "../support/migrated-project";
 import { referenceStack } from "../support/pulumiverse-state";
@@ -17,6 +18,13 @@ const EDITS = ["add", "remove", "rename", "replace", "sysctl", "env", "onRemove"
 const edits = fc.shuffledSubarray([...EDITS], { minLength: 4, maxLength: 4 });
 
 const unindented = (text: string) => text.replace(/^ +/gm, "");
+
+const seen = (entries) => [...new Set(entries.map(({ node }) => node))].sort();
+
+function upWithPlan(project: Project, plan: string) {
+  project.write({ "plan.json": plan });
+  return succeeds(project.pulumi(["up", "--yes", "--skip-preview"], { env: { TALOS_STACK_PLAN: "plan.json" } }));
+}
 
 // Each test goes on from the one before.
 describe("the plan of a cluster", () => {
@@ -30,9 +38,10 @@ describe("the plan of a cluster", () => {
   /** Runs an up, and holds what the machines went through against what the plan said beforehand. */
   async function expectUpAsPlanned(before: Record<string, { address: string }>, story: string) {
     const journal = sim.journal.fromNow();
-    const plan = JSON.parse((await succeeds(project.talosStack(["plan", "--json"]))).stdout);
+    const { stdout } = await succeeds(project.talosStack(["plan", "--json"]));
+    const plan = JSON.parse(stdout);
     expect(journal.contacted()).toEqual([]);
-    const { output } = await project.up();
+    const { output } = await upWithPlan(project, stdout);
     expect(unindented(output)).toContain(unindented(formatPlan(plan)));
 
     const machineOf = ({ name, remove }) => {
@@ -44,7 +53,6 @@ describe("the plan of a cluster", () => {
         .filter((node) => node[key])
         .map(machineOf)
         .sort();
-    const seen = (entries) => [...new Set(entries.map(({ node }) => node))].sort();
     expect(
       {
         install: seen(journal.of("apply").filter((entry) => entry.first)),
@@ -111,6 +119,30 @@ describe("the plan of a cluster", () => {
     project.write({ "cluster.yaml": text });
   });
 
+  it("refuses a harm that the preview of the same pulumi up, or a saved plan, did not announce", async () => {
+    const [text, program] = ["cluster.yaml", "index.ts"].map((name) => project.read(name));
+    const journal = sim.journal.fromNow();
+    project.editSpec(({ nodes }) => (nodes["w-1"].patches = [{ machine: { env: { GREETING: "late" } } }]));
+    project.write({ "late.yaml": project.read("cluster.yaml"), "cluster.yaml": text });
+    project.write({
+      "index.ts": `${program}\nprocess.on("exit", () => require("fs").copyFileSync("late.yaml", "cluster.yaml"));`,
+    });
+    const env = { TALOS_STACK_SAVE_PLAN: "harms.json" };
+    expect((await project.pulumi(["up", "--yes"], { env })).output).toMatch(
+      /its preview did not announce:\s+reboot of w-1/,
+    );
+    const saved = await project.pulumi(["up", "--yes", "--skip-preview"], { env: { TALOS_STACK_PLAN: "harms.json" } });
+    expect(saved.output).toMatch(/harms\.json did not announce:\s+reboot of w-1/);
+
+    project.write({ "cluster.yaml": text });
+    const experimental = { env: { PULUMI_EXPERIMENTAL: "true" } };
+    await succeeds(project.pulumi(["preview", "--save-plan", "pulumi.json.plan"], experimental));
+    const planned = await project.pulumi(["up", "--yes", "--skip-preview", "--plan", "pulumi.json.plan"], experimental);
+    expect(planned.output).toMatch(/plan\.talos-stack\.json did not announce:\s+reboot of w-1/);
+    expect(journal.contacted()).toEqual([]);
+    project.write({ "cluster.yaml": text, "index.ts": program });
+  });
+
   it.each(SEEDS)("names all that the edits of seed %i do, and no more", async (seed) => {
     const [[chosen, pick]] = fc.sample(fc.noBias(fc.tuple(edits, fc.nat(99))), { seed, numRuns: 1 });
     const before = nodesOfSpec();
@@ -135,6 +167,77 @@ describe("the plan of a cluster", () => {
       });
     }
     await expectUpAsPlanned(before, chosen.join(", "));
+  });
+});
+
+describe("the plan of a migrated program", () => {
+  let workspace: Workspace, sim: Simulator, project: Project;
+  let serial = 10;
+  const nodesOfProgram = () => JSON.parse(project.read("cluster.json")).nodes;
+  const kinds = ["add", "remove", "rename", "sysctl", "env", "mode"];
+
+  beforeAll(async () => {
+    workspace = new Workspace();
+    sim = await startSimulator({ controlPlanes: 1, workers: 2, talosVersion: "v1.12.6" });
+    project = await compatProject(workspace, sim);
+    await project.up();
+    await sim.settled();
+  });
+  afterAll(() => Promise.all([workspace.remove(), sim.stop()]));
+
+  it.each(SEEDS.slice(0, process.env.PLAN_SEEDS ? undefined : 2))("names the harms of seed %i, once", async (seed) => {
+    const some = fc.shuffledSubarray(kinds, { minLength: 4, maxLength: 4 });
+    const [[chosen, pick]] = fc.sample(fc.noBias(fc.tuple(some, fc.nat(99))), { seed, numRuns: 1 });
+    const before = nodesOfProgram();
+    for (const [index, edit] of chosen.entries()) {
+      const workers = Object.keys(nodesOfProgram()).slice(1);
+      const name = workers[(pick + index) % workers.length];
+      const isAdded = edit === "add" || (edit === "remove" && workers.length < 2);
+      const fresh = isAdded ? await sim.addNode(`w-${++serial}`) : undefined;
+      editCompatCluster(project, ({ nodes, patches }) => {
+        const value = String(++serial);
+        if (fresh) nodes[fresh.name] = { role: "worker", address: fresh.address };
+        else if (edit === "rename") nodes[`renamed-${value}`] = nodes[name];
+        else if (edit === "sysctl") patches.all = [{ machine: { sysctls: { "vm.swappiness": value } } }];
+        else if (edit === "env") nodes[name].patches = [{ machine: { env: { GREETING: `hello-${value}` } } }];
+        else if (edit === "mode") nodes[name].applyMode = nodes[name].applyMode === "staged" ? "auto" : "staged";
+        if (!fresh && (edit === "remove" || edit === "rename")) delete nodes[name];
+      });
+    }
+    await succeeds(project.pulumi(["preview"], { env: { TALOS_STACK_SAVE_PLAN: "plan.json" } }));
+    const journal = sim.journal.fromNow();
+    const { output } = await upWithPlan(project, project.read("plan.json"));
+    await sim.settled(
+      Object.values(nodesOfProgram()).map(({ address }) => sim.nodes.find((one) => one.address === address)),
+    );
+    const { harms } = JSON.parse(project.read("plan.json"));
+    const machineOf = ({ node }) =>
+      sim.nodes.find(({ address }) => address === { ...before, ...nodesOfProgram() }[node].address);
+    const planned = (wanted: string) =>
+      harms
+        .filter(({ kind }) => kind === wanted)
+        .map((harm) => machineOf(harm).name)
+        .sort();
+    expect(
+      [
+        journal.of("apply").filter(({ first }) => first),
+        journal.of("reboot"),
+        journal.of("node-deleted"),
+        journal.of("reset"),
+      ].map(seen),
+      `${chosen.join(", ")}\n${output}`,
+    ).toEqual(["install", "reboot", "remove", "reset"].map(planned));
+    expect(output.split("\nDiagnostics:\n")[1].match(/Plan for dev/g)).toHaveLength(1);
+  });
+
+  it("resets no node beyond maxRemovals, or beyond a saved plan", async () => {
+    const journal = sim.journal.fromNow();
+    editCompatCluster(project, (cluster) => (cluster.nodes = { "cp-1": cluster.nodes["cp-1"] }));
+    project.write({ "talos-stack.json": JSON.stringify({ version: 1, maxRemovals: 0 }) });
+    expect((await project.tryUp()).output).toMatch(/maxRemovals is 0[^]*to confirm in talos-stack\.json/);
+    project.write({ "talos-stack.json": JSON.stringify({ version: 1, maxRemovals: 100 }) });
+    await expect(upWithPlan(project, project.read("plan.json"))).rejects.toThrow(/did not announce:\s+removal of /);
+    expect(journal.changes()).toEqual([]);
   });
 });
 

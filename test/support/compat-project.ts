@@ -7,13 +7,14 @@ const { endpoint, nodes, patches, protect } = require("./cluster.json");
 
 const secrets = new talos.machine.Secrets("secrets", {}, { protect });
 const { clientConfiguration, machineSecrets } = secrets;
-const applies = Object.entries<any>(nodes).map(([name, { role, address }]) => {
+const applies = Object.entries<any>(nodes).map(([name, { role, address, applyMode, patches: own = [] }]) => {
   const settings = { clusterName: "lab", clusterEndpoint: endpoint, talosVersion: "v1.12", kubernetesVersion: "1.34.3" };
   const config = talos.machine.getConfigurationOutput({ ...settings, machineType: role, machineSecrets });
   return new talos.machine.ConfigurationApply(name, {
     clientConfiguration,
     machineConfigurationInput: config.machineConfiguration,
-    configPatches: patches.all.map((patch) => JSON.stringify(patch)),
+    applyMode,
+    configPatches: [...patches.all, ...own].map((patch) => JSON.stringify(patch)),
     node: address,
     onDestroy: { reset: true, reboot: true },
     timeouts: { create: "1m", update: "1m", delete: "1m" },

@@ -1,4 +1,6 @@
+import { Option } from "commander";
 import type { Command } from "commander";
+import type { LivePlan } from "../features/plan-live";
 import { ExitCode, ProblemsError } from "../support/errors";
 import { placeOf, projectOption } from "./backup";
 import type { PlaceOptions } from "./backup";
@@ -10,18 +12,24 @@ import { stackOption } from "./stack-option";
 interface PlanOptions extends PlaceOptions, ClusterFlags {
   readonly spec?: string;
   readonly against?: string;
+  readonly live?: boolean;
   readonly json?: boolean;
 }
 
 export function addPlanCommand(program: Command): void {
   program
     .command("plan")
-    .description("show what the next update does to each node, without contacting any; exits 2 if it would be refused")
+    .description("show what the next update does to each node; exits 2 if it would be refused")
     .addOption(stackOption())
     .addOption(projectOption())
     .addOption(clusterOption())
     .option("--spec <file>", "the spec's file, if the program names one of its own")
     .option("--against <ref>", "compare with the files at a git ref, which needs no stack, key or node")
+    .addOption(
+      new Option("--live", "also ask the nodes, and change nothing; exits 3 if one would stop the update").conflicts(
+        "against",
+      ),
+    )
     .option("--json", "print the result as JSON")
     .action(async (options: PlanOptions) =>
       options.against === undefined
@@ -40,13 +48,21 @@ async function showPlan(options: PlanOptions): Promise<void> {
   const place = await placeOf(options);
   const [talosctl, resources] = await Promise.all([Talosctl.open(place.directory), decryptedResources(place)]);
   const source = { ...place, file: options.spec, cluster: options.cluster };
-  const { plan, harms, problems, warnings } = await planFromFiles(talosctl, resources, source);
+  const offline = await planFromFiles(talosctl, resources, source);
+  const { harms, problems, warnings } = offline;
+  const { plan, findings = [] }: Partial<LivePlan> =
+    options.live && offline.plan
+      ? await (await import("../features/plan-live.js")).planLive(talosctl, offline.plan, offline)
+      : offline;
   for (const warning of warnings) process.stderr.write(`warning: ${warning}\n`);
+  if (findings.length > 0) process.exitCode = ExitCode.finding;
   if (options.json) {
-    printJson({ version: 1, ...plan, harms, refused: problems.length > 0, problems, warnings });
+    const live = options.live && { findings };
+    printJson({ version: 1, ...plan, harms, refused: problems.length > 0, problems, warnings, ...live });
     if (problems.length > 0) process.exitCode = ExitCode.badInput;
     return;
   }
   if (plan) process.stdout.write(`${formatPlan(plan)}\n`);
+  if (findings.length > 0) process.stdout.write(["This would stop the update:", ...findings].join("\n  ") + "\n");
   if (problems.length > 0) throw new ProblemsError(problems);
 }

@@ -46,8 +46,7 @@ export type UpdateEntry =
   | { readonly kind: "failed"; readonly cluster: string; readonly node: string }
   | { readonly kind: "standIns"; readonly machines: readonly StandIn[] }
   | { readonly kind: "snapshot"; readonly cluster: string }
-  | { readonly kind: "paused" }
-  | { readonly kind: "used"; readonly phrase: string };
+  | { readonly kind: "paused" };
 
 const pathOf = (stack: string) => join(workDirectory(stack), "update.jsonl");
 const lineOf = (entry: UpdateEntry) => `${JSON.stringify(entry)}\n`;
@@ -77,8 +76,6 @@ export function readUpdateLog(stack: string): UpdateLog {
     failed: [],
     standIns: [],
     snapshot: [],
-    paused: [],
-    used: [],
   };
   try {
     for (const line of readFileSync(pathOf(stack), "utf8").split("\n")) {

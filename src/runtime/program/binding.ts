@@ -43,7 +43,8 @@ export class Binding {
       const advice = "Take the edit back, or make a new plan and review it.";
       this.limits.push({ source: `the plan in ${path}`, advice, harms: readPlanFile(path, stack) });
     }
-    const previewed = engine && previewFile(stack, `${engine.pid}-${engine.started.replace(/\W/g, "")}.json`);
+    const isUp = engine?.args.some((arg) => arg === "up" || arg === "update");
+    const previewed = engine && isUp && previewFile(stack, `${engine.pid}-${engine.started.replace(/\W/g, "")}.json`);
     if (pulumi.runtime.isDryRun()) {
       this.copies.push(...saved, ...beside("--save-plan"), ...(previewed ? [previewed] : []));
       this.save();

@@ -8,8 +8,23 @@ export interface RefusableAct extends Problem {
 
 const plain = (phrase: string) => phrase.trim().replace(/\s+/g, " ").toLowerCase();
 
+/** The phrases that have let something through, for each list. */
+const used = new WeakMap<readonly string[], Set<string>>();
+/** These are asked for while the files are read, before the spec and its list exist. */
+const OF_FILES = /^(apply|ignore|literal) /;
+const usedByFiles = new Set<string>();
+
 export function isConfirmed(confirm: readonly string[] | undefined, phrase: string): boolean {
-  return confirm?.some((given) => plain(given) === plain(phrase)) ?? false;
+  const wanted = plain(phrase);
+  if (!confirm?.some((given) => plain(given) === wanted)) return false;
+  used.set(confirm, (used.get(confirm) ?? new Set<string>()).add(wanted));
+  if (OF_FILES.test(wanted)) usedByFiles.add(wanted);
+  return true;
+}
+
+/** Those of this very list that no check has asked for so far. */
+export function unusedPhrases(confirm: readonly string[]): string[] {
+  return confirm.filter((phrase) => !used.get(confirm)?.has(plain(phrase)) && !usedByFiles.has(plain(phrase)));
 }
 
 /** No problem if `confirm` lists the act's phrase. Otherwise one, which ends with the phrase and where to put it. */

@@ -131,6 +131,13 @@ export class SpecLayers {
       return refuse(messageOf(error), `Name a YAML file by its path from the folder of ${document.file}.`);
     }
     const base = new SpecDocument(text, label, this.problems);
+    const phrases = childOf(base.data, "confirm");
+    if (Array.isArray(phrases) ? phrases.length > 0 : phrases) {
+      const message =
+        "confirm stands in a base, where its phrases would let changes through in every stack that extends it.";
+      const fix = `Move the phrases to ${this.file}, or to whichever stack's own file needs them.`;
+      this.problems.push(base.locate({ path: ["confirm"], message, fix }));
+    }
     if (base.data === undefined || isRecord(base.data)) return { document: base, path };
     return refuse(`${label} is not a mapping of keys to values.`, "Name a file that holds keys of the spec.");
   }

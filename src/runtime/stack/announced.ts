@@ -3,7 +3,7 @@ import { clusterKey } from "../formats/cluster/records";
 import { machineKeyIn } from "../formats/compat/requests";
 import { covers, describeHarm, HARM_KINDS, harmPhrase } from "../formats/harms";
 import type { Harm } from "../formats/harms";
-import { addToUpdateLog, readUpdateLog } from "../formats/update-log";
+import { readUpdateLog } from "../formats/update-log";
 import { isConfirmed } from "../spec/confirm";
 import { TalosStackError } from "../support/errors";
 
@@ -28,11 +28,7 @@ export function announcedFor(
   const harms = log.announced.flatMap(({ scope, harms }) => (scopes.includes(scope) ? harms : []));
   const phrases = log.phrases.find(({ scope }) => scope === cluster) ?? log.phrases.find(({ scope }) => !scope);
   const place = phrases?.place ?? "the spec";
-  const confirmed = (phrase: string) => {
-    if (!isConfirmed(phrases?.confirm, phrase)) return false;
-    addToUpdateLog(stack, { kind: "used", phrase });
-    return true;
-  };
+  const confirmed = (phrase: string) => isConfirmed(phrases?.confirm, phrase);
   const allows = (harm: Harm) =>
     // Kubernetes is upgraded through one node for all.
     harms.some(({ node, kind }) => covers(kind, harm) && (node === name || kind === "kubernetes")) ||

@@ -1,4 +1,5 @@
 // What each node should be, without running the program: today's files, and from the state what only code knows.
+import { CLUSTER_TYPE } from "../formats/cluster/records";
 import type { NodeRequest } from "../formats/cluster/request-types";
 import { nodeDigest } from "../formats/cluster/requests";
 import { isStandIn } from "../spec/from-code";
@@ -67,40 +68,16 @@ async function fromSpec(
 ): Promise<Desired> {
   const written = await unlockPatches(loadSpec(location));
   rememberSchematics(written, location.directory);
-  if (
-    written.name !== cluster.clusterName &&
-    resources.filter(({ type }) => type === cluster.entries?.component?.type).length > 1
-  ) {
-    throw new InputError(
-      `The spec is of cluster ${written.name}, not ${cluster.clusterName}. Name its file with --spec.`,
-    );
-  }
-  const current = cluster.entries!.nodes.filter(({ resource }) => !resource.delete);
-  const applied = new Map(
-    current.map(({ resource, record }) => [record.name, { record, request: requestOf<NodeRequest>(resource) }]),
-  );
+  const { spec, nodes, applied } = withValuesFromCode(written, cluster, resources, addresses);
   // A value that was secret stays so after its patch is deleted, while a node may still hold it.
   for (const { request } of applied.values()) {
     request.patches.filter(({ secret }) => secret).forEach(({ text }) => talosctl.masker.addYaml(text, true));
   }
-  const stash = stashOf(resources, cluster.entries?.component?.urn, "config");
-  const configs = unwrapSecrets(stash?.outputs?.input) as StoredConfigs | undefined;
-  const nodes = Object.entries(written.nodes).map(([name, node]) => {
-    const last = isStandIn(node.address) ? applied.get(name)?.record : undefined;
-    const address = addresses?.get(name) ?? last?.address ?? node.address;
-    return [
-      name,
-      { ...node, address, endpoint: node.endpoint ?? (last?.address === address ? last.endpoint : undefined) },
-    ] as const;
-  });
-  const endpoint = isStandIn(written.endpoint) ? (configs?.endpoint ?? written.endpoint) : written.endpoint;
-  const spec: Spec = { ...written, endpoint, nodes: Object.fromEntries(nodes) };
   const bundle = cluster.bundle!;
   let bases: Promise<StoredConfigs> | undefined;
 
-  const desiredOf = (planned: NodePlan): ConfiguredNode => {
-    const last = applied.get(planned.name);
-    const plan = withPatchesFromCode(spec, planned, last?.request);
+  const desiredOf = (plan: NodePlan): ConfiguredNode => {
+    const last = applied.get(plan.name);
     const render = async () => {
       const base = (await (bases ??= renderBaseConfigs(talosctl, bundle, configSettingsOf(spec))))[plan.role];
       const asApplied = appliedPatches && last?.request.role === plan.role;
@@ -126,7 +103,42 @@ async function fromSpec(
         last.record.skipped !== plan.route.skipped,
     };
   };
-  return { spec, nodes: planNodes(spec).map(desiredOf) };
+  return { spec, nodes: nodes.map(desiredOf) };
+}
+
+/** The spec of the files, with what only code knows as the last update had it. `resources` are decrypted. */
+export function withValuesFromCode(
+  written: Spec,
+  cluster: StackCluster | undefined,
+  resources: readonly StateResource[],
+  addresses?: DesiredSource["addresses"],
+) {
+  if (
+    cluster &&
+    written.name !== cluster.clusterName &&
+    resources.filter(({ type }) => type === CLUSTER_TYPE).length > 1
+  )
+    throw new InputError(
+      `The spec is of cluster ${written.name}, not ${cluster.clusterName}. Name its file with --spec.`,
+    );
+  const current = cluster?.entries?.nodes.filter(({ resource }) => !resource.delete) ?? [];
+  const applied = new Map(
+    current.map(({ resource, record }) => [record.name, { record, request: requestOf<NodeRequest>(resource) }]),
+  );
+  const filled = Object.entries(written.nodes).map(([name, node]) => {
+    const last = applied.get(name)?.record;
+    const isFromCode = isStandIn(node.address);
+    const address = addresses?.get(name) ?? (isFromCode && last ? last.address : node.address);
+    const same = last?.address === address ? last : undefined;
+    const endpoint = node.endpoint ?? (isFromCode ? same?.endpoint : undefined);
+    return [name, { ...node, address, endpoint, machine: node.machine ?? same?.machine }] as const;
+  });
+  const stash = stashOf(resources, cluster?.entries?.component?.urn, "config");
+  const configs = unwrapSecrets(stash?.outputs?.input) as StoredConfigs | undefined;
+  const endpoint = isStandIn(written.endpoint) ? (configs?.endpoint ?? written.endpoint) : written.endpoint;
+  const spec: Spec = { ...written, endpoint, nodes: Object.fromEntries(filled) };
+  const nodes = planNodes(spec).map((node) => withPatchesFromCode(spec, node, applied.get(node.name)?.request));
+  return { spec, nodes, applied };
 }
 
 /** A request's patches, for a machine that may now be dialled by names that its certificate has to list. */

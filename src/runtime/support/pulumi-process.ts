@@ -11,17 +11,20 @@ export interface ProcessFacts {
 }
 
 /** A version manager may put a wrapper or two between a program and its language host. */
-const MOST_ANCESTORS = 6;
+const MOST_WRAPPERS = 4;
 
 /** The `pulumi` process that started this program. It is all that the preview and the update of one `pulumi up` share. */
 export function findPulumiProcess(): ProcessFacts {
-  const ancestors = [factsOf(process.ppid)];
-  for (let last = ancestors[0]!; last.parent > 0 && ancestors.length < MOST_ANCESTORS; ancestors.push(last)) {
-    last = factsOf(last.parent);
-    if (basename(last.args[0] ?? "") === "pulumi") return last;
+  const host = factsOf(process.ppid);
+  const parentOfHost = factsOf(host.parent);
+  try {
+    for (let ancestor = parentOfHost, steps = 0; steps < MOST_WRAPPERS; ancestor = factsOf(ancestor.parent), steps++)
+      if (basename(ancestor.args[0] ?? "") === "pulumi") return ancestor;
+  } catch {
+    // The first process has no parent, and another user's may be hidden.
   }
   // Under another name, it is still the parent of the language host.
-  return ancestors[1] ?? ancestors[0]!;
+  return parentOfHost;
 }
 
 /** Slim Linux images have no `ps`, and macOS has no /proc. */

@@ -43,6 +43,11 @@ describe("a node's delete", () => {
       "leave",
       decide([cluster([resolved(b)]), cluster([{ name: "x", address: "1" }], { key: "other" })]),
     ],
+    [
+      "a machine value that another cluster has too",
+      "remove",
+      decide([cluster([resolved(b)]), cluster([resolved(node("x", "9", { machine: "m" }))], { key: "other" })]),
+    ],
     ["an address that an apply has", "leave", decide([], { applies: [{ name: "x", address: "1" }] })],
     ["a removal beside a failed create", "refuse", decide([cluster([resolved(b), { name: "d", address: "4" }])])],
     ["a removal beside an untargeted move", "refuse", decide([cluster([{ ...resolved(b), address: "9" }])])],

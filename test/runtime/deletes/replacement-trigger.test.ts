@@ -19,3 +19,11 @@ it("replaces a node once when destroy --run-program has stored its next trigger"
   expect(triggerFor(after, after, marked)).toBe(marked);
   expect(triggerFor(after, before, marked)).not.toBe(marked);
 });
+
+it("stays when the machine key is added or dropped, and changes with its value", () => {
+  const named = (machine: string) => ({ ...before, machine });
+  expect(triggerFor(named("a"), before, "10.0.0.1")).toBe("10.0.0.1");
+  expect(triggerFor(before, named("a"), "10.0.0.1 a")).toBe("10.0.0.1 a");
+  expect(triggerFor(named("b"), named("a"), "10.0.0.1")).not.toBe("10.0.0.1");
+  expect(triggerFor(named("a"), named("b"), "10.0.0.1 a")).not.toBe("10.0.0.1 a");
+});

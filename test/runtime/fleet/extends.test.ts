@@ -68,6 +68,7 @@ it.each<[string, Record<string, string>, RegExp]>([
   ],
   ["a bad value over a good one", over("\nnodes:\n  w-1: { address: a b }"), /^cluster.yaml:4 nodes.*address/],
   ["an unknown key in the base", over("", `${SAMPLE}cnii: none`), /^base.yaml:14 Unknown key cnii. Did you mean cni/],
+  ["a phrase in the base", over("", `${SAMPLE}confirm: [remove w-1]`), /^base.yaml:14 confirm stands in a base/],
   ["broken YAML in the base", over("", "a: b\n\tc: d"), /^base.yaml:\d This is not valid YAML/],
   [
     "a missing patch of the base",

@@ -27,6 +27,17 @@ function lastUserOfReset(spec) {
   spec.nodes["cp-1"].onRemove = spec.nodes["w-1"].onRemove = "keep";
 }
 
+const inPool = (onRemove: string) => (spec) => {
+  spec.pools = { gpu: { role: "worker", onRemove } };
+  spec.nodes["w-2"].pool = "gpu";
+};
+
+function endpointOnFirst(spec) {
+  delete spec.vip;
+  spec.endpoint = "https://192.0.2.11:6443";
+  spec.nodes["cp-2"] = { role: "controlplane", address: "192.0.2.12" };
+}
+
 function keepAndRemove(spec) {
   delete spec.onRemove;
   delete spec.nodes["w-2"];
@@ -54,6 +65,34 @@ it.each([
     keepAndRemove,
     /w-2 is removed in the same edit/,
     ["reset w-2"],
+  ],
+  [
+    "a pool that turns to keep as it loses a node",
+    inPool("reset"),
+    (spec) => ((spec.pools.gpu.onRemove = "keep"), delete spec.nodes["w-2"]),
+    /onRemove of the pool gpu is now keep, but w-2/,
+    ["reset w-2"],
+  ],
+  [
+    "a pool that falls back to the default as it loses a node",
+    inPool("reset"),
+    (spec) => (delete spec.pools.gpu.onRemove, delete spec.nodes["w-2"]),
+    /onRemove of the pool gpu is now keep/,
+    ["reset w-2"],
+  ],
+  [
+    "the removal of the control plane that is the endpoint",
+    endpointOnFirst,
+    (spec) => delete spec.nodes["cp-1"],
+    /cp-1 leaves 192.0.2.11, which is the endpoint of the cluster/,
+    ["endpoint stays without cp-1"],
+  ],
+  [
+    "the removal of the control plane that a worker is reached through",
+    (spec) => (endpointOnFirst(spec), (spec.nodes["w-1"].endpoint = "192.0.2.12")),
+    (spec) => delete spec.nodes["cp-2"],
+    /cp-2 leaves 192.0.2.12, which is the endpoint of w-1/,
+    ["endpoint stays without cp-2"],
   ],
   [
     "encryption turned on",
@@ -110,8 +149,24 @@ it.each([
   ],
   [
     "encryption for a machine that was reset",
-    asItIs,
+    (spec) => (spec.nodes["w-1"].machine = "1"),
     (spec) => Object.assign(spec.nodes["w-1"], { machine: "2", patches: [document] }),
+  ],
+  ["a removal from a pool that resets", inPool("reset"), (spec) => delete spec.nodes["w-2"]],
+  [
+    "the removal of a pool with its last node",
+    inPool("reset"),
+    (spec) => delete spec.pools && delete spec.nodes["w-2"],
+  ],
+  [
+    "the removal of a node with a reset of its own from a pool that keeps",
+    (spec) => (inPool("keep")(spec), (spec.nodes["w-2"].onRemove = "reset")),
+    (spec) => delete spec.nodes["w-2"],
+  ],
+  [
+    "the removal of a control plane while the endpoint moves off it",
+    endpointOnFirst,
+    (spec) => delete spec.nodes["cp-1"] && (spec.endpoint = "https://192.0.2.12:6443"),
   ],
   ["a new name for the same machines", asItIs, (spec) => (spec.name = "renamed")],
   ["the replacement of the only control plane", limited, (spec) => (spec.nodes["cp-1"].address = "192.0.2.12")],
@@ -151,10 +206,27 @@ it.each([
     (spec) => (spec.vip.address = "192.0.2.9"),
     /VIP 192.0.2.10 goes away/,
   ],
-  ["a removal that is confirmed in advance", asItIs, (spec) => (spec.confirm = ["remove w-1"]), /w-1 is in the spec/],
+  [
+    "a removal that is confirmed in advance",
+    asItIs,
+    (spec) => (spec.confirm = ["remove w-1"]),
+    /"remove w-1", which nothing/,
+  ],
+  ["a misspelt phrase", asItIs, (spec) => (spec.confirm = ["same machine w1"]), /"same machine w1", which nothing/],
+  ["a phrase for a step", asItIs, (spec) => (spec.confirm = ["allow reboot of w-1"]), /Take it out after this update/],
 ])("warns of %s", async (_name, applied, edit, warning) => {
   const { refusal, warnings } = await planOf(applied, edit);
   expect([refusal, warnings]).toEqual(["", [expect.stringMatching(warning)]]);
+});
+
+it("names no phrase that the edit needs, or that an unchanged patch does", async () => {
+  const applied = (spec) => {
+    onWorker({ machine: { files: [{ path: "/etc/motd", content: "hello", op: "create" }] } })(spec);
+    spec.confirm = ["accept file /etc/motd"];
+  };
+  const edit = (spec) => (delete spec.nodes["w-2"], spec.confirm.push("remove w-2", "accept file /etc/gone"));
+  const { refusal, warnings } = await planOf(applied, edit);
+  expect([refusal, warnings]).toEqual(["", [expect.stringContaining('"accept file /etc/gone", which nothing')]]);
 });
 
 describe("a stack that reads cluster.yaml", () => {

@@ -25,7 +25,7 @@ function child(type: string, name: string, rest: Partial<StateResource>): StateR
 
 function command(name: string, request: object, result: object, triggers?: string[]): StateResource {
   const outputs = { stdin: JSON.stringify(request), stdout: JSON.stringify(result) };
-  return child(COMMAND_TYPE, name, { inputs: { interpreter: LAUNCHER, triggers }, outputs });
+  return child(COMMAND_TYPE, name, { inputs: { interpreter: LAUNCHER, triggers, stdin: outputs.stdin }, outputs });
 }
 
 /** `directory` is where the spec's charts are. */

@@ -85,12 +85,12 @@ export function parseClusterRecord<R extends ClusterRecord = NodeRecord | Upgrad
   return typeof record?.cluster === "string" ? (record as unknown as R) : undefined;
 }
 
-/** The same hardware: by `machine` where both name one, else by address. Adding or dropping the key is a change. */
+/** The same hardware: by `machine` where both name one, else by address. So adding or dropping the key is no change. */
 export function isSameMachine(
   a: Pick<NodeRecord, "address" | "machine">,
   b: Pick<NodeRecord, "address" | "machine">,
 ): boolean {
-  return a.machine === b.machine && (a.machine !== undefined || a.address === b.address);
+  return a.machine !== undefined && b.machine !== undefined ? a.machine === b.machine : a.address === b.address;
 }
 
 export function bootstrapRecord(clusterId: string, identities?: BootstrapRecord["identities"]): string {

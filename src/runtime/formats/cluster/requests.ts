@@ -69,9 +69,6 @@ export function nodeDigest({ spec, bundle }: Pick<ClusterFacts, "spec" | "bundle
 
 export function nodeRequest(facts: ClusterFacts, node: NodePlan, base: string, attempt: number): NodeRequest {
   const { route, role, machine, fingerprint, onRemove, maintenanceAddress, pool, talosVersion } = node;
-  const phrases = [breakingPhrase, sameMachinePhrase]
-    .map((phraseOf) => phraseOf(node.name))
-    .filter((phrase) => isConfirmed(facts.spec.confirm, phrase));
   return {
     operation: "node",
     ...accessOf(facts),
@@ -82,10 +79,16 @@ export function nodeRequest(facts: ClusterFacts, node: NodePlan, base: string, a
     patches: patchesOfNode(node),
     digest: nodeDigest(facts, node),
     reboot: facts.spec.rollout.reboot,
-    confirm: phrases.length > 0 ? phrases : undefined,
+    confirm: phrasesOfNode(facts.spec, node.name),
     skipped: skippedControlPlanes(facts.spec),
     ...(node.skip && configAsSent(facts.lastSent?.get(node.name))),
   };
+}
+
+/** Those that make a node's Command run. */
+export function phrasesOfNode({ confirm }: Spec, name: string): string[] | undefined {
+  const phrases = [breakingPhrase(name), sameMachinePhrase(name)].filter((phrase) => isConfirmed(confirm, phrase));
+  return phrases.length > 0 ? phrases : undefined;
 }
 
 export function skippedControlPlanes({ nodes }: Spec): string[] | undefined {

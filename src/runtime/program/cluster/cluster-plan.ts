@@ -1,5 +1,5 @@
 import * as pulumi from "@pulumi/pulumi";
-import { clusterKey, isRecordOf } from "../../formats/cluster/records";
+import { clusterKey } from "../../formats/cluster/records";
 import type { NodeRecord } from "../../formats/cluster/records";
 import type { NodeRequest } from "../../formats/cluster/request-types";
 import { nodeDigest } from "../../formats/cluster/requests";
@@ -14,7 +14,7 @@ import { requireVariables } from "../../spec/user-patches";
 import { findCluster } from "../../stack/cluster-entries";
 import type { ClusterEntries, Entry } from "../../stack/cluster-entries";
 import { hasMoreThanApplies } from "../../stack/plan/due";
-import { departuresOf, movesOf, ownResetsOf } from "../../stack/plan/machines";
+import { departuresOf, keepsEntry, movesOf, ownResetsOf } from "../../stack/plan/machines";
 import { requestOf } from "../../stack/read";
 import { mapLimited } from "../../support/concurrency";
 import type { NodeRoute } from "../../talos/node";
@@ -118,13 +118,14 @@ async function lastSentToSkipped({ nodes }: ClusterEntries, spec: Spec): Promise
 }
 
 /**
- * Changes with a node's address or machine. `destroy --run-program` stores a new trigger and replaces nothing, so one
- * that is ahead of its record gets a mark, which it then keeps.
+ * Changes when a node becomes another machine, or moves. `destroy --run-program` stores a new trigger and replaces
+ * nothing, so one that is ahead of its record gets a mark.
  */
-export function replacementTriggerOf({ live }: ClusterPlan, { name, address, machine }: NodePlan): string {
-  const wanted = `${address} ${machine ?? ""}`.trim();
-  const entry = live.get(name);
+export function replacementTriggerOf({ live }: ClusterPlan, node: NodePlan): string {
+  const wanted = `${node.address} ${node.machine ?? ""}`.trim();
+  const entry = live.get(node.name);
   const stored = entry?.resource.replacementTrigger;
-  if (!entry || typeof stored !== "string" || stored.replace(/\t+$/, "") !== wanted) return wanted;
-  return isRecordOf(entry.record, { address, machine }) ? stored : `${stored}\t`;
+  if (!entry || typeof stored !== "string") return wanted;
+  if (keepsEntry(entry.record, node)) return stored;
+  return stored.replace(/\t+$/, "") === wanted ? `${stored}\t` : wanted;
 }

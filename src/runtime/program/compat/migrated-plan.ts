@@ -5,11 +5,14 @@ import { isConfirmed } from "../../spec/confirm";
 import { harmsAllowedBy, harmsOfNode } from "../../stack/plan/harms";
 import { machineOfPart, planDropped, settledIn } from "../../stack/plan/migrated-parts";
 import type { Part } from "../../stack/plan/migrated-parts";
+import { phraseWarnings } from "../../stack/plan/phrases";
 import type { Findings, NodeAction } from "../../stack/plan/plan";
 import { tooManyRemovals } from "../../stack/plan/removal-limit";
 import { ProblemsError } from "../../support/errors";
+import type { Problem } from "../../support/errors";
 import { loadSettings } from "../../talos/settings";
 import { SETTINGS_FILE } from "../../talos/talosctl-pin";
+import { openState } from "../open-state";
 import { watchForRemovals } from "../owed";
 import { guardedState, orStopProgram, planBinding, qualifiedStack } from "../program";
 import { beforeDeletes, isMocked, perRun, valueOf } from "../sdk-internals";
@@ -33,6 +36,7 @@ class MigratedPlan {
   private readonly unknown = new Set<Part>();
   private readonly held = new Map<Part, () => void>();
   private readonly printed = new Set<string>();
+  private readonly warned = new Set<string>();
   private readonly settings = guardedState().then(() => loadSettings());
   private readonly isSettled = guardedState().then(settledIn);
   private lastRound = orStopProgram(this.open());
@@ -79,7 +83,7 @@ class MigratedPlan {
   }
 
   private async round(isLast: boolean): Promise<void> {
-    const [resources, { confirm, maxRemovals }] = await Promise.all([guardedState(), this.settings]);
+    const [resources, { confirm = [] }] = await Promise.all([guardedState(), this.settings]);
     const isPreview = pulumi.runtime.isDryRun();
     const held = new Map(this.held);
     this.held.clear();
@@ -88,15 +92,18 @@ class MigratedPlan {
     const due = declared.filter((part) => held.has(part) || (showsUnknown && this.unknown.has(part) && !part.request));
     const { lines, problems, warnings } = await this.plan(due, declared);
     const dropped = planDropped(resources, declared);
-    const resets = dropped.flatMap(({ action }) => (action.wipe ? action.name : []));
     // Until the end, the program may yet declare them inside an `apply`.
-    if (isLast)
-      problems.push(...tooManyRemovals(resets, { maxRemovals, confirm, key: "maxRemovals", file: SETTINGS_FILE }));
+    if (isLast) {
+      problems.push(...(await this.resetProblems(dropped, declared)));
+      const names = [...declared, ...dropped.map(({ action }) => action)].map(({ name }) => name);
+      warnings.push(...phraseWarnings(confirm, names, SETTINGS_FILE));
+    }
     const shown = [...lines, ...(isLast || this.unknown.size === 0 ? dropped : [])];
-    if (!isMocked() && due.length + shown.length > 0) await this.print(shown, warnings);
+    if (!isMocked() && due.length + shown.length > 0) await this.print(shown);
+    for (const warning of warnings.filter((text) => isNew(this.warned, text))) await pulumi.log.warn(warning);
     if (problems.length > 0) throw new ProblemsError(problems);
     if (!isMocked()) announce([...lines, ...(isLast ? dropped : [])].filter(({ machine }) => isPreview || machine));
-    const visitsNodes = held.size > 0 || (isLast && resets.length > 0);
+    const visitsNodes = held.size > 0 || (isLast && dropped.some(({ action }) => action.wipe));
     if (visitsNodes && !isPreview && !isMocked()) await noteStandIns();
     held.forEach((release) => release());
   }
@@ -105,7 +112,7 @@ class MigratedPlan {
     if (due.length === 0) return { lines: [], problems: [], warnings: [] };
     const [{ planParts }, state, talosctl, resources, { confirm }] = await Promise.all([
       import("../../stack/plan/migrated.js"),
-      import("../open-state.js").then(({ openState }) => openState()),
+      openState(),
       guardedTalosctl(),
       guardedState(),
       this.settings,
@@ -119,16 +126,29 @@ class MigratedPlan {
     return { ...findings, lines: planned.map(({ part, action }) => ({ action, machine: machineOfPart(part) })) };
   }
 
-  private async print(lines: readonly Line[], warnings: readonly string[]): Promise<void> {
+  private async resetProblems(dropped: readonly Line[], declared: Part[]): Promise<Problem[]> {
+    const resets = dropped.flatMap(({ action }) => (action.wipe ? action.name : []));
+    if (resets.length === 0) return [];
+    const [{ lostEndpointProblems }, state, resources, { confirm, maxRemovals }] = await Promise.all([
+      import("../../stack/plan/migrated.js"),
+      openState(),
+      guardedState(),
+      this.settings,
+    ]);
+    return [
+      ...tooManyRemovals(resets, { maxRemovals, confirm, key: "maxRemovals", file: SETTINGS_FILE }),
+      ...lostEndpointProblems({ resources, state, declared, confirm }, resets),
+    ];
+  }
+
+  private async print(lines: readonly Line[]): Promise<void> {
     const isFirst = this.printed.size === 0;
-    const isNew = (text: string) => !this.printed.has(text) && Boolean(this.printed.add(text));
-    const nodes = lines.filter((line) => isNew(JSON.stringify(line))).map(({ action }) => action);
+    const nodes = lines.filter((line) => isNew(this.printed, JSON.stringify(line))).map(({ action }) => action);
     if (nodes.length > 0 || (isFirst && pulumi.runtime.isDryRun())) {
       const { formatPlan } = await import("../../stack/plan/text.js");
       const plan = { stack: qualifiedStack(), nodes, releases: [], settings: [] };
       await pulumi.log.info(formatPlan(plan, isFirst ? undefined : "The plan goes on, with what is known only now"));
     }
-    for (const warning of warnings.filter(isNew)) await pulumi.log.warn(warning);
   }
 }
 
@@ -137,9 +157,11 @@ const noteStandIns = perRun(async () => {
   const { entriesWithoutIdentity, readStandIns } = await import("../../stack/stand-ins.js");
   const entries = entriesWithoutIdentity(await guardedState());
   if (entries.length === 0) return;
-  const [talosctl, state] = await Promise.all([guardedTalosctl(), (await import("../open-state.js")).openState()]);
+  const [talosctl, state] = await Promise.all([guardedTalosctl(), openState()]);
   addToUpdateLog(qualifiedStack(), { kind: "standIns", machines: await readStandIns(talosctl, entries, state) });
 });
+
+const isNew = (seen: Set<string>, text: string) => seen.size < seen.add(text).size;
 
 function announce(lines: readonly Line[]): void {
   planBinding().announce(lines.flatMap(({ action }) => harmsOfNode(action)));

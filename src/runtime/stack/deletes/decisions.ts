@@ -58,8 +58,8 @@ export function decideNodeDelete(record: NodeRecord, facts: StateFacts, roster: 
     if (movedTo(record)) return leave(`its machine has moved to ${movedTo(record)!.address}`);
     const owner = cluster && ownerAmong(cluster.nodes, record);
     if (owner) return leave(`its machine or address now belongs to ${owner.name}`);
-    const stranger = ownerAnywhere(roster, record);
-    if (stranger) return leave(`${stranger.name}, of another cluster, has its machine or address`, true);
+    const stranger = ownerAnywhere(roster, record.address);
+    if (stranger) return leave(`${stranger.name}, of another cluster, has its address`, true);
     const doubt = unresolvedIn(roster, cluster);
     if (doubt) return unfinished(doubt);
     if (cluster) {
@@ -88,9 +88,10 @@ function ownerAmong(nodes: readonly DeclaredNode[], { address, machine }: Hardwa
   return nodes.find((node) => isSame(node) || isSame(node.record));
 }
 
-function ownerAnywhere({ clusters, applies }: Roster, hardware: Hardware): { readonly name: string } | undefined {
+/** By address alone: a `machine` value, such as a serial number within one rack, means nothing to another cluster. */
+function ownerAnywhere({ clusters, applies }: Roster, address: string): { readonly name: string } | undefined {
   const nodes = clusters.flatMap((cluster) => cluster.nodes);
-  return ownerAmong(nodes, hardware) ?? applies.find(({ address }) => address === hardware.address);
+  return ownerAmong(nodes, { address }) ?? applies.find((apply) => apply.address === address);
 }
 
 /** What the program declares that might yet turn out to be this node's machine, its successor or its cluster. */
@@ -126,7 +127,7 @@ export function decideReset(request: MachineRequest, facts: StateFacts, roster: 
       roster.applies.find((apply) => apply.machine === machine) ??
       remaining.find(({ address }) => machineKey(ca, address) === machine);
     if (owner) return leave(`it now belongs to ${owner.name}`);
-    const stranger = ownerAnywhere(roster, { address: splitHostPort(request.node).host });
+    const stranger = ownerAnywhere(roster, splitHostPort(request.node).host);
     if (stranger) return leave(`${stranger.name}, of another cluster, has its address`, true);
     const unresolved = roster.applies.find(({ record }) => !record);
     const doubt = unresolved ? `${unresolved.name}, which may be its successor,` : unresolvedIn(roster, undefined);

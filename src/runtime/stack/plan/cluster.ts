@@ -1,17 +1,19 @@
 import { setImmediate } from "node:timers/promises";
 import { nodeDigest } from "../../formats/cluster/requests";
 import { checkPatches } from "../../spec/check-patches";
+import { unusedPhrases } from "../../spec/confirm";
 import { mapLimited } from "../../support/concurrency";
 import { changeProblems } from "../change-checks";
 import { checkEdits } from "./edit-checks";
 import type { PlanInput } from "./input";
 import { departuresOf } from "./machines";
 import { planDeparture, planNode } from "./nodes";
+import { phraseWarnings } from "./phrases";
 import { doesAnything } from "./plan";
 import type { Findings, Plan } from "./plan";
 import { planReleases } from "./releases";
-import { checkRemovals, otherClusterProblems } from "./removal-checks";
 import { batchesOf, remarksOf } from "./remarks";
+import { otherClusterProblems, removalProblems } from "./removal-checks";
 import { Renderings } from "./renderings";
 import { checkRollout } from "./rollout-checks";
 
@@ -34,12 +36,12 @@ export async function planChanges(input: PlanInput): Promise<PlanResult> {
   const edited = nodes.filter((node) => !bundle || digests.get(node.name) !== nodeDigest({ spec, bundle }, node));
   const patches = await checkPatches(talosctl, spec, edited, bundle);
   const departures = departuresOf(entries, nodes);
-  const removals = checkRemovals(input, departures);
+  const removals = removalProblems(input, departures);
   // Every other finding about another cluster's spec would only advise to carry on with it.
   const foreign = otherClusterProblems(input);
   const impossible = [...changeProblems(entries, spec, nodes, talosctl.binary.version), ...patches.problems];
   if (impossible.length > 0) {
-    const problems = foreign.length > 0 ? foreign : [...impossible, ...removals.problems];
+    const problems = foreign.length > 0 ? foreign : [...impossible, ...removals];
     return { problems, warnings: patches.warnings };
   }
 
@@ -74,9 +76,14 @@ export async function planChanges(input: PlanInput): Promise<PlanResult> {
     isRunning: entries.bootstrap !== undefined,
   });
   const rollout = checkRollout(input, plan.nodes);
+  // A patch that has not been edited may still need its phrase.
+  if (unusedPhrases(spec.confirm).length > 0 && edited.length < nodes.length)
+    await checkPatches(talosctl, spec, nodes, bundle);
+  const names = [...nodes, ...entries.nodes.map(({ record }) => record)].map(({ name }) => name);
+  const phrases = phraseWarnings(spec.confirm, names, file ?? "the spec");
   return {
     plan,
-    problems: [...removals.problems, ...edits.problems, ...rollout.problems],
-    warnings: [...patches.warnings, ...removals.warnings, ...edits.warnings, ...rollout.warnings],
+    problems: [...removals, ...edits.problems, ...rollout.problems],
+    warnings: [...patches.warnings, ...edits.warnings, ...rollout.warnings, ...phrases],
   };
 }

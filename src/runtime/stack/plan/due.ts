@@ -21,6 +21,10 @@ export function releaseEntries(resources: readonly StateResource[], { component 
   return entries;
 }
 
+export function isUpgradeDue({ upgrade }: ClusterEntries, spec: Spec, nodes: readonly NodePlan[]): boolean {
+  return stableJson(upgrade?.resource.inputs?.triggers ?? null) !== stableJson(upgradeTriggers(spec, nodes));
+}
+
 /** Whether, besides any change of a config, the up will bootstrap, upgrade, skip or delete. */
 export function hasMoreThanApplies(
   resources: readonly StateResource[],
@@ -32,7 +36,7 @@ export function hasMoreThanApplies(
   return (
     !entries.bootstrap ||
     nodes.some(({ skip }) => skip) ||
-    stableJson(entries.upgrade?.resource.inputs?.triggers ?? null) !== stableJson(upgradeTriggers(spec, nodes)) ||
+    isUpgradeDue(entries, spec, nodes) ||
     staleEntries(entries, nodes).length > 0 ||
     [...releaseEntries(resources, entries).keys()].some((id) => !wanted.includes(id))
   );

@@ -4,23 +4,17 @@ import type { PlannedHarm } from "../../formats/plan-file";
 import type { Spec } from "../../spec/schema";
 import type { NodeAction, Plan } from "./plan";
 
-export function harmsOfNode({
-  name,
-  install,
-  talos,
-  kubernetes,
-  reboot,
-  remove,
-  wipe,
-  may = [],
-}: NodeAction): NodeHarm[] {
+/** The node's name. The plan names a replaced machine with its address. */
+export const subjectOf = ({ name, remove, wipe }: NodeAction): string =>
+  remove && !wipe ? name.replace(/ at \S+$/, "") : name;
+
+export function harmsOfNode(action: NodeAction): NodeHarm[] {
+  const { install, talos, kubernetes, reboot, remove, wipe, may = [] } = action;
   const certain = { install, upgrade: talos, kubernetes, reboot, remove, reset: wipe } satisfies {
     [K in Harm]?: unknown;
   };
   const kinds = (Object.keys(certain) as (keyof typeof certain)[]).filter((kind) => certain[kind]);
-  // A replaced machine is named with its address.
-  const node = remove && !wipe ? name.replace(/ at \S+$/, "") : name;
-  return [...new Set([...kinds, ...may])].map((kind) => ({ node, kind }));
+  return [...new Set([...kinds, ...may])].map((kind) => ({ node: subjectOf(action), kind }));
 }
 
 /** What the plan's own lines announce. */

@@ -3,6 +3,7 @@ import { isSameMachine } from "../../formats/cluster/records";
 import type { NodeRecord } from "../../formats/cluster/records";
 import { isStandIn } from "../../spec/from-code";
 import type { NodePlan } from "../../spec/node-plan";
+import { poolOf } from "../../spec/pools";
 import type { Spec } from "../../spec/schema";
 import { canonicalHost } from "../../support/hosts";
 import type { ClusterEntries, Entry } from "../cluster-entries";
@@ -61,12 +62,17 @@ export function movesOf(entries: ClusterEntries, nodes: readonly NodePlan[]): Ma
   return new Map(moved.map(({ record }) => [record.name, record]));
 }
 
+/** Whether a node's Command is updated in place, and not replaced. */
+export function keepsEntry(record: NodeRecord, node: Pick<NodePlan, "address" | "machine">): boolean {
+  return record.address === node.address && isSameMachine(record, node);
+}
+
 /** The entries whose delete Pulumi will run, for a removal, a rename or a replacement. */
 export function staleEntries({ nodes: entries }: ClusterEntries, nodes: readonly NodePlan[]): Entry<NodeRecord>[] {
   const byName = new Map(nodes.map((node) => [node.name, node]));
   return entries.filter(({ resource, record }) => {
     const node = byName.get(record.name);
-    return resource.delete === true || node?.address !== record.address || node.machine !== record.machine;
+    return resource.delete === true || !node || !keepsEntry(record, node);
   });
 }
 
@@ -88,10 +94,14 @@ export function departuresOf(entries: ClusterEntries, nodes: readonly NodePlan[]
 
 /**
  * The nodes whose reset does not come from the cluster's default, which their records do not say. The component keeps
- * the list as an output. It names a node that leaves until its delete has succeeded.
+ * the list as an output. It names a node that leaves until its delete has succeeded, and once more as `POOL/NAME`
+ * one whose reset does not come from its pool either.
  */
 export function ownResetsOf(spec: Spec, departures: readonly Departure[]): string[] {
-  const own = Object.keys(spec.nodes).filter((name) => spec.nodes[name]!.onRemove === "reset");
+  const own = Object.entries(spec.nodes).flatMap(([name, { onRemove, pool }]) => {
+    if (onRemove !== "reset") return [];
+    return pool === undefined || poolOf(spec.pools, pool)?.onRemove === "reset" ? name : [name, `${pool}/${name}`];
+  });
   const leaving = spec.onRemove === "keep" ? departures.filter(({ wipe }) => wipe) : [];
   return [...own, ...leaving.map(({ record }) => record.name)];
 }

@@ -7,24 +7,28 @@ import { applyOf } from "../../operations/decision";
 import { withoutEmptyPatches } from "../../spec/node-config";
 import { mapLimited } from "../../support/concurrency";
 import { messageOf, TalosStackError } from "../../support/errors";
-import { splitHostPort } from "../../support/hosts";
+import type { Problem } from "../../support/errors";
+import { hostOfUrl, splitHostPort } from "../../support/hosts";
 import { stableJson } from "../../support/json";
 import { parseVersion } from "../../support/versions";
 import type { Peer } from "../../talos/firewall";
 import { tagOf } from "../../talos/image-names";
+import { MachineConfig } from "../../talos/machine-config";
 import { SETTINGS_FILE } from "../../talos/talosctl-pin";
 import type { StateResource } from "../../tools/pulumi/state";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
-import { requestOf } from "../read";
+import { requestOf, requestsOfKind } from "../read";
 import type { OpenState } from "../read";
 import { compareConfigs, installDiskOf, renderConfig } from "./config-edit";
 import type { ConfigEdit, ConfigSource } from "./config-edit";
-import { checkEdits } from "./edit-checks";
+import { checkEdits, endpointIn } from "./edit-checks";
 import { kubernetesProblems } from "./migrated-kubernetes";
 import type { Part } from "./migrated-parts";
 import { decideNode } from "./node";
-import { doesAnything, nodeAction, STAGED_NOTE } from "./plan";
+import { doesAnything, nodeAction } from "./plan";
 import type { Findings, NodeAction } from "./plan";
+import { lostEndpoint } from "./removal-limit";
+import { STAGED_NOTE, takingBack, WIPE_NOTE } from "./staged";
 
 export interface MigratedInput {
   readonly talosctl: Talosctl;
@@ -147,11 +151,13 @@ async function planApply(input: MigratedInput, request: ApplyRequest, applies: r
   // A rotation keeps the token. With another, these are the secrets of a new cluster.
   const isOtherCluster = compared.changes.some(({ path }) => path === "machine.token");
   if (isOtherCluster && last.credentials.ca !== request.credentials.ca) return install();
-  const changes = compared.changes.filter(({ path }) => !AUTHORITIES.test(path));
-  const apply = applyOf(changes, policy, takesStaged);
+  const own = { ...compared, changes: compared.changes.filter(({ path }) => !AUTHORITIES.test(path)) };
+  const waitsForWipe = staged && REBOOT_POLICIES[last.mode].onReboot !== "stage";
+  const edit = waitsForWipe ? takingBack(own) : own;
+  const apply = applyOf(edit.changes, policy, takesStaged && !waitsForWipe);
   const reboot = apply === "reboot";
-  const notes = takesStaged && reboot ? [STAGED_NOTE] : [];
-  return { action: nodeAction(name, { changes, apply, reboot, drain: reboot, notes }), edit: { ...compared, changes } };
+  const notes = waitsForWipe ? (edit === own ? [WIPE_NOTE] : []) : takesStaged && reboot ? [STAGED_NOTE] : [];
+  return { action: nodeAction(name, { changes: edit.changes, apply, reboot, drain: reboot, notes }), edit };
 }
 
 function planUpgrade({ name, kind, request, entry }: Part & { kind: "upgrade" | "kubernetes" }, state: OpenState) {
@@ -174,4 +180,31 @@ function planUnknown({ name, kind, address }: Part, applies: readonly StoredAppl
   return applies.some(({ last }) => last.node === address)
     ? nodeAction(name, { may: ["reboot"], notes: note("changed or rebooted") })
     : nodeAction(name, { may: ["install"], notes: note("installed, changed or rebooted") });
+}
+
+/** For the applies that are reset: the others' configs or routes may have one of them as their endpoint. */
+export function lostEndpointProblems(
+  { resources, state, declared, confirm }: Pick<MigratedInput, "resources" | "state" | "declared" | "confirm">,
+  resets: readonly string[],
+): Problem[] {
+  const staying = declared.flatMap((part) => (part.kind === "apply" && part.request) || []);
+  return requestsOfKind<ApplyRequest>(resources, "apply", state).flatMap(({ entry, request }) => {
+    const { name, node, credentials, hidden } = request;
+    if (!resets.includes(name) || parseMachineRecord(entry.outputs?.stdout)?.role !== "controlplane") return [];
+    const { host } = splitHostPort(node);
+    const leadsThere = ({ config, patches, endpoint }: ApplyRequest) => {
+      const url = [config, ...patches].map(endpointInText).findLast(Boolean);
+      return (
+        splitHostPort(endpoint).host === host || (url !== undefined && URL.canParse(url) && hostOfUrl(url) === host)
+      );
+    };
+    const users = staying.filter((other) => other.credentials.ca === credentials.ca && leadsThere(other));
+    const address = hidden.includes("node") ? "its address" : host;
+    const lost = { name, address, users: users.map((other) => other.name) };
+    return users.length > 0 ? lostEndpoint(lost, confirm, SETTINGS_FILE) : [];
+  });
+}
+
+function endpointInText(text: string): string | undefined {
+  return text.includes("endpoint") ? endpointIn(new MachineConfig(text)) : undefined;
 }

@@ -1,10 +1,12 @@
 // The plan's line for each node of a `TalosCluster`.
 import type { BootstrapRequest, NodeRequest } from "../../formats/cluster/request-types";
-import { nodeDigest, skippedControlPlanes } from "../../formats/cluster/requests";
+import { nodeDigest, phrasesOfNode, skippedControlPlanes } from "../../formats/cluster/requests";
 import type { Harm } from "../../formats/harms";
 import { applyOf } from "../../operations/decision";
+import { isConfirmed } from "../../spec/confirm";
 import type { NodePlan } from "../../spec/node-plan";
 import { stableJson } from "../../support/json";
+import { breakingPhrase } from "../../talos/change-classes";
 import { traitsOf } from "../../talos/disks";
 import { requestOf } from "../read";
 import { wasBootstrapped } from "../cluster-entries";
@@ -14,9 +16,10 @@ import type { PlanInput } from "./input";
 import { attemptAfter, entryOfMachine, hasUnknownMachine } from "./machines";
 import type { Departure } from "./machines";
 import { decideNode, rebootPolicyOf } from "./node";
-import { nodeAction, STAGED_NOTE } from "./plan";
+import { nodeAction } from "./plan";
 import type { NodeAction } from "./plan";
 import type { Renderings } from "./renderings";
+import { STAGED_NOTE, takingBack, WIPE_NOTE } from "./staged";
 import { apartFromUpgrade, hasUnknownImage, upgradeOf } from "./upgrades";
 
 export interface PlannedNode {
@@ -52,7 +55,7 @@ async function planPresentNode(input: PlanInput, renderings: Renderings, node: N
   const wasSpared = isHalfDestroyed(input) && entries.secrets?.protect === true && node.machine === undefined;
   if (!entry && !isAdopted(input, node) && !wasSpared) return { action: await planArrival(input, renderings, node) };
 
-  const upgrade = upgradeOf(input, node, entry?.record.name ?? node.name);
+  const { lacks, ...upgrade } = upgradeOf(input, node, entry?.record.name ?? node.name);
   const planned = (what: Partial<NodeAction>) => {
     const reboot = upgrade.talos !== undefined || what.apply === "reboot";
     // Before the bootstrap there are no pods, and on the only node they have nowhere to go.
@@ -71,7 +74,10 @@ async function planPresentNode(input: PlanInput, renderings: Renderings, node: N
   const { record } = entry;
   const last = requestOf<NodeRequest>(entry.resource, state);
   const digest = nodeDigest({ spec, bundle: bundle! }, node);
-  const edit = record.digest === digest ? undefined : await renderings.editOf(last, node);
+  const waitsForWipe =
+    record.staged === true && !record.skipped && (last.reboot !== "stage" || isConfirmed(last.confirm, breakingPhrase(record.name)));
+  const compared = record.digest === digest ? undefined : await renderings.editOf(last, node);
+  const edit = waitsForWipe && compared ? takingBack(compared) : compared;
   const changes = apartFromUpgrade(edit?.changes ?? [], upgrade);
   const settings = changedSettings(input, last, node);
   const policy = rebootPolicyOf(spec.rollout.reboot);
@@ -82,13 +88,15 @@ async function planPresentNode(input: PlanInput, renderings: Renderings, node: N
   // Pulumi runs no Command whose request stays.
   const runs =
     edit !== undefined || isRenamed || isMoved || record.skipped || decision.mayInstall || settings.length > 0;
-  const takesStaged = decision.takesStaged && runs;
+  const takesStaged = decision.takesStaged && runs && !waitsForWipe;
   const apply = applyOf(changes, policy, takesStaged);
   const disk = decision.mayInstall && (await renderings.diskOf(node));
   const notes = [
     isRenamed && `was ${record.name}: a rename drains and wipes nothing`,
+    lacks !== undefined && `is not upgraded: if its machine lacks ${lacks}, talos-stack repair does that`,
     record.skipped === true && "is no longer skipped: catches up, and passes the health gates",
     upgrade.talos !== undefined && node.talosVersion !== spec.talosVersion && "has a talosVersion of its own",
+    waitsForWipe && runs && edit === compared && WIPE_NOTE,
     takesStaged && apply === "reboot" && STAGED_NOTE,
     disk !== false &&
       (entries.bootstrap
@@ -161,6 +169,8 @@ function changedSettings({ spec, stack, bundle }: PlanInput, last: NodeRequest, 
     ["rollout.ignoreBudgets", last.ignoreBudgets, spec.rollout.ignoreBudgets],
     ["rollout.soak", last.soak, spec.rollout.soak],
     ["the skipped control planes", last.skipped, skippedControlPlanes(spec)],
+    [`nodes.${node.name}.machine`, last.machine, node.machine],
+    ["confirm", last.confirm, phrasesOfNode(spec, node.name)],
     [`nodes.${node.name}.pool`, last.pool, node.pool],
     [`nodes.${node.name}.maintenanceAddress`, last.maintenanceAddress, node.maintenanceAddress],
     [`onRemove: ${node.onRemove}`, last.onRemove, node.onRemove],

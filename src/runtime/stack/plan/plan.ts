@@ -100,8 +100,6 @@ export function doesAnything({ install, talos, kubernetes, apply, move, skipped,
   return Boolean(install ?? talos ?? kubernetes ?? apply ?? move ?? skipped) || remove || notes.length > 0;
 }
 
-export const STAGED_NOTE = "has a staged config: drains and reboots, unless it runs the new config by now";
-
 export function leavingOf({ deletedWith }: StateResource): Leaving {
   return deletedWith ? { deletedWith: nameOfUrn(deletedWith) } : {};
 }

@@ -2,55 +2,72 @@
 import { isSameMachine } from "../../formats/cluster/records";
 import type { NodeRecord } from "../../formats/cluster/records";
 import type { NodeRequest } from "../../formats/cluster/request-types";
-import { isConfirmed, unlessConfirmed } from "../../spec/confirm";
+import { unlessConfirmed } from "../../spec/confirm";
 import { endpointOf } from "../../spec/node-plan";
+import { poolOf } from "../../spec/pools";
 import type { Problem } from "../../support/errors";
+import { hostOfUrl, splitHostPort } from "../../support/hosts";
 import { shortStackName } from "../../support/project";
 import { MachineConfig } from "../../talos/machine-config";
 import { requestOf } from "../read";
 import { endpointIn } from "./edit-checks";
 import { isUnknownAt } from "./input";
 import type { PlanInput } from "./input";
-import { hasUnknownMachine } from "./machines";
+import { hasUnknownMachine, movesOf } from "./machines";
 import type { Departure } from "./machines";
-import type { Findings } from "./plan";
-import { tooManyRemovals } from "./removal-limit";
+import { lostEndpoint, tooManyRemovals } from "./removal-limit";
 
-const removalPhrase = (name: string) => `remove ${name}`;
-
-export function checkRemovals(input: PlanInput, departures: readonly Departure[]): Findings {
-  const { spec, file, nodes } = input;
-  const { confirm, rollout } = spec;
-  const problems = lateKeepProblems(input, departures);
-  const warnings = nodes
-    .filter(({ name }) => isConfirmed(confirm, removalPhrase(name)))
-    .map(({ name }) => `confirm has "${removalPhrase(name)}", but ${name} is in the spec. Take the phrase out.`);
-
+export function removalProblems(input: PlanInput, departures: readonly Departure[]): Problem[] {
+  const { spec, file } = input;
+  const limit = { maxRemovals: spec.rollout.maxRemovals, confirm: spec.confirm, key: "rollout.maxRemovals", file };
   // A replaced machine has a successor, and is never wiped.
   const names = departures.filter(({ replaced }) => !replaced).map(({ record }) => record.name);
-  problems.push(
-    ...tooManyRemovals(names, { maxRemovals: rollout.maxRemovals, confirm, key: "rollout.maxRemovals", file }),
-  );
-  return { problems, warnings };
+  return [
+    ...departures.filter(({ wipe }) => wipe).flatMap((departure) => lateKeepProblems(input, departure)),
+    ...tooManyRemovals(names, limit),
+    ...lostEndpointProblems(input, departures),
+  ];
 }
 
 /** A delete runs as it was stored, so an edit that both turns resets off and removes a node would still wipe it. */
-function lateKeepProblems({ spec, file, entries }: PlanInput, departures: readonly Departure[]): Problem[] {
-  if (spec.onRemove !== "keep") return [];
-  const ownResets = entries.component?.outputs?.ownResets;
-  const onDefault = entries.nodes.filter(
-    ({ resource, record }) => !resource.delete && spec.nodes[record.name] && !spec.nodes[record.name]!.onRemove,
+function lateKeepProblems({ spec, file, entries, state }: PlanInput, { record: { name } }: Departure): Problem[] {
+  const current = entries.nodes.filter(({ resource }) => !resource.delete);
+  const { pool: poolName } = requestOf<NodeRequest>(
+    current.find(({ record }) => record.name === name)!.resource,
+    state,
   );
+  const pool = poolOf(spec.pools, poolName);
+  if ((pool?.onRemove ?? spec.onRemove) !== "keep") return [];
+
+  const ownResets = entries.component?.outputs?.ownResets;
+  if (Array.isArray(ownResets) && ownResets.includes(pool ? `${poolName}/${name}` : name)) return [];
   // A state from before that list has only the other nodes to tell what the default was.
-  const wasKeep = onDefault.length > 0 && onDefault.every(({ record }) => !record.resets);
-  const hadOwnReset = (name: string) => (Array.isArray(ownResets) ? ownResets.includes(name) : wasKeep);
-  return departures
-    .filter(({ wipe, record }) => wipe && !hadOwnReset(record.name))
-    .flatMap(({ record: { name } }) => {
-      const message = `onRemove is now keep, but ${name} is removed in the same edit and would still be reset.`;
-      const fix = `Put ${name} back, run pulumi up, and then remove it.`;
-      return unlessConfirmed(spec.confirm, { phrase: `reset ${name}`, file, message, fix }, file);
-    });
+  const onDefault = current.filter(({ record }) => {
+    const other = spec.nodes[record.name];
+    return other && other.onRemove === pool?.onRemove && (!pool || other.pool === poolName);
+  });
+  const isUnlisted = pool !== undefined || !Array.isArray(ownResets);
+  if (isUnlisted && onDefault.length > 0 && onDefault.every(({ record }) => !record.resets)) return [];
+
+  const key = pool ? `onRemove of the pool ${poolName}` : "onRemove";
+  const message = `${key} is now keep, but ${name} is removed in the same edit and would still be reset.`;
+  const fix = `Put ${name} back, run pulumi up, and then remove it.`;
+  return unlessConfirmed(spec.confirm, { phrase: `reset ${name}`, file, message, fix }, file);
+}
+
+/** Kubernetes and the nodes that are reached through a control plane would be cut off along with its address. */
+function lostEndpointProblems(input: PlanInput, departures: readonly Departure[]): Problem[] {
+  const { spec, nodes, entries, file } = input;
+  if (!entries.bootstrap) return [];
+  const vacated = [...departures.map(({ record }) => record), ...movesOf(entries, nodes).values()];
+  return vacated.flatMap(({ name, address, role }) => {
+    if (role !== "controlplane") return [];
+    const users = [
+      ...(!isUnknownAt(input, "endpoint", "vip") && hostOfUrl(endpointOf(spec)) === address ? ["the cluster"] : []),
+      ...nodes.flatMap(({ name, route: { endpoint = "" } }) => (splitHostPort(endpoint).host === address ? name : [])),
+    ];
+    return users.length > 0 ? lostEndpoint({ name, address, users }, spec.confirm, file) : [];
+  });
 }
 
 /** The spec of another cluster, which a stack reads when its own file is misnamed or missing. */

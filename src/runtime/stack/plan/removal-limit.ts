@@ -1,4 +1,5 @@
-import { isConfirmed, unlessAllConfirmed } from "../../spec/confirm";
+// The refusals of a removal that both APIs share.
+import { isConfirmed, unlessAllConfirmed, unlessConfirmed } from "../../spec/confirm";
 import type { Problem } from "../../support/errors";
 
 export interface RemovalLimit {
@@ -9,7 +10,7 @@ export interface RemovalLimit {
   readonly file?: string;
 }
 
-/** For both APIs. A node whose phrase is confirmed does not count. */
+/** A node whose phrase is confirmed does not count. */
 export function tooManyRemovals(
   names: readonly string[],
   { maxRemovals = 1, confirm, key, file }: RemovalLimit,
@@ -25,4 +26,15 @@ export function tooManyRemovals(
     { file, message, fix },
     file,
   );
+}
+
+/** For a control plane that leaves an address which `users` still have as their endpoint. */
+export function lostEndpoint(
+  { name, address, users }: { readonly name: string; readonly address: string; readonly users: readonly string[] },
+  confirm: readonly string[] | undefined,
+  file: string | undefined,
+): Problem[] {
+  const message = `${name} leaves ${address}, which is the endpoint of ${users.join(", ")}. Nothing would answer there.`;
+  const fix = `First point the endpoint at a VIP, a load balancer or a control plane that stays, and run pulumi up.`;
+  return unlessConfirmed(confirm, { phrase: `endpoint stays without ${name}`, file, message, fix }, file);
 }

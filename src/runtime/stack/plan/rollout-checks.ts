@@ -8,7 +8,7 @@ import type { Problem } from "../../support/errors";
 import { compareVersions } from "../../support/versions";
 import { upgradeObstacle } from "../../talos/upgrade-paths";
 import type { PlanInput } from "./input";
-import { entryOfMachine, hasUnknownMachine } from "./machines";
+import { entryOfMachine, hasUnknownMachine, keepsEntry } from "./machines";
 import type { Findings, NodeAction } from "./plan";
 
 export function checkRollout(input: PlanInput, actions: readonly NodeAction[]): Findings {
@@ -67,9 +67,7 @@ function skipProblems(input: PlanInput, node: NodePlan): Problem[] {
       !resource.delete && (record.name === name || record.address === node.address || isSameMachine(record, node)),
   );
   const refuse = (message: string, fix: string) => [problemAt(input, name, "skip", message, fix)];
-  const isChanged = related.some(
-    ({ record }) => record.name !== name || record.address !== node.address || record.machine !== node.machine,
-  );
+  const isChanged = related.some(({ record }) => record.name !== name || !keepsEntry(record, node));
   if (isChanged && !hasUnknownMachine(node))
     return refuse(
       `${name} is skipped, so its name, address and machine cannot change.`,

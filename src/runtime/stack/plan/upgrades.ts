@@ -5,6 +5,7 @@ import { schematicIdOf } from "../../talos/image-names";
 import { KUBERNETES_IMAGES } from "../../talos/machine-config";
 import { isAt } from "../../talos/setting-places";
 import { imageChanges } from "./image-changes";
+import { isUpgradeDue } from "./due";
 import { isUnknownAt } from "./input";
 import type { PlanInput } from "./input";
 import type { Move, NodeAction, PlannedChange } from "./plan";
@@ -12,7 +13,14 @@ import type { Move, NodeAction, PlannedChange } from "./plan";
 export type Upgrade = Pick<NodeAction, "talos" | "kubernetes">;
 
 /** What the upgrade step does to a machine of the cluster, which had this name at the last upgrade. */
-export function upgradeOf(input: PlanInput, node: NodePlan, lastName: string): Upgrade {
+export function upgradeOf(input: PlanInput, node: NodePlan, lastName: string): Upgrade & { lacks?: string } {
+  const upgrade = distanceOf(input, node, lastName);
+  // The step's triggers go by name, so it does not run when nodes only trade places.
+  if (!upgrade.talos || lastName === node.name || isUpgradeDue(input.entries, input.spec, input.nodes)) return upgrade;
+  return { lacks: upgrade.talos.to };
+}
+
+function distanceOf(input: PlanInput, node: NodePlan, lastName: string): Upgrade {
   const { entries, spec } = input;
   if (!entries.bootstrap || !entries.upgrade) return {};
   const { record, resource } = entries.upgrade;

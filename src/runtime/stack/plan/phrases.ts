@@ -1,0 +1,17 @@
+import { harmOfPhrase } from "../../formats/harms";
+import { unusedPhrases } from "../../spec/confirm";
+
+/** Only a step can tell whether it needs these, once it has asked the node. */
+const OF_STEPS = /^(?:same machine|encryption|unwell|erase data on) (.+)$/i;
+
+/** Names each phrase that the plan has not used. Call it after every check. `names` are those of all known nodes. */
+export function phraseWarnings(confirm: readonly string[], names: readonly string[], place: string): string[] {
+  const known = new Set(names.map((name) => name.toLowerCase()));
+  const unused = unusedPhrases(confirm);
+  return confirm.flatMap((phrase) => {
+    const node = harmOfPhrase(phrase)?.node ?? OF_STEPS.exec(phrase.trim().replace(/\s+/g, " "))?.[1];
+    const has = `confirm in ${place} has ${JSON.stringify(phrase)}`;
+    if (known.has(node?.toLowerCase() ?? "")) return `${has}, which a step may use. Take it out after this update.`;
+    return unused.includes(phrase) ? `${has}, which nothing here needs. Correct its spelling, or take it out.` : [];
+  });
+}
