@@ -87,6 +87,7 @@ describe("the plan of a cluster", () => {
   it("says that a timeout concerns no node, and that nothing changes once it is taken back", async () => {
     const text = project.read("cluster.yaml");
     project.editSpec((spec) => (spec.timeouts = { drain: "7m" }));
+    await succeeds(project.talosStack(["plan", "--live"]));
     expect((await succeeds(project.pulumi(["preview"]))).output).toContain(
       "timeouts.drain changes, and no node is contacted",
     );
@@ -228,6 +229,21 @@ describe("the plan of a migrated program", () => {
       `${chosen.join(", ")}\n${output}`,
     ).toEqual(["install", "reboot", "remove", "reset"].map(planned));
     expect(output.split("\nDiagnostics:\n")[1].match(/Plan for dev/g)).toHaveLength(1);
+  });
+
+  it("installs a known node again after --replace only with the phrase that it prints", async () => {
+    const [name, { address }] = Object.entries<{ address: string }>(nodesOfProgram()).at(-1);
+    const machine = sim.nodes.find((node) => node.address === address);
+    await machine.replaceMachine();
+    const journal = sim.journal.fromNow();
+    const replace = ["--replace", `urn:pulumi:dev::lab::command:local:Command::${name}-talos-apply`];
+    expect((await project.tryUp(...replace)).output).toContain(
+      `"allow install of ${name}" to confirm in talos-stack.json`,
+    );
+    expect(journal.changes()).toEqual([]);
+    project.write({ "talos-stack.json": JSON.stringify({ version: 1, confirm: [`allow install of ${name}`] }) });
+    expect((await project.up(...replace)).output).toContain("Take it out after this update");
+    expect(journal.changes()).toEqual([`apply ${machine.name}`]);
   });
 
   it("resets no node beyond maxRemovals, or beyond a saved plan", async () => {

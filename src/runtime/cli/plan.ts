@@ -52,7 +52,7 @@ async function showPlan(options: PlanOptions): Promise<void> {
   const { harms, problems, warnings } = offline;
   const { plan, findings = [] }: Partial<LivePlan> =
     options.live && offline.plan
-      ? await (await import("../features/plan-live.js")).planLive(talosctl, offline.plan, offline)
+      ? await (await import("../features/plan-live.js")).planLive(talosctl, offline.plan, { ...offline, place })
       : offline;
   for (const warning of warnings) process.stderr.write(`warning: ${warning}\n`);
   if (findings.length > 0) process.exitCode = ExitCode.finding;

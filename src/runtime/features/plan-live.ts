@@ -1,16 +1,25 @@
 // The plan, held against the machines that answer now. It only reads.
+import { requireEtcdCanRisk, requireEtcdCanSpare } from "../operations/gates/quorum";
+import { describeWhereabouts, verdictOn } from "../operations/gates/recorded-machine";
+import { isConfirmed } from "../spec/confirm";
 import { isStandIn } from "../spec/from-code";
 import type { NodePlan } from "../spec/node-plan";
+import type { Spec } from "../spec/schema";
 import { subjectOf } from "../stack/plan/harms";
 import type { NodeAction, Plan } from "../stack/plan/plan";
 import type { StackCluster } from "../stack/stack-cluster";
 import { mapLimited } from "../support/concurrency";
+import { messageOf } from "../support/errors";
+import { sameMachinePhrase } from "../talos/machine-identity";
 import type { NodeRoute } from "../talos/node";
 import { DAY_MS } from "../talos/pki/certificate";
 import { issueTalosAdmin } from "../talos/pki/credentials";
+import type { StackPlace } from "../tools/pulumi/project";
 import { throwawaySecrets } from "../tools/talosctl/configs";
 import { NodeClient } from "../tools/talosctl/node-client";
 import type { Talosctl } from "../tools/talosctl/talosctl";
+import { targetsOf } from "./machines";
+import { connectTo } from "./open-cluster";
 
 export interface LivePlan {
   readonly plan: Plan;
@@ -19,8 +28,10 @@ export interface LivePlan {
 }
 
 export interface LiveSource {
+  readonly place: StackPlace;
   /** Absent before the first update. */
-  readonly cluster?: Pick<StackCluster, "credentials" | "nodes">;
+  readonly cluster?: StackCluster;
+  readonly spec: Pick<Spec, "confirm" | "rollout">;
   readonly nodes: readonly Pick<NodePlan, "name" | "route">[];
 }
 
@@ -29,7 +40,12 @@ interface Seen {
   readonly finding?: string;
 }
 
-export async function planLive(talosctl: Talosctl, plan: Plan, { cluster, nodes }: LiveSource): Promise<LivePlan> {
+/** Nothing is waited for: the question is how things stand now. */
+const BRIEFLY = { node: "5s", health: "5s", drain: "5s", upgrade: "5s" };
+
+export async function planLive(talosctl: Talosctl, plan: Plan, source: LiveSource): Promise<LivePlan> {
+  const { cluster, nodes } = source;
+  const askGates = cluster && (await gatesOf(talosctl, cluster, source));
   // Before the first update any CA will do, since only machines in maintenance mode are welcome.
   const credentials =
     cluster?.credentials ?? issueTalosAdmin((await throwawaySecrets(talosctl, "v1.12")).certs.os, DAY_MS);
@@ -38,7 +54,7 @@ export async function planLive(talosctl: Talosctl, plan: Plan, { cluster, nodes 
     const former = cluster?.nodes.find(({ route }) => route.name === name)?.route;
     const route = action.remove ? former : nodes.find((node) => node.name === name)?.route;
     if (!route || action.skipped || isStandIn(route.address)) return { action };
-    return look(action, new NodeClient(talosctl, route, credentials), former);
+    return look(action, new NodeClient(talosctl, route, credentials), former, askGates);
   });
   return {
     plan: { ...plan, nodes: seen.map(({ action }) => action) },
@@ -46,8 +62,40 @@ export async function planLive(talosctl: Talosctl, plan: Plan, { cluster, nodes 
   };
 }
 
+/** Why the identity check or etcd's quorum would refuse an action on a machine of this cluster. */
+type AskGates = (action: NodeAction, route: NodeRoute) => Promise<string | undefined>;
+
+async function gatesOf(
+  talosctl: Talosctl,
+  cluster: StackCluster,
+  { place, spec, nodes }: LiveSource,
+): Promise<AskGates> {
+  const targets = await targetsOf(talosctl, cluster);
+  const controlPlanes = targets
+    .filter(({ role }) => role === "controlplane")
+    .map(({ route }) => ({ ...route, skipped: nodes.find(({ name }) => name === route.name)?.route.skipped }));
+  const { allowQuorumLoss } = spec.rollout;
+  const gates = connectTo(talosctl, cluster, place, { timeouts: BRIEFLY }).cluster(controlPlanes, { allowQuorumLoss });
+  const ask: AskGates = async ({ reboot, apply }, { name, address }) => {
+    const target = targets.find(({ route }) => route.name === name && route.address === address);
+    if (!target) return undefined;
+    const verdict = await verdictOn(gates, target, {});
+    if (verdict.is !== "recorded" && !isConfirmed(spec.confirm, sameMachinePhrase(name)))
+      return describeWhereabouts(target.route, { verdict });
+    if (target.role === "controlplane" && (reboot || apply === "live"))
+      await (reboot ? requireEtcdCanSpare : requireEtcdCanRisk)(gates, target.client);
+    return undefined;
+  };
+  return (action, route) => ask(action, route).catch(messageOf);
+}
+
 /** `former` is the route that the stack has under the node's name. */
-async function look(action: NodeAction, node: NodeClient, former: NodeRoute | undefined): Promise<Seen> {
+async function look(
+  action: NodeAction,
+  node: NodeClient,
+  former: NodeRoute | undefined,
+  askGates?: AskGates,
+): Promise<Seen> {
   const { name, address } = node.route;
   const elsewhere = action.install?.maintenanceAddress ?? action.move?.from;
   let presence = await node.presence();
@@ -57,6 +105,8 @@ async function look(action: NodeAction, node: NodeClient, former: NodeRoute | un
   const noting = (note: string, instead: Partial<NodeAction>) => ({
     action: { ...action, ...instead, notes: [...(instead.notes ?? action.notes), note] },
   });
+  const finding = presence.state === "ours" && !action.install ? await askGates?.(action, node.route) : undefined;
+  if (finding) return { action, finding };
   if (action.remove) {
     if (presence.state === "ours") return { action };
     return noting("does not answer as part of this cluster, so it is removed through the others", { wipe: false });

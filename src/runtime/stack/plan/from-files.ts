@@ -27,6 +27,7 @@ export interface PlanSource extends SpecLocation {
 
 export interface FilesPlan extends PlanResult {
   readonly harms: readonly PlannedHarm[];
+  readonly spec: Spec;
   readonly nodes: readonly NodePlan[];
   readonly cluster?: StackCluster;
 }
@@ -57,5 +58,5 @@ export async function planFromFiles(
   });
   const shared = source.file ? [] : sharedSpecWarnings(stack, file, directory);
   const harms = result.plan ? harmsOfCluster(result.plan, spec) : [];
-  return { ...result, harms, nodes, cluster, warnings: [...shared, ...result.warnings] };
+  return { ...result, harms, spec, nodes, cluster, warnings: [...shared, ...result.warnings] };
 }

@@ -75,7 +75,9 @@ async function planPresentNode(input: PlanInput, renderings: Renderings, node: N
   const last = requestOf<NodeRequest>(entry.resource, state);
   const digest = nodeDigest({ spec, bundle: bundle! }, node);
   const waitsForWipe =
-    record.staged === true && !record.skipped && (last.reboot !== "stage" || isConfirmed(last.confirm, breakingPhrase(record.name)));
+    record.staged === true &&
+    !record.skipped &&
+    (last.reboot !== "stage" || isConfirmed(last.confirm, breakingPhrase(record.name)));
   const compared = record.digest === digest ? undefined : await renderings.editOf(last, node);
   const edit = waitsForWipe && compared ? takingBack(compared) : compared;
   const changes = apartFromUpgrade(edit?.changes ?? [], upgrade);

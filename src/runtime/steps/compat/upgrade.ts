@@ -1,5 +1,6 @@
 import { clusterKey } from "../../formats/cluster/records";
 import { machineRecord, parseMachineRecord, recordedRoute } from "../../formats/compat/records";
+import { upgradeDigest } from "../../formats/compat/requests";
 import type { MachineUpgradeRequest, TalosUpgradeRequest } from "../../formats/compat/requests";
 import { addToUpdateLog, readUpdateLog } from "../../formats/update-log";
 import { MIGRATED_RULES } from "../../operations/change";
@@ -12,7 +13,6 @@ import { snapshotBeforeUpgrade } from "../../operations/upgrade-cluster";
 import { oldestBehind, upgradeKubernetes } from "../../operations/upgrade-kubernetes";
 import { distanceFromTarget } from "../../operations/upgrade-talos";
 import { TalosStackError } from "../../support/errors";
-import { sha256 } from "../../support/json";
 import { minorOf } from "../../support/versions";
 import { MachineConfig } from "../../talos/machine-config";
 import type { NodeRoute } from "../../talos/node";
@@ -28,7 +28,7 @@ export const handleTalosUpgrade: Handler<TalosUpgradeRequest> = async (request, 
   const { release: version, image, allowQuorumLoss } = request;
   const access = new MachineAccess(request, context, DEFAULT_TIMEOUT);
   const { node } = access;
-  const digest = sha256(JSON.stringify([request.credentials.ca, request.node, version, image]));
+  const digest = upgradeDigest(request);
   const previous = parseMachineRecord(context.previous);
   if (previous?.digest === digest)
     return machineRecord(request, { role: previous.role, identity: previous.identity, digest, reached: version });
