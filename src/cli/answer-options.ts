@@ -8,6 +8,7 @@ export interface AnswerFlags {
   readonly ci?: string;
   readonly runner?: string[];
   readonly branch?: string;
+  readonly pullRequests?: string;
   readonly backend?: string;
   readonly backendRole?: string;
   readonly organization?: string;
@@ -30,6 +31,10 @@ export function addAnswerOptions(command: Command): Command {
     .option("--ci <system>", "github, gitlab or none (default: none)")
     .option("--runner <label>", "a label of the runners that reach the nodes; repeat for several", collect)
     .option("--branch <name>", "the branch that is deployed (default: main)")
+    .option(
+      "--pull-requests <job>",
+      "plan, which needs no secret, or preview, which gives them the keys (default: plan)",
+    )
     .option("--backend <url>", "a self-managed Pulumi backend (default: Pulumi Cloud)")
     .option("--backend-role <id>", "the cloud identity as which CI signs in to that bucket with OIDC")
     .option("--organization <name>", "the Pulumi Cloud organization to sign in to with OIDC")
@@ -41,5 +46,11 @@ export function addAnswerOptions(command: Command): Command {
 export function answersFromFlags(flags: AnswerFlags): Partial<Answers> {
   const { stack, runner, ciSecret, packageManager, projen, ci, branch, backend, backendRole, organization } = flags;
   const named = { packageManager, projen, ci, branch, backend, backendRole, organization };
-  return { ...named, stacks: stack, runners: runner, ciSecrets: ciSecret } as Partial<Answers>;
+  return {
+    ...named,
+    pullRequests: flags.pullRequests,
+    stacks: stack,
+    runners: runner,
+    ciSecrets: ciSecret,
+  } as Partial<Answers>;
 }

@@ -6,6 +6,7 @@ import { roleAdvice } from "./bucket-login";
 import { PACKAGE_MANAGERS, type PackageManager } from "./package-managers";
 
 export const CI_SYSTEMS = ["none", "github", "gitlab"] as const;
+const PULL_REQUEST_JOBS = ["plan", "preview"] as const;
 export const PLATFORMS = ["metal", "hcloud", "proxmox"] as const;
 export type Platform = (typeof PLATFORMS)[number];
 
@@ -27,6 +28,8 @@ export interface Answers {
   readonly runners: readonly string[];
   /** The branch that CI deploys. @default "main" */
   readonly branch: string;
+  /** What a pull request gets: the plan from its files, or also a preview with the stack's secrets. @default "plan" */
+  readonly pullRequests: (typeof PULL_REQUEST_JOBS)[number];
   /** The URL of a self-managed backend, for CI. @default - Pulumi Cloud */
   readonly backend?: string;
   /** The identity as which CI signs in to the backend's bucket with OIDC. @default - keys in CI secrets */
@@ -59,6 +62,7 @@ export const answersSchema = z.strictObject({
   ci: oneOf(CI_SYSTEMS).default("none"),
   runners: list(matching(/^\w[\w .:/=@+-]*$/, "Use ASCII letters, digits, spaces and . _ : / = @ + -")).default([]),
   branch: matching(/^\w[\w./-]*$/, `Use ${WORDS}, and slashes.`).default("main"),
+  pullRequests: oneOf(PULL_REQUEST_JOBS).default("plan").describe("plan or preview."),
   backend: matching(
     /^(?!.*(:\/\/[^/]*:[^/]*@|password=))(s3|gs|azblob|postgres|file|https?):\/\/[\w.~:/?&=@%+,-]+$/,
     "Use a URL that pulumi login takes, such as s3://bucket/path, with no password in it.",
@@ -78,6 +82,7 @@ export const FLAGS: Partial<Record<keyof Answers, string>> = {
   ci: "--ci",
   runners: "--runner",
   branch: "--branch",
+  pullRequests: "--pull-requests",
   backend: "--backend",
   backendRole: "--backend-role",
   organization: "--organization",
@@ -107,6 +112,16 @@ function conflictsOf({ backend, backendRole, organization }: Answers) {
   return [{ path: ["organization"], message: "organization cannot go with a self-managed backend.", fix }];
 }
 
+/** Not part of `resolveAnswers`, since a saved backend may count on a region that its runner sets. */
+export function requireRegion(answers: Answers, before?: Answers): void {
+  const { ci, backend = "", ciSecrets } = answers;
+  const isNew = backend !== before?.backend || before.ci === "none";
+  const hasRegion = /[?&]region=[^&]/.test(backend) || ciSecrets.some((name) => /^AWS_(DEFAULT_)?REGION$/.test(name));
+  if (ci === "none" || !isNew || !backend.startsWith("s3://") || hasRegion) return;
+  const fix = `Add it, as in --backend '${backend}${backend.includes("?") ? "&" : "?"}region=eu-central-1'.`;
+  throw new ProblemsError([{ message: "--backend names no region, and CI has no AWS profile to take one from.", fix }]);
+}
+
 /** Lays changes over saved answers. Undefined keeps the saved one. */
 export function mergeAnswers(saved: object, changes: object): Record<string, unknown> {
   const given = Object.entries(changes).filter(([, value]) => value !== undefined);
@@ -120,7 +135,7 @@ export function answersToSave(answers: Answers): Partial<Answers> {
   if (answers.ci !== "none") return answers;
   const defaults = answersSchema.parse({});
   const isUnused = (key: string) =>
-    (["runners", "branch", "ciSecrets"] as const).some(
+    (["runners", "branch", "pullRequests", "ciSecrets"] as const).some(
       (name) => name === key && String(answers[name]) === String(defaults[name]),
     );
   return Object.fromEntries(Object.entries(answers).filter(([key]) => !isUnused(key)));

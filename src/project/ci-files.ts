@@ -12,9 +12,10 @@ import { render } from "./templates";
 
 export const CI_DIRECTORY = "sdks/talos-stack-ci";
 export const GITLAB_INCLUDE = `${CI_DIRECTORY}/gitlab.yml`;
+const GITLAB_DEPLOY = `${CI_DIRECTORY}/gitlab-deploy.yml`;
 
 /** What CI installs unless talos-stack.json pins another: the releases that the tests run. */
-export const CI_TOOLS = { pulumi: "v3.277.0", helm: "v4.2.0" };
+export const CI_TOOLS = { pulumi: "v3.277.0", helm: "v4.2.0", rclone: "v1.73.3" };
 
 /** With a space, which no stack's name has. */
 const ALL_STACKS = "all stacks";
@@ -43,7 +44,8 @@ export function ciFiles(answers: Answers, layout: Layout): ProjectFile[] {
     executable: true,
   }));
   if (answers.ci === "gitlab") {
-    return [...scripts, file(layout.hasOwnGitlabPipeline ? GITLAB_INCLUDE : ".gitlab-ci.yml", "gitlab.yml")];
+    const pipeline = layout.hasOwnGitlabPipeline ? GITLAB_INCLUDE : ".gitlab-ci.yml";
+    return [...scripts, file(pipeline, "gitlab/pipeline.yml"), file(GITLAB_DEPLOY, "gitlab/deploy.yml")];
   }
   const workflows = ["preview", "deploy", "drift", "backup"].map((job) =>
     file(`${layout.toRepository}.github/workflows/${values.id}-${job}.yml`, `github/${job}.yml`),
@@ -66,30 +68,38 @@ function selfManagedSecrets(answers: Answers): string[] | undefined {
   return bucketLoginOf(answers)?.secrets ?? BACKEND_SECRETS[schemeOf(answers.backend)];
 }
 
-/** A job for each stack, since the jobs of a matrix have no order. */
+/** Stacks such as a.b and a-b would share a name, so theirs spell the marks out. */
+function passphraseVariable(name: string, names: readonly string[]): string {
+  const plain = (stack: string) => stack.toUpperCase().replace(/\W/g, "_");
+  const isAmbiguous = names.some((other) => other !== name && plain(other) === plain(name));
+  return `PULUMI_CONFIG_PASSPHRASE_${plain(isAmbiguous ? name.replaceAll(".", "_DOT_").replaceAll("-", "_DASH_") : name)}`;
+}
+
+/** Jobs for each stack, since the jobs of a matrix have no order. */
 function deploysOf(names: readonly string[]) {
   const jobs = names.map((name, index) => {
     // A job's id has no dots. No stack's name starts with a hyphen, so the numbered ones collide with none.
     const suffix = name.includes(".") ? `--${index + 1}-${name.replaceAll(".", "-")}` : `-${name}`;
-    return { name, job: names.length > 1 ? `deploy${suffix}` : "deploy", stackNames: [name] };
+    return { name, suffix: names.length > 1 ? suffix : "", stackNames: [name] };
   });
   return jobs.map((job, index) => ({ ...job, previous: jobs[index - 1] }));
 }
 
-function valuesOf(answers: Answers, { location, packageLocation }: Layout) {
+function valuesOf(answers: Answers, { location, packageLocation, gitlabStages }: Layout) {
   const { packageManager, organization, origin } = answers;
   const { frozenInstall, noScripts, npmPackage } = commandsOf(packageManager);
   const prefix = location === "." ? "" : `${location}/`;
   const hasOwnPassphrases = answers.stacks.length > 1 && selfManagedSecrets(answers) !== undefined;
   const stacks = answers.stacks.map((stack) => {
     const name = shortStackName(stack);
-    const passphrase = `PULUMI_CONFIG_PASSPHRASE_${name.toUpperCase().replace(/\W/g, "_")}`;
+    const passphrase = passphraseVariable(name, answers.stacks.map(shortStackName));
     return { name, qualified: qualifiedStack(stack, organization), passphrase: hasOwnPassphrases && passphrase };
   });
   // GitLab hands a job every variable. GitHub hands over those that are named, and an unset one is empty.
   const ifSet = [
     ...stacks.flatMap(({ passphrase }) => passphrase || []),
     ...(origin === "migrated" ? [] : ["TALOS_STACK_PASSPHRASE", "TALOS_BUNDLE_URL"]),
+    "TALOS_RCLONE_CONFIG",
   ];
   const optionalSecrets = answers.ci === "github" ? ifSet : [];
   const bucket = bucketLoginOf(answers);
@@ -109,6 +119,11 @@ function valuesOf(answers: Answers, { location, packageLocation }: Layout) {
     backupFiles: posix.join(location, "backups/**/*.age"),
     snapshotFiles: posix.join(location, "backups/**/*-before-*.age"),
     summaryFile: posix.join(location, "talos-summary.md"),
+    childFile: posix.join(location, "talos-deploy.yml"),
+    gitlabDeployFile: posix.join("/", location, GITLAB_DEPLOY),
+    topPackageLocation: `:(top,literal)${packageLocation === "." ? "" : packageLocation}`,
+    stages: gitlabStages,
+    hasFullPreview: answers.pullRequests === "preview",
     githubRunners: answers.runners.length > 0 ? answers.runners : "ubuntu-latest",
     stacks,
     stackNames,
@@ -119,13 +134,13 @@ function valuesOf(answers: Answers, { location, packageLocation }: Layout) {
     secrets: [...new Set([...requiredSecrets(answers), ...optionalSecrets])],
     bucket,
     logsInWithOidc,
-    hasTokenFile: logsInWithOidc || bucket !== undefined,
     needsIdToken: organization !== undefined || bucket !== undefined,
     hasSpec: origin !== "migrated",
     newestTalos: NEWEST_TALOS,
     pulumiVersion: CI_TOOLS.pulumi,
     pulumiImageTag: withoutV(CI_TOOLS.pulumi),
     helmVersion: CI_TOOLS.helm,
+    rcloneVersion: CI_TOOLS.rclone,
     managerPackage: npmPackage,
     // Only a program that we did not write may have dependencies that need their install scripts.
     installCommand: origin === "migrated" ? frozenInstall : `${frozenInstall} ${noScripts}`,

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { shortStackName } from "../runtime/support/project";
 import type { Answers } from "./answers";
-import { GITLAB_INCLUDE, requiredSecrets } from "./ci-files";
+import { GITLAB_INCLUDE } from "./ci-files";
+import { ciSetupNotes, needsSetUp } from "./ci-setup-notes";
 import type { Layout } from "./layout";
 import { PACKAGE_ROOT, readOwnFile } from "./own-package";
 import type { ProjectFile } from "./plan";
@@ -57,27 +57,9 @@ export function companionsOf(answers: Answers, before: Answers | undefined, layo
       const include = join("/", location, GITLAB_INCLUDE);
       notes.push(`Add to the repository's .gitlab-ci.yml: include: [{ local: ${JSON.stringify(include)} }]`);
     }
+  }
+  if (answers.ci !== "none" && needsSetUp(answers, before)) {
     notes.push(...ciSetupNotes(answers));
   }
   return { files: files.filter(({ path }) => !exists(path)), notes };
-}
-
-function ciSetupNotes(answers: Answers): string[] {
-  const secrets = requiredSecrets(answers);
-  const stacks = answers.stacks.map(shortStackName).join(", ");
-  return [
-    ...(secrets.length > 0 ? [`CI needs these secrets: ${secrets.join(", ")}.`] : []),
-    ...(answers.organization ? [`Register the CI service as an OIDC issuer of ${answers.organization}.`] : []),
-    ...(answers.backendRole
-      ? [`Let ${answers.backendRole} trust this repository's ID tokens, and use the bucket.`]
-      : []),
-    answers.ci === "github"
-      ? `Make a GitHub environment for ${stacks}, with required reviewers and the variable TALOS_APPROVAL=configured. ` +
-        "To start each deploy by hand instead, give the repository the variable TALOS_APPROVAL=manual."
-      : "Add a pipeline schedule for the drift and backup jobs.",
-    "CI backups need an age public key under backup.recipients in talos-stack.json.",
-    ...(answers.runners.length > 0
-      ? []
-      : ["CI uses shared runners. If they cannot reach the nodes, update with --runner LABEL."]),
-  ];
 }

@@ -6,7 +6,7 @@ import { findUp } from "../runtime/support/files";
 import { minorOf } from "../runtime/support/versions";
 import { SETTINGS_FILE, SETTINGS_VERSION } from "../runtime/talos/talosctl-pin";
 import { NEWEST_TALOS, OLDEST_TALOSCTL } from "../runtime/talos/support-matrix";
-import { type Answers, answersToSave, mergeAnswers, resolveAnswers } from "./answers";
+import { type Answers, answersToSave, mergeAnswers, requireRegion, resolveAnswers } from "./answers";
 import { BASE_FILE, baseOf, extendingBase } from "./base-spec";
 import { type Companions, companionsOf } from "./companions";
 import { initRepository } from "./git";
@@ -50,6 +50,7 @@ export async function planProject(request: ProjectRequest): Promise<ProjectPlan>
   const directory = resolve(request.directory);
   requireEmptyDirectory(directory);
   const answers = resolveAnswers(mergeAnswers({ packageManager: invokingPackageManager() }, request.answers));
+  requireRegion(answers);
   const layout = layoutOf(directory, answers);
   const projen = answers.projen ? await planProjen(directory) : undefined;
   const { files, notes } = userFiles({ ...request, directory }, answers, projen?.devDependencies);

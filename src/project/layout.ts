@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { dirname, join, posix, relative, resolve } from "node:path";
+import { parseAllDocuments } from "yaml";
 import { InputError } from "../runtime/support/errors";
 import { readTextFile } from "../runtime/support/files";
 import { tryParseJson } from "../runtime/support/json";
@@ -24,6 +25,8 @@ export interface Layout {
   readonly runtimeOwner?: string;
   /** Whether .gitlab-ci.yml is not ours to write, so that it has to include our jobs. */
   readonly hasOwnGitlabPipeline: boolean;
+  /** Stages that the repository's pipeline has, since its own list replaces that of an included file. */
+  readonly gitlabStages: { readonly check: string; readonly deploy: string };
 }
 
 export function layoutOf(directory: string, { ci }: Answers, packageFile = join(directory, "package.json")): Layout {
@@ -35,16 +38,32 @@ export function layoutOf(directory: string, { ci }: Answers, packageFile = join(
     );
   }
   const packageDirectory = dirname(packageFile);
-  const pipeline = ci === "gitlab" ? readIfPresent(join(directory, ".gitlab-ci.yml")) : undefined;
+  const toRepository = location === "." ? "" : location.replace(/[^/]+\/?/g, "../");
+  const pipeline = ci === "gitlab" ? readIfPresent(join(directory, toRepository, ".gitlab-ci.yml")) : undefined;
   return {
     directory,
     packageDirectory,
     location,
     packageLocation: posix.join(location, relative(directory, packageDirectory)),
-    toRepository: location === "." ? "" : location.replace(/[^/]+\/?/g, "../"),
+    toRepository,
     runtimeOwner: runtimeOwnerOf(directory, packageFile),
     hasOwnGitlabPipeline: location !== "." || (pipeline !== undefined && !pipeline.includes(MANAGED_MARKER)),
+    gitlabStages: stagesIn(String(pipeline ?? "")),
   };
+}
+
+function stagesIn(pipeline: string): Layout["gitlabStages"] {
+  // A header of inputs may come first. A file that does not parse is for GitLab to report.
+  const document = parseAllDocuments(pipeline, { logLevel: "silent", merge: true }).at(-1);
+  const listed = document?.errors.length === 0 ? recordOf(document.toJS()).stages : undefined;
+  const own = Array.isArray(listed)
+    ? listed
+        .flat()
+        .map(String)
+        .filter((stage) => !/^\.(pre|post)$/.test(stage))
+    : [];
+  const choose = (usual: string, other = usual) => (own.includes(usual) ? usual : other);
+  return { check: choose("test", own[0]), deploy: choose("deploy", own.at(-1)) };
 }
 
 function runtimeOwnerOf(directory: string, packageFile: string): string | undefined {

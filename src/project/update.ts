@@ -4,7 +4,7 @@ import { InputError } from "../runtime/support/errors";
 import { findUp } from "../runtime/support/files";
 import { stableJson } from "../runtime/support/json";
 import { SETTINGS_FILE } from "../runtime/talos/talosctl-pin";
-import { type Answers, answersToSave, mergeAnswers, resolveAnswers } from "./answers";
+import { type Answers, answersToSave, mergeAnswers, requireRegion, resolveAnswers } from "./answers";
 import { companionsOf } from "./companions";
 import { planJsonEdit, recordOf, sortedByKey } from "./json-edit";
 import { type Layout, layoutOf } from "./layout";
@@ -46,6 +46,7 @@ export async function planUpdate(request: UpdateRequest): Promise<UpdatePlan> {
   const answers = resolveAnswers(mergeAnswers(saved.answers, request.answers ?? {}));
   const layout = layoutOf(directory, answers, saved.packageFile);
   refuseImpossible(saved, answers, request);
+  requireRegion(answers, saved.answers);
 
   const needsProjen = answers.projen && hasCustomProjenrc(directory);
   const managed: ManagedPlan = needsProjen

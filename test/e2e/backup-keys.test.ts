@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { mkdirSync, readdirSync, readFileSync } from "node:fs";
+import { mkdirSync, readdirSync, symlinkSync, readFileSync } from "node:fs";
 import { Decrypter } from "age-encryption";
 import { expect, it } from "vitest";
 import { stateServerForTest } from "../state-server";
@@ -95,4 +95,19 @@ it("reads the state from a relative backend when the program is in a folder of i
   });
   expect(await project.preview()).toContain("create secrets-talos-secrets");
   expect(readdirSync(project.path("src"))).toEqual(["index.js"]);
+});
+
+it("finds the project from a program outside its folder, in the program and in its steps", async () => {
+  const workspace = workspaceForTest();
+  delete workspace.env.PULUMI_BACKEND_URL;
+  mkdirSync(workspace.path("lab", "state"), { recursive: true });
+  const runtime = "runtime: { name: nodejs, options: { typescript: false } }";
+  const project = await workspace.project("lab", {
+    "Pulumi.yaml": `name: lab\n${runtime}\nmain: ../src/\nbackend: { url: "file://./state" }\n`,
+    "../src/index.js": 'new (require("talos-stack").machine.Secrets)("secrets", { talosVersion: "v1.12" });',
+  });
+  symlinkSync(project.path("node_modules"), workspace.path("src", "node_modules"));
+  await project.up();
+  expect(readdirSync(project.path(".talos-stack"))).toContain("dev");
+  expect(readdirSync(workspace.path("src", ".talos-stack")).sort()).toEqual([".gitignore", "project folders"]);
 });

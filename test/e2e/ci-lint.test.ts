@@ -4,6 +4,7 @@ import YAML from "yaml";
 import type { Answers } from "../../src/project/answers";
 import { exampleProject, folderAt, scratchFolder } from "../project/projects";
 import { CHECKOUT, run, succeeds } from "../support";
+import { gitlabJobs } from "../support/gitlab-pipeline";
 import { hasTools, pathWith } from "../toolchain";
 
 const VARIANTS: [string, Partial<Answers>, folder: string][] = [
@@ -15,7 +16,11 @@ const VARIANTS: [string, Partial<Answers>, folder: string][] = [
     { backend: "s3://a?region=b&c=d", stacks: ["a.1", "b"], runners: ["own lan"], packageManager: "yarn" },
     "my infra/x",
   ],
-  ["OIDC to S3", { backend: "s3://a", backendRole: "arn:aws:iam::123456789012:role/a" }, "."],
+  [
+    "OIDC to S3",
+    { backend: "s3://a?region=b", backendRole: "arn:aws:iam::123456789012:role/a", pullRequests: "preview" },
+    ".",
+  ],
   [
     "OIDC to Google",
     { backend: "gs://a", backendRole: "projects/1/locations/global/workloadIdentityPools/a/providers/b" },
@@ -64,16 +69,20 @@ describe.runIf(hasTools("actionlint", "shellcheck"))("linted pipelines", () => {
       const files = Object.keys(repository.tree()).filter((file) => file.startsWith(".github/workflows/"));
       const workflows = files.map((file) => YAML.parse(repository.read(file)));
       const jobs = Object.assign({}, ...workflows.map((workflow) => workflow.jobs));
-      const deploys = (answers.stacks ?? ["prod"]).map(() => "deploy");
-      expect(Object.keys(jobs).map((id) => id.split("-")[0])).toEqual(["backup", ...deploys, "drift", "preview"]);
+      const deploys = (answers.stacks ?? ["prod"]).flatMap(() => ["plan", "approve", "deploy"]);
+      const kindOf = (id: string) => id.split("-")[0];
+      const preview = answers.pullRequests ? ["preview"] : [];
+      expect(Object.keys(jobs).map(kindOf)).toEqual(["backup", ...deploys, "drift", "check", ...preview]);
       for (const workflow of workflows)
         expect([workflow.permissions, workflow.on.pull_request_target]).toEqual([{}, undefined]);
       for (const name of Object.keys(jobs)) {
-        const { permissions, steps, env } = jobs[name];
+        const { permissions = {}, steps, env, environment } = jobs[name];
+        const hasKeys = !["check", "approve"].includes(kindOf(name));
         expect(permissions).toEqual({
-          contents: "read",
-          ...((answers.organization ?? answers.backendRole) && { "id-token": "write" }),
+          ...(kindOf(name) !== "approve" && { contents: "read" }),
+          ...(hasKeys && (answers.organization ?? answers.backendRole) && { "id-token": "write" }),
         });
+        if (hasKeys) expect(environment).toBe(`\${{ matrix.stack }}-${name === "preview" ? name : "secrets"}`);
         expect(JSON.stringify([env, steps.filter((step) => !step.run?.includes("job.sh"))])).not.toContain("secrets.");
         for (const step of steps) {
           expect(step.run ?? "").not.toContain("${{");
@@ -81,10 +90,8 @@ describe.runIf(hasTools("actionlint", "shellcheck"))("linted pipelines", () => {
           if (step.uses?.includes("upload")) expect(step.with.path).toMatch(/\*\.age$/);
         }
       }
-      expect(jobs.preview.if).toBe("github.event.pull_request.head.repo.full_name == github.repository");
       for (const id of Object.keys(jobs).filter((name) => name.startsWith("deploy")))
         expect(jobs[id]).toMatchObject({
-          environment: "${{ matrix.stack }}",
           concurrency: { group: expect.stringContaining("${{ matrix.stack }}"), "cancel-in-progress": false },
         });
     },
@@ -93,40 +100,29 @@ describe.runIf(hasTools("actionlint", "shellcheck"))("linted pipelines", () => {
   it.each(VARIANTS)("GitLab with %s: well-formed jobs and clean scripts", async (_, answers, folder) => {
     const { project } = await repositoryWith({ ...answers, ci: "gitlab" }, folder);
     const file = folder === "." ? ".gitlab-ci.yml" : "sdks/talos-stack-ci/gitlab.yml";
-    const pipeline = YAML.parse(project.read(file), { version: "1.1" });
-    const names = Object.keys(pipeline).filter((name) => !name.startsWith("."));
-    const stacks = (answers.stacks ?? ["prod"]).map((stack) => path.basename(stack));
-    const kinds = names.map((name) => /preview|deploy|drift|backup/.exec(name)![0]);
-    expect(kinds).toEqual(["preview", ...stacks.map(() => "deploy"), "drift", "backup"]);
-
-    const jobs = names.map((name) => ({ ...pipeline[pipeline[name].extends], ...pipeline[name] }));
     const keywords =
-      /^(extends|image|tags|variables|id_tokens|parallel|dependencies|needs|(before_)?script|stage|interruptible|rules|artifacts|timeout|environment|resource_group)$/;
-    for (const job of jobs) {
-      expect(Object.keys(job).filter((key) => !keywords.test(key))).toEqual([]);
-      expect(["test", "deploy"]).toContain(job.stage);
-      expect(job.rules).toEqual([
-        expect.objectContaining({
-          if: expect.stringMatching(/^\$\w+ == "[\w/]+" && \$\w+ [!=]= ("\w+"|\$\w+)( && \(.*\))?$/),
-        }),
-      ]);
-      expect(job.parallel.matrix).toEqual([
-        { STACK: job.stage === "deploy" ? [stacks[jobs.indexOf(job) - 1]] : stacks },
-      ]);
-      expect([job.tags, job.id_tokens?.PULUMI_OIDC_TOKEN?.aud]).toEqual([
-        answers.runners,
-        answers.organization && "urn:pulumi:org:acme",
-      ]);
-      for (const artifact of job.artifacts?.paths ?? []) expect(artifact).toMatch(/(\*\.age|talos-summary\.md)$/);
-      await expectClean(
-        "shellcheck",
-        ["--shell=sh", "-"],
-        project.directory,
-        ["set -e", ...job.before_script, ...job.script].join("\n"),
-      );
+      /^(extends|image|tags|variables|id_tokens|parallel|dependencies|needs|(before_)?script|stage|interruptible|rules|artifacts|timeout|environment|resource_group|inherit|trigger)$/;
+    for (const text of [project.read(file), project.read("sdks/talos-stack-ci/gitlab-deploy.yml")]) {
+      const jobs = gitlabJobs(text);
+      for (const [name, job] of Object.entries(jobs)) {
+        expect(Object.keys(job).filter((key) => !keywords.test(key))).toEqual([]);
+        for (const need of job.needs ?? []) expect(jobs).toHaveProperty([need.job ?? need]);
+        if (job.trigger) {
+          const [{ artifact, job: planner }] = job.trigger.include;
+          expect(jobs[planner].artifacts.paths).toContain(artifact);
+          continue;
+        }
+        if (!name.endsWith("-check"))
+          expect([job.tags, job.id_tokens?.PULUMI_OIDC_TOKEN?.aud]).toEqual([
+            answers.runners,
+            answers.organization && "urn:pulumi:org:acme",
+          ]);
+        for (const artifact of job.artifacts?.paths ?? [])
+          expect(artifact).toMatch(/(\*\.age|talos-summary\.md|talos-deploy\.yml)$/);
+      }
+      const lines = Object.values(jobs).flatMap((job) => [...(job.before_script ?? []), ...(job.script ?? [])]);
+      await expectClean("shellcheck", ["--shell=sh", "-"], project.directory, ["set -e", ...lines].join("\n"));
     }
-    expect(jobs[0].rules[0].if).toContain("$CI_MERGE_REQUEST_SOURCE_PROJECT_ID == $CI_MERGE_REQUEST_PROJECT_ID");
-    expect(jobs[1]).toMatchObject({ rules: [{ when: "manual" }], resource_group: expect.stringContaining("$STACK") });
     await expectClean("shellcheck", SCRIPTS, project.directory);
   });
 });

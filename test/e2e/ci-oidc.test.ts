@@ -9,7 +9,10 @@ const jwtPart = (value: object) => Buffer.from(JSON.stringify(value)).toString("
 const ID_TOKEN = `${jwtPart({ alg: "RS256", typ: "JWT" })}.${jwtPart({ aud: "urn:pulumi:org:acme" })}.c2lnbmF0dXJl`;
 const ACCESS_TOKEN = "the-exchanged-access-token";
 
-it("signs a GitLab job in to a Pulumi service with its ID token, and leaves no token on the runner", async () => {
+it.each([
+  ["its ID token", ["--organization", "acme"], { PULUMI_OIDC_TOKEN: ID_TOKEN }],
+  ["an access token", ["--stack", "acme/prod"], { PULUMI_ACCESS_TOKEN: ACCESS_TOKEN }],
+])("signs a job in to a Pulumi service with %s, and leaves no token on the runner", async (_, more, env) => {
   const requests: { url?: string; authorization?: string; body: string }[] = [];
   const answers: Record<string, object> = {
     "/api/oauth/token": { access_token: ACCESS_TOKEN, token_type: "token", expires_in: 21600 },
@@ -25,14 +28,13 @@ it("signs a GitLab job in to a Pulumi service with its ID token, and leaves no t
   const backend = `http://127.0.0.1:${(service.address() as AddressInfo).port}`;
 
   const workspace = workspaceForTest();
-  const flags = ["--ci", "gitlab", "--organization", "acme", "--backend", backend];
+  const flags = ["--ci", "gitlab", "--backend", backend, ...more];
   await succeeds(workspace.generator(["lab", "--yes", "--no-install", ...flags]));
   // This service has no stacks, so the job ends when it asks for its own.
-  const { output } = await workspace.run("bash", ["lab/sdks/talos-stack-ci/job.sh", "backup", "prod"], {
-    env: { PULUMI_OIDC_TOKEN: ID_TOKEN },
-  });
+  const { output } = await workspace.run("bash", ["lab/sdks/talos-stack-ci/job.sh", "backup", "prod"], { env });
 
-  expect(requests.find(({ url }) => url === "/api/oauth/token")?.body, output).toContain(ID_TOKEN);
+  if ("PULUMI_OIDC_TOKEN" in env)
+    expect(requests.find(({ url }) => url === "/api/oauth/token")?.body, output).toContain(ID_TOKEN);
   expect(requests).toContainEqual({
     url: "/api/stacks/acme/lab/prod",
     authorization: `token ${ACCESS_TOKEN}`,

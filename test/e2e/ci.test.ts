@@ -1,18 +1,23 @@
 // The pipelines' shell steps, as the emitted files spell them, against simulated nodes. The tests build on each other.
 import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import path from "node:path";
+import { parseEnv } from "node:util";
+import { gunzipSync } from "node:zlib";
 import { generateIdentity, identityToRecipient } from "age-encryption";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import YAML from "yaml";
 import { treeOf } from "../project/projects";
 import { editConfig, simulate, type Simulator, startSimulator } from "../simulator";
 import { Project, secretsOf, specFor, succeeds, Workspace } from "../support";
+import { commitAll, git } from "../support/git";
 import { evaluate, isRun } from "../support/github-workflow";
+import { gitlabJobs } from "../support/gitlab-pipeline";
 import { startImageFactory } from "../support/image-factory";
 import { editProgram, migratedProject } from "../support/migrated-project";
 import { referenceStack } from "../support/pulumiverse-state";
 import { startTalosctlMirror } from "../support/talosctl-mirror";
 import { anyTalosctl, pathWith } from "../toolchain";
+import { expectPlansToAgree } from "./plans-agree";
 
 const PASSPHRASE = "the lab stack's own";
 const PATCHED_VALUE = "987654";
@@ -42,7 +47,15 @@ beforeAll(async () => {
   project.write({ "talos-stack.json": JSON.stringify({ ...JSON.parse(project.read("talos-stack.json")), pulumi }) });
   await succeeds(project.run("npm", ["install", "--package-lock-only"]));
   await succeeds(project.pulumi(["stack", "init", "lab", "--no-select"]));
+  await startRepository();
 });
+
+/** It is its own remote. */
+async function startRepository() {
+  project.write({ ".git/info/exclude": "*.md\ntalos-deploy.yml\noutputs\nnode_modules\n" });
+  await commitAll(project.directory);
+  await git(project.directory, "remote", "add", "origin", project.directory);
+}
 
 afterAll(async () => {
   mirror?.stop();
@@ -88,21 +101,21 @@ function filesMatching(pattern: string): string[] {
 
 const mirrors = () => ({ TALOSCTL_MIRROR: mirror.url, PULUMI_MIRROR: mirror.url, HELM_MIRROR: mirror.url });
 
-function github(name: string, { approval = "configured", event = "push", inputs = {} } = {}) {
+function githubJob(workflow: string, name: string, { approval = "configured", event = "push", ...more } = {}) {
   const context = {
     matrix: { stack },
     vars: { ...mirrors(), TALOS_APPROVAL: approval },
     secrets: { [stack === "lab" ? "PULUMI_CONFIG_PASSPHRASE_LAB" : "PULUMI_CONFIG_PASSPHRASE"]: PASSPHRASE },
-    inputs,
+    ...more,
   };
-  const { jobs } = YAML.parse(project.read(`.github/workflows/talos-${name}.yml`));
+  const { jobs } = YAML.parse(project.read(`.github/workflows/talos-${workflow}.yml`));
   const job = jobs[name] ?? jobs[`${name}-${stack}`];
   const steps = job.steps.map((step) => {
     const given = Object.entries<string>({ ...job.env, ...step.env });
     const env = Object.fromEntries(given.map(([key, value]) => [key, evaluate(value, context) ?? ""]));
     return {
       run: step.run,
-      env: { ...env, GITHUB_STEP_SUMMARY: "summary.md", GITHUB_EVENT_NAME: event },
+      env: { ...env, GITHUB_STEP_SUMMARY: "summary.md", GITHUB_OUTPUT: "outputs", GITHUB_EVENT_NAME: event },
       when: (hasPassed: boolean) => isRun(step.if, hasPassed, context),
       keeps: step.with?.path,
     };
@@ -110,11 +123,25 @@ function github(name: string, { approval = "configured", event = "push", inputs 
   return runSteps(steps, "summary.md");
 }
 
-function gitlab(name: string, variables = {}) {
-  const pipeline = YAML.parse(project.read(".gitlab-ci.yml"));
-  const { script, artifacts } = pipeline[`talos-${name}`] ?? pipeline[`talos-${name}-${stack}`];
-  const env = { ...mirrors(), ...variables, STACK: stack, PULUMI_CONFIG_PASSPHRASE: PASSPHRASE };
-  const lines: string[] = [...pipeline[".talos"].before_script, ...script];
+async function githubPlan() {
+  project.write({ outputs: "" });
+  const job = await passes(githubJob("deploy", "plan"));
+  return { ...job, outputs: parseEnv(project.read("outputs")) as Record<string, string> };
+}
+
+const githubDeploy = (plan: object, inputs = {}) =>
+  githubJob("deploy", "deploy", { inputs, needs: { plan, [`plan-${stack}`]: plan } } as object);
+
+async function githubCheck() {
+  await commitAll(project.directory);
+  return passes(githubJob("preview", "check"));
+}
+
+function gitlabJob(name: string, variables = {}, file = ".gitlab-ci.yml") {
+  const { before_script = [], script, artifacts, ...job } = gitlabJobs(project.read(file))[name];
+  const secrets = name === "talos-check" ? {} : { PULUMI_CONFIG_PASSPHRASE: PASSPHRASE };
+  const env = { ...mirrors(), STACK: stack, ...job.variables, ...variables, ...secrets };
+  const lines: string[] = [...before_script, ...script];
   const keeps = artifacts?.paths.find((pattern) => pattern.endsWith(".age"));
   return runSteps(
     [
@@ -125,9 +152,9 @@ function gitlab(name: string, variables = {}) {
   );
 }
 
-async function addRecipient() {
+async function addRecipient(more = {}) {
   const settings = JSON.parse(project.read("talos-stack.json"));
-  settings.backup = { recipients: [await identityToRecipient(await generateIdentity())] };
+  settings.backup = { recipients: [await identityToRecipient(await generateIdentity())], ...more };
   project.write({ "talos-stack.json": JSON.stringify(settings) });
 }
 
@@ -142,75 +169,107 @@ const patch = (value: string) =>
   project.write({ "patches/worker/a.yaml": `machine: { sysctls: { vm.swappiness: "${value}" } }` });
 
 describe("GitHub", () => {
-  it("does not deploy through an environment that nobody set up", async () => {
-    expect(await github("deploy", { approval: "" })).toMatchObject({
-      code: 1,
-      log: expect.stringContaining("required reviewers"),
-    });
-    expect(simulator.journal.contacted()).toEqual([]);
+  it("takes no approval from an environment that nobody set up, unless it was started by hand", async () => {
+    const refused = await githubJob("deploy", "approve", { approval: "" });
+    expect(refused).toMatchObject({ code: 1, log: expect.stringContaining("required reviewers") });
+    await passes(githubJob("deploy", "approve", { approval: "", event: "workflow_dispatch" }));
   });
 
-  it("brings up a new cluster when started by hand, with the talosctl that it installed", async () => {
-    const { log } = await passes(github("deploy", { approval: "", event: "workflow_dispatch" }));
-    expect(log).toMatch(/Installed talosctl[^]*nothing to back up yet/);
+  it("plans and brings up a new cluster, with the talosctl that it installed", async () => {
+    const plan = await githubPlan();
+    expect([plan.log, plan.summary]).toEqual([
+      expect.stringMatching(/Installed talosctl/),
+      expect.stringMatching(/ERASES/),
+    ]);
+    expect(simulator.journal.contacted()).toEqual([]);
+    expect((await passes(githubDeploy(plan))).log).toContain("nothing to back up yet");
     expect(simulator.journal.count("bootstrap")).toBe(1);
   });
 
-  it("sums up a pull request with the changed paths and no values, and changes no node", async () => {
+  it("has a plan against the deployed commit that agrees with the plan from the state, for random edits", () =>
+    expectPlansToAgree(project, stack));
+
+  it("sums up a pull request with the plan first and no values, without a secret or a node", async () => {
     const journal = simulator.journal.fromNow();
     patch(PATCHED_VALUE);
-    const { summary, log } = await passes(github("preview"));
+    const { summary, log } = await githubCheck();
     expect(summary).toMatch(
-      /lab: validate[^]*lab: check[^]*lab: plan\n\n +Plan for lab[^#]*(add|change) machine\.sysctls[^#]*### lab: preview[^]*node-w-1[^]*lab: config diff[^]*machine\.sysctls/,
+      /^### lab: plan\n\n +Plan for lab[^#]*(add|change) machine\.sysctls[^#]*### lab: check[^]*lab: types/,
     );
-    const plan = (await succeeds(project.talosStack(["plan", "--stack", "lab"]))).stdout;
-    expect(summary).toContain(plan.trimEnd().replace(/^/gm, "    "));
     expect(summary + log).not.toContain(PATCHED_VALUE);
-    expect(journal.changes()).toEqual([]);
+    expect(journal.contacted()).toEqual([]);
+  });
+
+  let approved: Awaited<ReturnType<typeof githubPlan>>;
+  it("shows the approver the plan and what the cluster says, and changes no node", async () => {
+    const journal = simulator.journal.fromNow();
+    approved = await githubPlan();
+    const { summary, log, outputs } = approved;
+    expect(summary).toMatch(
+      /^### lab: plan\n[^#]*(add|change) machine\.sysctls[^#]*### lab: preview[^]*node-w-1[^]*cluster says/,
+    );
+    expect(summary + log + gunzipSync(Buffer.from(outputs.plan, "base64"))).not.toMatch(
+      new RegExp(`${PATCHED_VALUE}|error`),
+    );
+    expect([outputs.changes, journal.changes()]).toEqual(["true", []]);
   });
 
   it("does not deploy without a backup that can leave the runner, and says what to set", async () => {
     const journal = simulator.journal.fromNow();
-    expect(await github("deploy")).toMatchObject({ code: 2, log: expect.stringContaining("recipients") });
+    expect(await githubDeploy(approved)).toMatchObject({ code: 2, log: expect.stringContaining("recipients") });
     expect(journal.changes()).toEqual([]);
   });
 
-  it("backs up and then applies on a merge, after which there is no drift", async () => {
-    await addRecipient();
+  it("backs up and applies though the upload fails, after which there is nothing to approve", async () => {
+    await addRecipient({ destination: "no-such-remote:backups" });
     const journal = simulator.journal.fromNow();
-    expect((await passes(github("deploy"))).kept).toEqual([[SNAPSHOT, STATE], []]);
+    const { kept, log } = await passes(githubDeploy(approved));
+    expect([kept, log]).toEqual([[[SNAPSHOT, STATE], []], expect.stringContaining("its backup was not uploaded")]);
     expect(journal.nodes("apply")).toEqual(["w-1"]);
-    await passes(github("drift"));
+    expect((await githubPlan()).outputs).toEqual({ changes: "false", plan: "" });
+    await addRecipient();
   });
 
-  it("keeps the state without a snapshot when told to, and the snapshot that an upgrade takes", async () => {
+  it("upgrades only with a plan that says so, and keeps the snapshot that the upgrade takes", async () => {
     const spec = YAML.parse(project.read("cluster.lab.yaml"));
     spec.talosVersion = spec.talosVersion.replace(/\d+$/, "99");
     project.write({ "cluster.lab.yaml": YAML.stringify(spec) });
-    const { kept } = await passes(github("deploy", { event: "workflow_dispatch", inputs: { "skip-backup": true } }));
+    const journal = simulator.journal.fromNow();
+    const unplanned = await githubDeploy(approved, { "skip-backup": true });
+    expect([unplanned.code === 0, journal.changes()], unplanned.log).toEqual([false, []]);
+    const { kept } = await passes(githubDeploy(await githubPlan(), { "skip-backup": true }));
     expect(kept).toEqual([[STATE], ["before-upgrade.etcd.age"]]);
   });
 });
 
 describe("GitLab", () => {
-  beforeAll(async () => void (await succeeds(workspace.generator(["update", "lab", "--ci", "gitlab"]))));
+  beforeAll(async () => {
+    await succeeds(workspace.generator(["update", "lab", "--ci", "gitlab", "--pull-requests", "preview"]));
+  });
 
-  it("sums up a merge request, and deploys it without a snapshot when told to", async () => {
+  it("sums up a merge request, previews it if asked to, and deploys its plan without a snapshot", async () => {
     const journal = simulator.journal.fromNow();
+    const base = { CI_MERGE_REQUEST_DIFF_BASE_SHA: await commitAll(project.directory) };
     patch("2");
-    expect((await passes(gitlab("preview"))).summary).toContain("machine.sysctls");
-    const { kept } = await passes(gitlab("deploy", { SKIP_BACKUP: "true" }));
+    expect((await passes(gitlabJob("talos-check", base))).summary).toMatch(/^### lab: plan[^#]*machine\.sysctls/);
+    expect((await passes(gitlabJob("talos-preview"))).summary).toMatch(/config diff[^]*machine\.sysctls/);
+    await passes(gitlabJob("talos-plan-lab"));
+    const { include, variables } = YAML.parse(project.read("talos-deploy.yml"));
+    const { kept } = await passes(gitlabJob("deploy without a snapshot", variables, `.${include[0].local}`));
     expect([journal.nodes("apply"), kept]).toEqual([["w-1"], [[STATE]]]);
   });
 
   it("fails the drift job for a node that was edited by hand", async () => {
     editConfig(simulator.node("cp-1"), (documents) => void (documents[0].machine.sysctls = { "fs.file-max": "1" }));
-    expect(await gitlab("drift")).toMatchObject({ code: 3, log: expect.stringMatching(/cp-1[^]*machine\.sysctls/) });
+    expect(await gitlabJob("talos-drift")).toMatchObject({
+      code: 3,
+      log: expect.stringMatching(/cp-1[^]*machine\.sysctls/),
+    });
   });
 
   it("fails the backup job of a cluster that is down, and keeps its state", async () => {
     simulator.node("cp-1").powerOff();
-    expect(await gitlab("backup")).toMatchObject({ code: 1, kept: [[STATE]] });
+    expect(await gitlabJob("talos-backup")).toMatchObject({ code: 1, kept: [[STATE]] });
   });
 });
 
@@ -219,7 +278,7 @@ it("left no secret of the cluster in a log, a summary or a file", () => {
   expect(workspace.leaks([...secretsOf(simulator), PASSPHRASE])).toEqual([]);
 });
 
-it("previews, backs up, deploys and finds no drift in a migrated project", async () => {
+it("checks, plans, backs up, deploys and asks the nodes for drift in a migrated project", async () => {
   const [nodes, factory] = await Promise.all([simulate({ controlPlanes: 1, workers: 0 }), startImageFactory()]);
   onTestFinished(() => factory.stop());
   const reference = await referenceStack({ simulator: nodes, factoryUrl: factory.url });
@@ -233,13 +292,15 @@ it("previews, backs up, deploys and finds no drift in a migrated project", async
   symlinkSync(anyTalosctl().path, project.path(".talos-stack/.tools/bin/talosctl"));
   isSetUp = true;
   await addRecipient();
+  await startRepository();
   editProgram(project, ['zone = "a"', 'zone = "b"']);
 
   const journal = nodes.journal.fromNow();
-  const { summary } = await passes(github("preview"));
-  expect(summary).toMatch(/dev: check[^]*dev: plan\n\n +Plan for dev[^#]*cp-1 +change machine\.nodeLabels\.zone/);
+  expect((await githubCheck()).summary).toMatch(/dev: check\n\n +No remnants/);
+  const plan = await githubPlan();
+  expect(plan.summary).toMatch(/^### dev: plan\n\n +Plan for dev[^#]*cp-1 +change machine\.nodeLabels\.zone/);
   expect(journal.changes()).toEqual([]);
-  expect((await passes(github("deploy"))).kept).toEqual([[SNAPSHOT, STATE], []]);
+  expect((await passes(githubDeploy(plan))).kept).toEqual([[SNAPSHOT, STATE], []]);
   expect(journal.nodes("apply")).toEqual(["cp-1"]);
-  await passes(github("drift"));
+  expect((await passes(githubJob("drift", "drift"))).summary).toMatch(/^### dev: config diff/);
 });

@@ -28,9 +28,13 @@ async function runner(answers = {}) {
     TALOSCTL_MIRROR: mirror.url,
     PULUMI_MIRROR: mirror.url,
     HELM_MIRROR: mirror.url,
+    TALOS_RCLONE_MIRROR: mirror.url,
   };
-  const setUp = (MACHINE = "x86_64", more = {}) =>
-    run("bash", ["sdks/talos-stack-ci/setup.sh"], { cwd: project.directory, env: { ...env, MACHINE, ...more } });
+  const setUp = (MACHINE = "x86_64", more = {}, ...args: string[]) =>
+    run("bash", ["sdks/talos-stack-ci/setup.sh", ...args], {
+      cwd: project.directory,
+      env: { ...env, MACHINE, ...more },
+    });
   /** Offers an archive that holds `file`, with a list of checksums beside it. */
   const publish = async (folder: string, archive: string, list: string, file: string) => {
     project.write({ [`../${file}`]: archive });
@@ -101,4 +105,24 @@ it("installs the pinned helm once the spec has a release, and takes another pin"
   expect((await setUp()).stdout).toContain("Using the runner's own helm v3.13.0");
   project.editJson("talos-stack.json", ({ helm }) => (helm.version = "v3.99.0"));
   expect(await setUp()).toMatchObject({ code: 1, stderr: expect.stringContaining("Check the version") });
+});
+
+it("installs no Pulumi for a pull request's check", async () => {
+  const { setUp } = await runner();
+  expect(await setUp("x86_64", { OWN_PULUMI: "v3.100.0" }, "check")).toMatchObject({ code: 0 });
+});
+
+it("installs the pinned rclone for a destination, and goes on without one that cannot be had", async () => {
+  const { project, mirror, setUp } = await runner();
+  project.write({ "bin/unzip": '#!/bin/sh\necho "$4" >"$6/rclone"' });
+  chmodSync(path.join(project.directory, "bin/unzip"), 0o755);
+  project.editJson("talos-stack.json", (settings) => {
+    settings.backup.destination = "s3:backups";
+    settings.rclone = { sha256: { "linux-amd64": sha256("a zip") } };
+  });
+  expect(await setUp()).toMatchObject({ code: 0, stderr: expect.stringContaining("rclone is not installed") });
+  const folder = `rclone-${CI_TOOLS.rclone}-linux-amd64`;
+  mirror.files.set(`/${CI_TOOLS.rclone}/${folder}.zip`, "a zip");
+  expect(await setUp()).toMatchObject({ code: 0, stderr: "" });
+  expect(project.read(".talos-stack/.tools/bin/rclone")).toBe(`${folder}/rclone\n`);
 });

@@ -13,7 +13,8 @@ const FROM_THE_RUNTIME = /^sdks\/(talos-stack\/|talos-stack\.manifest|cluster\.s
 const CASES = {
   example: "",
   "single-node-ipv6": "--control-plane solo=fd00::11 --talos-version 1.12.6 --cni none --package-manager yarn-berry",
-  "github-self-managed": "--ci github --stack prod --stack staging --backend s3://state/lab --runner self-hosted,lan",
+  "github-self-managed":
+    "--ci github --stack prod --stack staging --backend s3://state/lab?region=eu-west-1 --runner self-hosted,lan",
   "github-oidc-hcloud": "--ci github --organization acme --platform hcloud --package-manager pnpm",
   "gitlab-oidc-proxmox": "--ci gitlab --organization acme --platform proxmox --runner lan --package-manager bun",
   projen: "--projen",

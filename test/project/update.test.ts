@@ -172,7 +172,7 @@ describe("a migrated project", () => {
     expect(layout.packageDirectory).toBe(path.dirname(project.directory));
   });
 
-  it("gets CI for its stacks and package manager, with a talosctl pin and without validate or diff", async () => {
+  it("gets CI for its stacks and package manager, with a talosctl pin and with no step that needs a spec", async () => {
     const project = migratedProject();
     await expect(project.update({ ci: "github" })).rejects.toThrow(/--stack NAME/);
     project.write({ "Pulumi.home.yaml": "" });
@@ -181,7 +181,7 @@ describe("a migrated project", () => {
       answers: { origin: "migrated", stacks: ["home"], packageManager: "pnpm" },
       talosctl: { version: expect.stringMatching(/^v1\./) },
     });
-    expect(project.read("sdks/talos-stack-ci/job.sh")).not.toMatch(/talos_stack (validate|diff)/);
+    expect(project.read("sdks/talos-stack-ci/job.sh")).not.toMatch(/talos_stack (validate|plan --against)/);
     expect((await project.update()).changes).toEqual([]);
   });
 

@@ -8,7 +8,8 @@ import { entriesWithRecords } from "../stack/running-update";
 import type { InlineWorkspace } from "../steps/workspace";
 import { messageOf, TalosStackError } from "../support/errors";
 import { isRecord } from "../support/json";
-import { findStartWith } from "../support/project";
+import { noteProjectFolder } from "../support/outside-main";
+import { findStartWith, ownStart } from "../support/project";
 import { UNFINISHED_ROTATION } from "../talos/pki/rotation";
 import { OLDEST_PULUMI } from "../talos/support-matrix";
 import { checkPulumiVersion, lostSecrets } from "../tools/pulumi/cli";
@@ -61,7 +62,7 @@ const inlineWorkspace = perRun(async () => {
 });
 
 const place = perRun((): Partial<Pick<InlineWorkspace, "directory" | "planFiles">> => ({}));
-findStartWith(() => place().directory ?? process.cwd());
+findStartWith(() => place().directory ?? ownStart());
 
 /** Only once the state is guarded. */
 export const planBinding = perRun(() => new Binding(qualifiedStack(), place().planFiles ?? process.env));
@@ -90,6 +91,7 @@ async function readGuardedState(): Promise<StateResource[]> {
 async function readState(): Promise<StateResource[]> {
   if (isInlineProgram()) return (await inlineWorkspace()).resources;
   try {
+    noteProjectFolder(qualifiedStack());
     return resourcesOf(await stateBeforeRun(qualifiedStack()));
   } catch (error) {
     throw new TalosStackError(`The stack's state could not be checked, so nothing was done. ${messageOf(error)}`, {

@@ -8,6 +8,7 @@ import { noteFinished } from "../stack/running-update";
 import { maskedCause, messageOf, TalosStackError } from "../support/errors";
 import { isRecord } from "../support/json";
 import { aimCommands } from "../support/own-command";
+import { useNotedProjectFolder } from "../support/outside-main";
 import { Masker } from "../talos/mask";
 import type { Handler } from "./handler";
 
@@ -44,6 +45,7 @@ export async function dispatch(verb: string, stdin: string, previous: string | u
   if (request.version !== FORMAT_VERSION || !Object.hasOwn(HANDLERS, operation)) {
     throw newerFormat(`request ${operation}, format ${String(request.version)}`);
   }
+  useNotedProjectFolder(request.stack);
   const masker = new Masker().addData(request);
   let session: Session | undefined;
   try {

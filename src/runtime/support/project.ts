@@ -1,8 +1,16 @@
 import { statSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
-import { findUp, makeDirectory, writeFileAtomic } from "./files";
+import { dirname, join, relative, resolve, sep } from "node:path";
+import { findUp, makeDirectory, realPathOf, writeFileAtomic } from "./files";
 
-let findStart = (): string => process.cwd();
+/** For a program whose `main` is not below its Pulumi.yaml, the folder of that file. */
+export function outsideProject(): string | undefined {
+  const root = process.env.PULUMI_NODEJS_ROOT_DIRECTORY;
+  return root && relative(realPathOf(root), process.cwd()).split(sep)[0] === ".." ? realPathOf(root) : undefined;
+}
+
+export const ownStart = (): string => outsideProject() ?? process.cwd();
+
+let findStart = ownStart;
 
 /** Where the search for a project's files starts: the working directory, or an inline program's workspace. */
 export const startDirectory = (): string => findStart();

@@ -92,6 +92,7 @@ export const settingsSchema = z.strictObject({
     .describe("The pinned talosctl."),
   pulumi: ciTool.optional().describe("The Pulumi that CI installs."),
   helm: ciTool.optional().describe("The helm that CI installs."),
+  rclone: ciTool.optional().describe("The rclone that CI installs for backup.destination."),
   backup: z
     .strictObject({
       recipients: z.array(z.string().trim()).default([]).describe("The age public keys that can open backups."),

@@ -17,6 +17,7 @@ jobs:
       fail-fast: false
       matrix:
         stack: [prod]
+    environment: ${{ matrix.stack }}-secrets
     permissions:
       contents: read
       id-token: write
@@ -36,6 +37,7 @@ jobs:
           TALOSCTL_MIRROR: ${{ vars.TALOSCTL_MIRROR }}
           PULUMI_MIRROR: ${{ vars.PULUMI_MIRROR }}
           HELM_MIRROR: ${{ vars.HELM_MIRROR }}
+          TALOS_RCLONE_MIRROR: ${{ vars.TALOS_RCLONE_MIRROR }}
       - uses: pulumi/auth-actions@141415910c3beb54e03b48e9057c204c97b956f2 # v2.1.0
         with:
           organization: acme
@@ -48,3 +50,4 @@ jobs:
           HCLOUD_TOKEN: ${{ secrets.HCLOUD_TOKEN }}
           TALOS_STACK_PASSPHRASE: ${{ secrets.TALOS_STACK_PASSPHRASE }}
           TALOS_BUNDLE_URL: ${{ secrets.TALOS_BUNDLE_URL }}
+          TALOS_RCLONE_CONFIG: ${{ secrets.TALOS_RCLONE_CONFIG }}

@@ -6,11 +6,14 @@ on:
 
 permissions: {}
 
+concurrency:
+  group: talos-preview-${{ github.event.pull_request.number }}
+  cancel-in-progress: true
+
 jobs:
-  preview:
-    # Code from a fork gets no secrets, and must not run where the nodes can be reached.
-    if: github.event.pull_request.head.repo.full_name == github.repository
-    name: preview ${{ matrix.stack }}
+  # It runs code that nobody has reviewed, so it gets no secret and no runner that reaches the nodes.
+  check:
+    name: check ${{ matrix.stack }}
     runs-on: ubuntu-latest
     timeout-minutes: 30
     strategy:
@@ -19,35 +22,19 @@ jobs:
         stack: [prod]
     permissions:
       contents: read
-      id-token: write
     env:
       STACK: ${{ matrix.stack }}
-    concurrency:
-      group: talos-preview-${{ matrix.stack }}-${{ github.event.pull_request.number }}
-      cancel-in-progress: true
     steps:
       - uses: actions/checkout@fbc6f3992d24b796d5a048ff273f7fcc4a7b6c09 # v5.1.0
         with:
           persist-credentials: false
+          fetch-depth: 2
       - uses: actions/setup-node@a0853c24544627f65ddf259abe73b1d18a591444 # v5.0.0
         with:
           node-version: 24
           package-manager-cache: false
-      - name: Install the tools and the dependencies
-        run: bash sdks/talos-stack-ci/setup.sh
-        env:
-          TALOSCTL_MIRROR: ${{ vars.TALOSCTL_MIRROR }}
-          PULUMI_MIRROR: ${{ vars.PULUMI_MIRROR }}
-          HELM_MIRROR: ${{ vars.HELM_MIRROR }}
-      - uses: pulumi/auth-actions@141415910c3beb54e03b48e9057c204c97b956f2 # v2.1.0
-        with:
-          organization: acme
-          requested-token-type: urn:pulumi:token-type:access_token:${{ vars.PULUMI_TOKEN_TYPE || 'organization' }}
-          scope: ${{ vars.PULUMI_TOKEN_SCOPE }}
-          token-expiration: 21600
-      - name: Check and preview
-        run: bash sdks/talos-stack-ci/job.sh preview "$STACK"
-        env:
-          HCLOUD_TOKEN: ${{ secrets.HCLOUD_TOKEN }}
-          TALOS_STACK_PASSPHRASE: ${{ secrets.TALOS_STACK_PASSPHRASE }}
-          TALOS_BUNDLE_URL: ${{ secrets.TALOS_BUNDLE_URL }}
+      - name: Install talosctl and the dependencies
+        run: bash sdks/talos-stack-ci/setup.sh check
+      # The commit is a merge, whose first parent is the target branch.
+      - name: Plan and check
+        run: bash sdks/talos-stack-ci/job.sh check "$STACK" HEAD^1

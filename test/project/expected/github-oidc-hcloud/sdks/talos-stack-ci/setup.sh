@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
 # Managed by create-talos-stack: its update command rewrites this file.
 #
-# Installs the pinned talosctl and Pulumi, the project's dependencies, and helm if it is used. Needs Node, curl and tar.
-# TALOSCTL_MIRROR, PULUMI_MIRROR and HELM_MIRROR replace the public sites for runners that cannot reach them.
+# Installs the pinned talosctl and Pulumi, the project's dependencies, and helm and rclone if they are used.
+# Needs Node, curl and tar, and unzip for rclone.
+# With the argument check, it installs only what that job needs.
+# TALOSCTL_MIRROR, PULUMI_MIRROR, HELM_MIRROR and TALOS_RCLONE_MIRROR replace the public sites for runners that cannot reach them.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 tools=$PWD/.talos-stack/.tools
-rm -rf "$tools/bin/talosctl" "$tools/pulumi" "$tools/helm"
+rm -rf "$tools/bin/talosctl" "$tools/bin/rclone" "$tools/pulumi" "$tools/helm"
 mkdir -p "$tools/bin"
 export PATH="$tools/bin:$PATH" PULUMI_SKIP_UPDATE_CHECK=true
 
@@ -75,13 +77,16 @@ fetch talosctl "${TALOSCTL_MIRROR:-https://github.com/siderolabs/talos/releases/
 chmod +x "$tools/download"
 mv "$tools/download" "$tools/bin/talosctl"
 
-read_pin pulumi v3.277.0
-fetch_archive pulumi "${PULUMI_MIRROR:-https://github.com/pulumi/pulumi/releases/download}/$version" \
-  "pulumi-$version-${platform/amd64/x64}.tar.gz" "pulumi-${version#v}-checksums.txt" version
-export PATH="$tools/pulumi:$PATH"
+if [[ ${1:-} != check ]]; then
+  read_pin pulumi v3.277.0
+  fetch_archive pulumi "${PULUMI_MIRROR:-https://github.com/pulumi/pulumi/releases/download}/$version" \
+    "pulumi-$version-${platform/amd64/x64}.tar.gz" "pulumi-${version#v}-checksums.txt" version
+  export PATH="$tools/pulumi:$PATH"
+fi
 
 npm install --global --prefix "$tools" --no-audit --no-fund pnpm@10
 pnpm install --frozen-lockfile --ignore-scripts
+[[ ${1:-} != check ]] || exit 0
 
 # A pin asks for helm where only the program's code has releases.
 uses_helm=$(node -p 'String("helm" in require("./talos-stack.json"))')
@@ -99,4 +104,20 @@ if [[ $uses_helm == true ]]; then
   read_pin helm v4.2.0
   archive=helm-$version-$platform.tar.gz
   fetch_archive helm "${HELM_MIRROR:-https://get.helm.sh}" "$archive" "$archive.sha256sum" version --short
+fi
+
+install_rclone() {
+  read_pin rclone v1.73.3
+  if [[ -z $expected ]] && command -v rclone >/dev/null; then
+    echo "Using the runner's own rclone."
+    return
+  fi
+  local folder=rclone-$version-${platform/darwin/osx}
+  fetch rclone "${TALOS_RCLONE_MIRROR:-https://downloads.rclone.org}/$version" "$folder.zip" SHA256SUMS
+  unzip -q -j "$tools/download" "$folder/rclone" -d "$tools/bin" && rm "$tools/download"
+}
+
+if [[ $(node -p 'require("./talos-stack.json").backup?.destination ? "true" : "false"') == true ]]; then
+  # The backup job then fails and says why, and a deploy goes on.
+  (install_rclone) || echo "warning: rclone is not installed, so no backup is uploaded." >&2
 fi

@@ -18,10 +18,83 @@ on:
 permissions: {}
 
 jobs:
-  deploy-prod:
+  plan-prod:
     if: >-
       github.ref == 'refs/heads/main' &&
-      (inputs.stack == 'prod' || inputs.stack == 'all stacks' || github.event_name == 'push' && vars.TALOS_APPROVAL != 'manual')
+      (github.event_name == 'push' || inputs.stack == 'prod' || inputs.stack == 'all stacks')
+    name: plan ${{ matrix.stack }}
+    runs-on: [self-hosted, lan]
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        stack: [prod]
+    environment: ${{ matrix.stack }}-secrets
+    permissions:
+      contents: read
+    env:
+      STACK: ${{ matrix.stack }}
+    concurrency:
+      group: talos-deploy-${{ matrix.stack }}
+      cancel-in-progress: false
+    # The plan is an output and no artifact, so that it needs no quota.
+    outputs:
+      changes: ${{ steps.plan.outputs.changes }}
+      plan: ${{ steps.plan.outputs.plan }}
+    steps:
+      - uses: actions/checkout@fbc6f3992d24b796d5a048ff273f7fcc4a7b6c09 # v5.1.0
+        with:
+          persist-credentials: false
+      - uses: actions/setup-node@a0853c24544627f65ddf259abe73b1d18a591444 # v5.0.0
+        with:
+          node-version: 24
+          package-manager-cache: false
+      - name: Install the tools and the dependencies
+        run: bash sdks/talos-stack-ci/setup.sh
+        env:
+          TALOSCTL_MIRROR: ${{ vars.TALOSCTL_MIRROR }}
+          PULUMI_MIRROR: ${{ vars.PULUMI_MIRROR }}
+          HELM_MIRROR: ${{ vars.HELM_MIRROR }}
+          TALOS_RCLONE_MIRROR: ${{ vars.TALOS_RCLONE_MIRROR }}
+      - name: Plan
+        id: plan
+        run: bash sdks/talos-stack-ci/job.sh plan "$STACK"
+        env:
+          PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
+          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
+          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
+          PULUMI_CONFIG_PASSPHRASE_PROD: ${{ secrets.PULUMI_CONFIG_PASSPHRASE_PROD }}
+          PULUMI_CONFIG_PASSPHRASE_STAGING: ${{ secrets.PULUMI_CONFIG_PASSPHRASE_STAGING }}
+          TALOS_STACK_PASSPHRASE: ${{ secrets.TALOS_STACK_PASSPHRASE }}
+          TALOS_BUNDLE_URL: ${{ secrets.TALOS_BUNDLE_URL }}
+          TALOS_RCLONE_CONFIG: ${{ secrets.TALOS_RCLONE_CONFIG }}
+          TALOS_GIT_TOKEN: ${{ github.token }}
+          TALOS_DEPLOY_COMMIT: ${{ vars.TALOS_DEPLOY_COMMIT }}
+
+  approve-prod:
+    name: approve prod
+    needs: plan-prod
+    if: >-
+      !cancelled() && needs.plan-prod.result == 'success' && needs.plan-prod.outputs.changes == 'true' &&
+      (github.event_name == 'workflow_dispatch' || vars.TALOS_APPROVAL != 'manual')
+    runs-on: [self-hosted, lan]
+    timeout-minutes: 5
+    environment: prod
+    steps:
+      # GitHub makes a missing environment by itself, with no reviewers, and would deploy unasked.
+      - name: Require an approval, or a start by hand
+        run: |
+          if [ "$GITHUB_EVENT_NAME" != workflow_dispatch ] && [ "$APPROVAL" != configured ]; then
+            echo "::error::Give the environment prod required reviewers, then set its variable TALOS_APPROVAL to configured. Or set the repository's variable TALOS_APPROVAL to manual, and run this workflow by hand."
+            exit 1
+          fi
+        env:
+          APPROVAL: ${{ vars.TALOS_APPROVAL }}
+
+  deploy-prod:
+    needs: [plan-prod, approve-prod]
+    if: >-
+      !cancelled() && needs.approve-prod.result == 'success'
     name: deploy ${{ matrix.stack }}
     runs-on: [self-hosted, lan]
     timeout-minutes: 360
@@ -29,25 +102,15 @@ jobs:
       fail-fast: false
       matrix:
         stack: [prod]
+    environment: ${{ matrix.stack }}-secrets
     permissions:
       contents: read
     env:
       STACK: ${{ matrix.stack }}
-    environment: ${{ matrix.stack }}
     concurrency:
       group: talos-deploy-${{ matrix.stack }}
       cancel-in-progress: false
     steps:
-      # GitHub makes a missing environment by itself, with no reviewers, and would deploy unasked.
-      - name: Require an approval, or a start by hand
-        working-directory: .
-        run: |
-          if [ "$GITHUB_EVENT_NAME" != workflow_dispatch ] && [ "$APPROVAL" != configured ]; then
-            echo "::error::Give the environment $STACK required reviewers, then set its variable TALOS_APPROVAL to configured. Or set the repository's variable TALOS_APPROVAL to manual, and run this workflow by hand."
-            exit 1
-          fi
-        env:
-          APPROVAL: ${{ vars.TALOS_APPROVAL }}
       - uses: actions/checkout@fbc6f3992d24b796d5a048ff273f7fcc4a7b6c09 # v5.1.0
         with:
           persist-credentials: false
@@ -61,9 +124,10 @@ jobs:
           TALOSCTL_MIRROR: ${{ vars.TALOSCTL_MIRROR }}
           PULUMI_MIRROR: ${{ vars.PULUMI_MIRROR }}
           HELM_MIRROR: ${{ vars.HELM_MIRROR }}
+          TALOS_RCLONE_MIRROR: ${{ vars.TALOS_RCLONE_MIRROR }}
       - name: Back up
         if: ${{ !inputs.skip-backup }}
-        run: bash sdks/talos-stack-ci/job.sh backup "$STACK"
+        run: bash sdks/talos-stack-ci/job.sh backup-first "$STACK"
         env:
           PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
           AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
@@ -72,6 +136,7 @@ jobs:
           PULUMI_CONFIG_PASSPHRASE_STAGING: ${{ secrets.PULUMI_CONFIG_PASSPHRASE_STAGING }}
           TALOS_STACK_PASSPHRASE: ${{ secrets.TALOS_STACK_PASSPHRASE }}
           TALOS_BUNDLE_URL: ${{ secrets.TALOS_BUNDLE_URL }}
+          TALOS_RCLONE_CONFIG: ${{ secrets.TALOS_RCLONE_CONFIG }}
       - name: Back up the state
         if: inputs.skip-backup
         run: bash sdks/talos-stack-ci/job.sh backup-state "$STACK"
@@ -83,9 +148,12 @@ jobs:
           PULUMI_CONFIG_PASSPHRASE_STAGING: ${{ secrets.PULUMI_CONFIG_PASSPHRASE_STAGING }}
           TALOS_STACK_PASSPHRASE: ${{ secrets.TALOS_STACK_PASSPHRASE }}
           TALOS_BUNDLE_URL: ${{ secrets.TALOS_BUNDLE_URL }}
+          TALOS_RCLONE_CONFIG: ${{ secrets.TALOS_RCLONE_CONFIG }}
       - uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
         # When no control plane answers, the backup fails but has still saved the state.
         if: ${{ always() }}
+        # A full quota must not hold up the deploy that cures an outage.
+        continue-on-error: true
         with:
           name: backup-${{ matrix.stack }}-${{ github.run_attempt }}
           path: "backups/**/*.age"
@@ -101,19 +169,100 @@ jobs:
           PULUMI_CONFIG_PASSPHRASE_STAGING: ${{ secrets.PULUMI_CONFIG_PASSPHRASE_STAGING }}
           TALOS_STACK_PASSPHRASE: ${{ secrets.TALOS_STACK_PASSPHRASE }}
           TALOS_BUNDLE_URL: ${{ secrets.TALOS_BUNDLE_URL }}
+          TALOS_RCLONE_CONFIG: ${{ secrets.TALOS_RCLONE_CONFIG }}
+          TALOS_GIT_TOKEN: ${{ github.token }}
+          TALOS_DEPLOY_COMMIT: ${{ vars.TALOS_DEPLOY_COMMIT }}
+          TALOS_PLAN: ${{ needs.plan-prod.outputs.plan }}
       - uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
         # Taken before an upgrade or a removal, and needed most when that fails.
         if: ${{ always() }}
+        # A full quota must not hold up the deploy that cures an outage.
+        continue-on-error: true
         with:
           name: snapshots-${{ matrix.stack }}-${{ github.run_attempt }}
           path: "backups/**/*-before-*.age"
           if-no-files-found: ignore
           retention-days: 30
-  deploy-staging:
-    needs: deploy-prod
+
+  plan-staging:
+    needs: [plan-prod, deploy-prod]
     if: >-
-      !cancelled() && github.ref == 'refs/heads/main' &&
-      (inputs.stack == 'staging' || needs.deploy-prod.result == 'success' && inputs.stack != 'prod')
+      !cancelled() && github.ref == 'refs/heads/main' && (inputs.stack == 'staging' ||
+      github.event_name == 'push' && vars.TALOS_APPROVAL == 'manual' || inputs.stack != 'prod' &&
+      (needs.deploy-prod.result == 'success' || needs.plan-prod.outputs.changes == 'false'))
+    name: plan ${{ matrix.stack }}
+    runs-on: [self-hosted, lan]
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        stack: [staging]
+    environment: ${{ matrix.stack }}-secrets
+    permissions:
+      contents: read
+    env:
+      STACK: ${{ matrix.stack }}
+    concurrency:
+      group: talos-deploy-${{ matrix.stack }}
+      cancel-in-progress: false
+    # The plan is an output and no artifact, so that it needs no quota.
+    outputs:
+      changes: ${{ steps.plan.outputs.changes }}
+      plan: ${{ steps.plan.outputs.plan }}
+    steps:
+      - uses: actions/checkout@fbc6f3992d24b796d5a048ff273f7fcc4a7b6c09 # v5.1.0
+        with:
+          persist-credentials: false
+      - uses: actions/setup-node@a0853c24544627f65ddf259abe73b1d18a591444 # v5.0.0
+        with:
+          node-version: 24
+          package-manager-cache: false
+      - name: Install the tools and the dependencies
+        run: bash sdks/talos-stack-ci/setup.sh
+        env:
+          TALOSCTL_MIRROR: ${{ vars.TALOSCTL_MIRROR }}
+          PULUMI_MIRROR: ${{ vars.PULUMI_MIRROR }}
+          HELM_MIRROR: ${{ vars.HELM_MIRROR }}
+          TALOS_RCLONE_MIRROR: ${{ vars.TALOS_RCLONE_MIRROR }}
+      - name: Plan
+        id: plan
+        run: bash sdks/talos-stack-ci/job.sh plan "$STACK"
+        env:
+          PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
+          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
+          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
+          PULUMI_CONFIG_PASSPHRASE_PROD: ${{ secrets.PULUMI_CONFIG_PASSPHRASE_PROD }}
+          PULUMI_CONFIG_PASSPHRASE_STAGING: ${{ secrets.PULUMI_CONFIG_PASSPHRASE_STAGING }}
+          TALOS_STACK_PASSPHRASE: ${{ secrets.TALOS_STACK_PASSPHRASE }}
+          TALOS_BUNDLE_URL: ${{ secrets.TALOS_BUNDLE_URL }}
+          TALOS_RCLONE_CONFIG: ${{ secrets.TALOS_RCLONE_CONFIG }}
+          TALOS_GIT_TOKEN: ${{ github.token }}
+          TALOS_DEPLOY_COMMIT: ${{ vars.TALOS_DEPLOY_COMMIT }}
+
+  approve-staging:
+    name: approve staging
+    needs: plan-staging
+    if: >-
+      !cancelled() && needs.plan-staging.result == 'success' && needs.plan-staging.outputs.changes == 'true' &&
+      (github.event_name == 'workflow_dispatch' || vars.TALOS_APPROVAL != 'manual')
+    runs-on: [self-hosted, lan]
+    timeout-minutes: 5
+    environment: staging
+    steps:
+      # GitHub makes a missing environment by itself, with no reviewers, and would deploy unasked.
+      - name: Require an approval, or a start by hand
+        run: |
+          if [ "$GITHUB_EVENT_NAME" != workflow_dispatch ] && [ "$APPROVAL" != configured ]; then
+            echo "::error::Give the environment staging required reviewers, then set its variable TALOS_APPROVAL to configured. Or set the repository's variable TALOS_APPROVAL to manual, and run this workflow by hand."
+            exit 1
+          fi
+        env:
+          APPROVAL: ${{ vars.TALOS_APPROVAL }}
+
+  deploy-staging:
+    needs: [plan-staging, approve-staging]
+    if: >-
+      !cancelled() && needs.approve-staging.result == 'success'
     name: deploy ${{ matrix.stack }}
     runs-on: [self-hosted, lan]
     timeout-minutes: 360
@@ -121,25 +270,15 @@ jobs:
       fail-fast: false
       matrix:
         stack: [staging]
+    environment: ${{ matrix.stack }}-secrets
     permissions:
       contents: read
     env:
       STACK: ${{ matrix.stack }}
-    environment: ${{ matrix.stack }}
     concurrency:
       group: talos-deploy-${{ matrix.stack }}
       cancel-in-progress: false
     steps:
-      # GitHub makes a missing environment by itself, with no reviewers, and would deploy unasked.
-      - name: Require an approval, or a start by hand
-        working-directory: .
-        run: |
-          if [ "$GITHUB_EVENT_NAME" != workflow_dispatch ] && [ "$APPROVAL" != configured ]; then
-            echo "::error::Give the environment $STACK required reviewers, then set its variable TALOS_APPROVAL to configured. Or set the repository's variable TALOS_APPROVAL to manual, and run this workflow by hand."
-            exit 1
-          fi
-        env:
-          APPROVAL: ${{ vars.TALOS_APPROVAL }}
       - uses: actions/checkout@fbc6f3992d24b796d5a048ff273f7fcc4a7b6c09 # v5.1.0
         with:
           persist-credentials: false
@@ -153,9 +292,10 @@ jobs:
           TALOSCTL_MIRROR: ${{ vars.TALOSCTL_MIRROR }}
           PULUMI_MIRROR: ${{ vars.PULUMI_MIRROR }}
           HELM_MIRROR: ${{ vars.HELM_MIRROR }}
+          TALOS_RCLONE_MIRROR: ${{ vars.TALOS_RCLONE_MIRROR }}
       - name: Back up
         if: ${{ !inputs.skip-backup }}
-        run: bash sdks/talos-stack-ci/job.sh backup "$STACK"
+        run: bash sdks/talos-stack-ci/job.sh backup-first "$STACK"
         env:
           PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
           AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
@@ -164,6 +304,7 @@ jobs:
           PULUMI_CONFIG_PASSPHRASE_STAGING: ${{ secrets.PULUMI_CONFIG_PASSPHRASE_STAGING }}
           TALOS_STACK_PASSPHRASE: ${{ secrets.TALOS_STACK_PASSPHRASE }}
           TALOS_BUNDLE_URL: ${{ secrets.TALOS_BUNDLE_URL }}
+          TALOS_RCLONE_CONFIG: ${{ secrets.TALOS_RCLONE_CONFIG }}
       - name: Back up the state
         if: inputs.skip-backup
         run: bash sdks/talos-stack-ci/job.sh backup-state "$STACK"
@@ -175,9 +316,12 @@ jobs:
           PULUMI_CONFIG_PASSPHRASE_STAGING: ${{ secrets.PULUMI_CONFIG_PASSPHRASE_STAGING }}
           TALOS_STACK_PASSPHRASE: ${{ secrets.TALOS_STACK_PASSPHRASE }}
           TALOS_BUNDLE_URL: ${{ secrets.TALOS_BUNDLE_URL }}
+          TALOS_RCLONE_CONFIG: ${{ secrets.TALOS_RCLONE_CONFIG }}
       - uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
         # When no control plane answers, the backup fails but has still saved the state.
         if: ${{ always() }}
+        # A full quota must not hold up the deploy that cures an outage.
+        continue-on-error: true
         with:
           name: backup-${{ matrix.stack }}-${{ github.run_attempt }}
           path: "backups/**/*.age"
@@ -193,9 +337,15 @@ jobs:
           PULUMI_CONFIG_PASSPHRASE_STAGING: ${{ secrets.PULUMI_CONFIG_PASSPHRASE_STAGING }}
           TALOS_STACK_PASSPHRASE: ${{ secrets.TALOS_STACK_PASSPHRASE }}
           TALOS_BUNDLE_URL: ${{ secrets.TALOS_BUNDLE_URL }}
+          TALOS_RCLONE_CONFIG: ${{ secrets.TALOS_RCLONE_CONFIG }}
+          TALOS_GIT_TOKEN: ${{ github.token }}
+          TALOS_DEPLOY_COMMIT: ${{ vars.TALOS_DEPLOY_COMMIT }}
+          TALOS_PLAN: ${{ needs.plan-staging.outputs.plan }}
       - uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
         # Taken before an upgrade or a removal, and needed most when that fails.
         if: ${{ always() }}
+        # A full quota must not hold up the deploy that cures an outage.
+        continue-on-error: true
         with:
           name: snapshots-${{ matrix.stack }}-${{ github.run_attempt }}
           path: "backups/**/*-before-*.age"

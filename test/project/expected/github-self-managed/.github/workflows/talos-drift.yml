@@ -17,6 +17,7 @@ jobs:
       fail-fast: false
       matrix:
         stack: [prod, staging]
+    environment: ${{ matrix.stack }}-secrets
     permissions:
       contents: read
     env:
@@ -35,6 +36,7 @@ jobs:
           TALOSCTL_MIRROR: ${{ vars.TALOSCTL_MIRROR }}
           PULUMI_MIRROR: ${{ vars.PULUMI_MIRROR }}
           HELM_MIRROR: ${{ vars.HELM_MIRROR }}
+          TALOS_RCLONE_MIRROR: ${{ vars.TALOS_RCLONE_MIRROR }}
       - name: Look for drift
         run: bash sdks/talos-stack-ci/job.sh drift "$STACK"
         env:
@@ -45,3 +47,4 @@ jobs:
           PULUMI_CONFIG_PASSPHRASE_STAGING: ${{ secrets.PULUMI_CONFIG_PASSPHRASE_STAGING }}
           TALOS_STACK_PASSPHRASE: ${{ secrets.TALOS_STACK_PASSPHRASE }}
           TALOS_BUNDLE_URL: ${{ secrets.TALOS_BUNDLE_URL }}
+          TALOS_RCLONE_CONFIG: ${{ secrets.TALOS_RCLONE_CONFIG }}

@@ -6,12 +6,15 @@ on:
 
 permissions: {}
 
+concurrency:
+  group: talos-preview-${{ github.event.pull_request.number }}
+  cancel-in-progress: true
+
 jobs:
-  preview:
-    # Code from a fork gets no secrets, and must not run where the nodes can be reached.
-    if: github.event.pull_request.head.repo.full_name == github.repository
-    name: preview ${{ matrix.stack }}
-    runs-on: [self-hosted, lan]
+  # It runs code that nobody has reviewed, so it gets no secret and no runner that reaches the nodes.
+  check:
+    name: check ${{ matrix.stack }}
+    runs-on: ubuntu-latest
     timeout-minutes: 30
     strategy:
       fail-fast: false
@@ -21,30 +24,17 @@ jobs:
       contents: read
     env:
       STACK: ${{ matrix.stack }}
-    concurrency:
-      group: talos-preview-${{ matrix.stack }}-${{ github.event.pull_request.number }}
-      cancel-in-progress: true
     steps:
       - uses: actions/checkout@fbc6f3992d24b796d5a048ff273f7fcc4a7b6c09 # v5.1.0
         with:
           persist-credentials: false
+          fetch-depth: 2
       - uses: actions/setup-node@a0853c24544627f65ddf259abe73b1d18a591444 # v5.0.0
         with:
           node-version: 24
           package-manager-cache: false
-      - name: Install the tools and the dependencies
-        run: bash sdks/talos-stack-ci/setup.sh
-        env:
-          TALOSCTL_MIRROR: ${{ vars.TALOSCTL_MIRROR }}
-          PULUMI_MIRROR: ${{ vars.PULUMI_MIRROR }}
-          HELM_MIRROR: ${{ vars.HELM_MIRROR }}
-      - name: Check and preview
-        run: bash sdks/talos-stack-ci/job.sh preview "$STACK"
-        env:
-          PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
-          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
-          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
-          PULUMI_CONFIG_PASSPHRASE_PROD: ${{ secrets.PULUMI_CONFIG_PASSPHRASE_PROD }}
-          PULUMI_CONFIG_PASSPHRASE_STAGING: ${{ secrets.PULUMI_CONFIG_PASSPHRASE_STAGING }}
-          TALOS_STACK_PASSPHRASE: ${{ secrets.TALOS_STACK_PASSPHRASE }}
-          TALOS_BUNDLE_URL: ${{ secrets.TALOS_BUNDLE_URL }}
+      - name: Install talosctl and the dependencies
+        run: bash sdks/talos-stack-ci/setup.sh check
+      # The commit is a merge, whose first parent is the target branch.
+      - name: Plan and check
+        run: bash sdks/talos-stack-ci/job.sh check "$STACK" HEAD^1
