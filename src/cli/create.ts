@@ -14,6 +14,7 @@ export interface CreateFlags extends AnswerFlags {
   readonly talosVersion?: string;
   readonly kubernetesVersion?: string;
   readonly cni?: string;
+  readonly dualStack?: boolean;
   readonly platform?: string;
   readonly install: boolean;
   readonly git: boolean;
@@ -38,6 +39,7 @@ export function clusterOptions(): Option[] {
     new Option("--talos-version <version>", "the Talos release (default: that of your talosctl)"),
     new Option("--kubernetes-version <version>", "the Kubernetes release (default: that Talos release's)"),
     new Option("--cni <name>", "flannel, cilium or none (default: flannel)"),
+    new Option("--dual-stack", "give pods and services both IPv4 and IPv6 addresses"),
   ];
 }
 

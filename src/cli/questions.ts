@@ -1,8 +1,10 @@
 import { resolve } from "node:path";
+import { type Answers, mergeAnswers, requireRegion, resolveAnswers } from "../project/answers";
 import { defaultName, requireEmptyDirectory } from "../project/create";
 import { CNIS } from "../project/new-spec";
 import { specSchema } from "../runtime/spec/schema";
-import { messageOf } from "../runtime/support/errors";
+import { messageOf, ProblemsError } from "../runtime/support/errors";
+import { answersFromFlags } from "./answer-options";
 import type { CreateFlags } from "./create";
 import { askDisks, askVipLink, lookAtMachines, sharedPlatform } from "./machine-questions";
 import { parseNodes } from "./node-flags";
@@ -53,13 +55,32 @@ export async function askQuestions(givenDirectory: string | undefined, given: Cr
     flags.cni ??= await select("Pod network", CNIS);
   }
   flags.ci ??= await select("CI", { none: "can be added later", github: "GitHub Actions", gitlab: "GitLab CI" });
+  const words = async (question: string, fallback: string, key: "stacks" | "runners") =>
+    wordsIn(await text(question, fallback, (answer) => refusalOf({ [key]: wordsIn(answer) })));
+  flags.stack ??= await words("The stacks, one for each cluster, in the order of their deploys", "prod", "stacks");
+  if (!flags.organization) {
+    const check: Check = (backend) => refusalOf({ ...answersFromFlags(flags), backend });
+    const question = "The URL of a Pulumi backend, such as s3://bucket?region=eu-central-1 (empty: Pulumi Cloud)";
+    flags.backend ??= await text(question, "", check);
+  }
+  if (flags.ci.trim().toLowerCase() !== "none")
+    flags.runner ??= await words("Labels of a CI runner that reaches the nodes (empty: a hosted one)", "", "runners");
   return { directory, flags };
+}
+
+const wordsIn = (answer: string) => answer.split(/[\s,]+/).filter(Boolean);
+
+function refusalOf(answers: Partial<Answers>): string | undefined {
+  try {
+    return void requireRegion(resolveAnswers(mergeAnswers({}, answers)));
+  } catch (error) {
+    return error instanceof ProblemsError ? error.problems[0]!.fix : messageOf(error);
+  }
 }
 
 /** Bare addresses get names: cp-1, cp-2. */
 function numbered(answer: string, prefix: string, withAddress: boolean): string[] {
-  const words = answer.split(/[\s,]+/).filter(Boolean);
-  return words.map((word, index) => (!withAddress || word.includes("=") ? word : `${prefix}-${index + 1}=${word}`));
+  return wordsIn(answer).map((word, index) => (!withAddress || word.includes("=") ? word : `${prefix}-${index + 1}=${word}`));
 }
 
 function checkDirectory(directory: string): string | undefined {

@@ -1,12 +1,18 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { findUp } from "../runtime/support/files";
 import type { Answers } from "./answers";
 import { GITLAB_INCLUDE } from "./ci-files";
 import { ciSetupNotes, needsSetUp } from "./ci-setup-notes";
 import type { Layout } from "./layout";
 import { PACKAGE_ROOT, readOwnFile } from "./own-package";
 import type { ProjectFile } from "./plan";
+import { PLATFORM_SDKS } from "./starter-files";
 import { render } from "./templates";
+
+const PNPM_SETTINGS = "pnpm-workspace.yaml";
+/** esbuild comes with projen's tsx. */
+const WITH_INSTALL_SCRIPTS = ["@pulumi/command", "esbuild", "protobufjs"];
 
 const RENOVATE_TEMPLATE = "templates/ci/renovate.json";
 const RENOVATE_CONFIGS = ["renovate", ".github/renovate", ".gitlab/renovate", ".renovaterc"]
@@ -27,6 +33,11 @@ export function companionsOf(answers: Answers, before: Answers | undefined, layo
 
   if (answers.packageManager === "yarn-berry" && before?.packageManager !== "yarn-berry") {
     files.push({ path: ".yarnrc.yml", content: render("stack/yarnrc.yml") });
+  }
+  // Also for a project from before pnpm asked for it. Inside a workspace, that decides.
+  if (answers.packageManager === "pnpm" && answers.origin !== "migrated" && !findUp([PNPM_SETTINGS], directory)) {
+    const packages = [...WITH_INSTALL_SCRIPTS, ...Object.keys(PLATFORM_SDKS[answers.platform])].sort();
+    files.push({ path: PNPM_SETTINGS, content: render(`stack/${PNPM_SETTINGS}`, { packages }) });
   }
   if (before && answers.packageManager !== before.packageManager) {
     notes.push(

@@ -5,6 +5,7 @@ import { canonicalHost, isHost, joinHostPort, splitHostPort } from "../runtime/s
 import { minorOf, parseVersion, withV } from "../runtime/support/versions";
 import { NEWEST_CONTRACT, NEWEST_TALOS, releaseOf, SUPPORT_MATRIX } from "../runtime/talos/support-matrix";
 import type { Platform } from "./answers";
+import { ciliumFor, NEWEST_KUBERNETES_OF_CILIUM } from "./cilium";
 import { render } from "./templates";
 
 /** Each choice of CNI, with the hint that the question shows. */
@@ -36,6 +37,8 @@ export interface NewCluster {
   readonly kubernetesVersion?: string;
   readonly contract?: string;
   readonly cni?: string;
+  /** Gives pods and services both an IPv4 and an IPv6 address. */
+  readonly dualStack?: boolean;
 }
 
 export interface SpecContext {
@@ -75,6 +78,11 @@ export function newSpecText(given: NewCluster, { platform, talosctl, stack }: Sp
     ...controlPlanes.map((node) => ({ ...node, address: node.address ?? FROM_CODE, role: "controlplane" })),
     ...workers.map((node) => ({ ...node, address: node.address ?? FROM_CODE, role: "worker" })),
   ];
+  const hasCilium = cluster.cni?.trim().toLowerCase() === "cilium";
+  const isTooNew = hasCilium && minorOf(release.defaultKubernetes) > minorOf(NEWEST_KUBERNETES_OF_CILIUM);
+  const usualKubernetes = isTooNew ? NEWEST_KUBERNETES_OF_CILIUM : release.defaultKubernetes;
+  const kubernetesVersion = withV(cluster.kubernetesVersion ?? usualKubernetes);
+  const hasOnlyIpv6Nodes = nodes.every(({ address }) => isIPv6(canonicalHost(address)));
   return render("stack/cluster.yaml", {
     schemaComment: SCHEMA_COMMENT,
     stack,
@@ -85,16 +93,26 @@ export function newSpecText(given: NewCluster, { platform, talosctl, stack }: Sp
     endpoint: endpointOf(cluster) ?? (vip ? undefined : FROM_CODE),
     vip: vip && { address: vip.trim(), link: cluster.vipLink?.trim() ?? "eth0" },
     talosVersion,
-    kubernetesVersion: withV(cluster.kubernetesVersion ?? release.defaultKubernetes),
+    kubernetesVersion,
     contract: cluster.contract ?? `v1.${contract}`,
     cni: cluster.cni ?? "flannel",
-    hasCilium: cluster.cni?.trim().toLowerCase() === "cilium",
+    cilium: hasCilium && ciliumFor(parseVersion(kubernetesVersion) ? kubernetesVersion : usualKubernetes),
     isSingleNode: nodes.length === 1,
     cniChoices: Object.keys(CNIS).join(" | "),
-    isIpv6Only: nodes.every(({ address }) => isIPv6(canonicalHost(address))),
+    isIpv6Only: hasOnlyIpv6Nodes && !cluster.dualStack,
+    subnets: subnetsOf(hasOnlyIpv6Nodes, cluster.dualStack),
     hasNoWorkers: workers.length === 0,
     ...withDisks(nodes, cluster.disks),
   });
+}
+
+/** The family of the nodes' addresses comes first. Undefined for the defaults. */
+function subnetsOf(hasOnlyIpv6Nodes: boolean, dualStack = false) {
+  const ipv4 = { pods: "10.244.0.0/16", services: "10.96.0.0/12" };
+  const ipv6 = { pods: "fd00:10:244::/56", services: "fd00:10:96::/112" };
+  if (!hasOnlyIpv6Nodes && !dualStack) return undefined;
+  const families = (hasOnlyIpv6Nodes ? [ipv6, ipv4] : [ipv4, ipv6]).slice(0, dualStack ? 2 : 1);
+  return { pods: families.map(({ pods }) => pods), services: families.map(({ services }) => services) };
 }
 
 /** A path that every node was given is written once. */

@@ -10,7 +10,7 @@ import { jsonFile, type ProjectFile } from "./plan";
 import { PROJECT_DEPENDENCIES } from "./runtime-package";
 import { render } from "./templates";
 
-const PLATFORM_SDKS: Record<Platform, Record<string, string>> = {
+export const PLATFORM_SDKS: Record<Platform, Record<string, string>> = {
   metal: {},
   hcloud: { "@pulumi/hcloud": "^1.41.0" },
   proxmox: { "@muhlba91/pulumi-proxmoxve": "^8.6.0" },

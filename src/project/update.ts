@@ -57,7 +57,7 @@ export async function planUpdate(request: UpdateRequest): Promise<UpdatePlan> {
   const specs = specsForNewStacks(directory, answers, saved.answers);
   const changes = [
     ...(await settingsChanges(saved, answers)),
-    ...planWrites(directory, [...companions.files, ...specs]),
+    ...planWrites(directory, [...companions.files, ...specs.files]),
     ...projen,
     ...managed.changes,
   ];
@@ -65,7 +65,7 @@ export async function planUpdate(request: UpdateRequest): Promise<UpdatePlan> {
     ...upgradeNotes(directory, needsProjen ? projen : managed.changes),
     ...(layout.runtimeOwner ? [`This project uses the runtime of ${layout.runtimeOwner}. Run update there too.`] : []),
     ...companions.notes,
-    ...specs.map(({ path }) => `${path} is an example. Edit it before that stack's first up.`),
+    ...specs.notes,
   ];
   const needsInstall =
     projen.length > 0 || managed.changes.some(isRuntimeFile) || answers.packageManager !== saved.answers.packageManager;

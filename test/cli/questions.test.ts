@@ -49,6 +49,9 @@ it("asks again after a bad answer, and names bare addresses", async () => {
     "",
     "none",
     "github",
+    ...["test, Test", "test prod"],
+    ...["s3://state", "s3://state?region=a"],
+    "self-hosted lan",
   ];
   expect(await askQuestions(undefined, flags, "talos-cluster")).toEqual({
     directory,
@@ -56,16 +59,17 @@ it("asks again after a bad answer, and names bare addresses", async () => {
       ...flags,
       ...{ platform: "metal", name: "lab", controlPlane: ["cp-1=192.0.2.1", "big=192.0.2.2"], worker: [] },
       ...{ installDisk: ["/dev/vda"], vip: "192.0.2.9", vipLink: "eth0", cni: "none", ci: "github" },
+      ...{ stack: ["test", "prod"], backend: "s3://state?region=a", runner: ["self-hosted", "lan"] },
     },
   });
   expect(typed.refusals).toEqual(
-    [/not empty/, /ASCII letters/, /IP address/, /device path/].map((rule) => expect.stringMatching(rule)),
+    [/not empty/, /ASCII letters/, /IP address/, /device path/, /each stack once/, /region=/].map((rule) => expect.stringMatching(rule)),
   );
 });
 
 it("asks nothing that a flag has answered", async () => {
   typed.answers = ["gitlab"];
-  const given = { ...flags, platform: "metal", spec: "cluster.yaml" };
+  const given = { ...flags, platform: "metal", spec: "cluster.yaml", stack: ["a"], organization: "acme", runner: [] };
   expect((await askQuestions("lab", given, "")).flags).toEqual({ ...given, ci: "gitlab" });
 });
 
@@ -95,7 +99,7 @@ describe("with machines that answer", () => {
     );
     typed.offers = [];
     typed.answers = [controlPlanes!, workers!, "/dev/sdb", "/dev/vda", "/dev/nvme0n1", sim.vip, "enp1s0"];
-    const given = { ...flags, platform: "metal", name: "lab", cni: "none", ci: "none" };
+    const given = { ...flags, platform: "metal", name: "lab", cni: "none", ci: "none", stack: ["a"], backend: "" };
     const { installDisk } = (await askQuestions("lab", given, "")).flags;
 
     expect(typed.offers).toEqual([

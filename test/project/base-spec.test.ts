@@ -1,9 +1,11 @@
 import path from "node:path";
 import { expect, it } from "vitest";
+import YAML from "yaml";
 import { createProject, planProject } from "../../src/project/create";
 import { newSpecText } from "../../src/project/new-spec";
 import { patchesBeside } from "../../src/project/spec-patches";
 import { checkSpecText, loadSpec } from "../../src/runtime/spec/load";
+import { planRelease } from "../../src/runtime/spec/releases/release-plan";
 import { CHECKOUT } from "../support/checkout";
 import { folderAt, scratchFolder } from "./projects";
 
@@ -53,4 +55,44 @@ it("copies a spec's base, templates and pools' patches along with it", () => {
     "patches/pool/storage/10-vlan.yaml.tpl",
     "base.yaml",
   ]);
+});
+
+it.each([
+  ["as it was generated", (text: string) => text],
+  ["with a BOM and CRLF", (text: string) => `\uFEFF${text.replaceAll("\n", "\r\n")}`],
+  ["with its owner's keys", (text: string) => `${text}confirm:\n- remove w-9\ntimeouts: { drain: 7m }\n# The end`],
+])("factors a base out of a single stack's spec %s, which then means the same", async (_, edit) => {
+  const project = await generated(newSpecText({ name: "lab", cni: "cilium" }, { platform: "metal" }), ["prod"]);
+  project.write({ "cluster.yaml": edit(project.read("cluster.yaml").replace("/dev/sda", "/dev/vda")) });
+  const deployed = () => {
+    const spec = project.specOf("prod");
+    return { ...spec, releases: spec.releases.map((release) => planRelease(release)) };
+  };
+  const linesOf = (...files: string[]) => files.flatMap((file) => project.read(file).split("\n").map((line) => line.trim()));
+  const [before, lines] = [deployed(), linesOf("cluster.yaml")];
+
+  expect((await project.update({ stacks: ["prod", "test"] })).done).toContain("create base.yaml");
+  expect(deployed()).toEqual(before);
+  expect(linesOf("cluster.yaml", "base.yaml")).toEqual(expect.arrayContaining(lines));
+  expect(project.specOf("test")).toMatchObject({ installDisk: "/dev/vda", confirm: [], releases: [{ chart: "cilium" }] });
+  expect(project.read("cluster.test.yaml")).not.toContain("/dev/");
+});
+
+it("leaves a spec whole whose parts share an anchor", async () => {
+  const text = `${newSpecText({ name: "lab" }, { platform: "metal" })}timeouts: { drain: &long 7m }\nvars: { wait: *long }\n`;
+  const project = await generated(text, ["prod"]);
+  const { done } = await project.update({ stacks: ["prod", "test"] });
+  expect(done.filter((line) => line.endsWith(".yaml"))).toEqual(["create cluster.test.yaml"]);
+});
+
+it("pairs Cilium with a Kubernetes that it is tested with, and turns on each IP family that pods have", () => {
+  const specOf = (more: object) => {
+    const text = newSpecText({ name: "lab", cni: "cilium", ...more }, { platform: "metal" });
+    return { text, ...checkSpecText(text, "cluster.yaml"), cilium: YAML.parse(text).releases[0] };
+  };
+  expect(specOf({})).toMatchObject({ kubernetesVersion: "v1.36.3", cilium: { version: "1.20.3" } });
+  expect(specOf({ kubernetesVersion: "1.32.4" }).cilium.version).toBe("1.19.5");
+  expect(specOf({ kubernetesVersion: "1.37.0" }).text).toContain("does not test this one with Kubernetes v1.37.0");
+  const { podSubnets, serviceSubnets, cilium } = specOf({ dualStack: true });
+  expect([podSubnets.length, serviceSubnets.length, cilium.values.ipv4, cilium.values.ipv6]).toEqual([2, 2, undefined, { enabled: true }]);
 });

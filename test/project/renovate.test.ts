@@ -1,4 +1,5 @@
 import { expect, it } from "vitest";
+import { newSpecText } from "../../src/project/new-spec";
 import { exampleProject } from "./projects";
 
 it("finds the Talos, Kubernetes and talosctl versions of every stack, and never the contract", async () => {
@@ -6,6 +7,7 @@ it("finds the Talos, Kubernetes and talosctl versions of every stack, and never 
   project.write({
     "cluster.test.yaml": 'contract: v1.12.0\r\ntalosVersion: "1.12.6"\r\n# kubernetesVersion: v1.1.1\r\n',
     "nested/talos-stack.json": JSON.stringify({ talosctl: { sha256: { "linux-amd64": "0" }, version: "v1.13.2" } }),
+    "base.yaml": newSpecText({ name: "lab", cni: "cilium" }, { platform: "metal" }),
     "patches/all/cluster.txt": "talosVersion: v1.0.0",
   });
   const found = [];
@@ -15,7 +17,7 @@ it("finds the Talos, Kubernetes and talosctl versions of every stack, and never 
     );
     for (const [file, text] of files) {
       for (const match of text.matchAll(new RegExp(matchStrings[0], "g"))) {
-        found.push(`${file} ${depNameTemplate} ${match.groups!.currentValue}`);
+        found.push(`${file} ${depNameTemplate ?? match.groups!.depName} ${match.groups!.currentValue}`);
       }
     }
   }
@@ -23,6 +25,7 @@ it("finds the Talos, Kubernetes and talosctl versions of every stack, and never 
     "cluster.test.yaml talos 1.12.6",
     "cluster.yaml talos 1.14.1",
     "cluster.yaml kubernetes 1.37.0",
+    "base.yaml cilium 1.20.3",
     "nested/talos-stack.json talosctl 1.13.2",
     "talos-stack.json talosctl 1.14.1",
   ]);

@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import "../support/compile-cache";
+import { findUp, readTextFile } from "../support/files";
 import { addBackupCommand } from "./backup";
 import { addBundleCommand } from "./bundle";
 import { addCheckCommand } from "./check";
@@ -26,6 +27,8 @@ import { addValidateCommand } from "./validate";
 import { addValuesCommand } from "./values";
 
 const program = createProgram("talos-stack", "Check and operate this project's Talos cluster");
+const manifest = readTextFile(findUp(["package.json"], __dirname)!);
+program.version((JSON.parse(manifest) as { version: string }).version);
 addDoctorCommand(program);
 addDiscoverCommand(program);
 addValidateCommand(program);

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { parseAllDocuments } from "yaml";
@@ -92,4 +92,9 @@ it("a Command refuses a request from a newer runtime, and never quotes one that 
     /newer talos-stack.*Nothing was done/,
   );
   await expect(dispatch("create", '{"key":"hunter2"', undefined)).rejects.toThrow(/^(?!.*hunter2).*started by Pulumi/);
+});
+
+it("--version prints the runtime's", async () => {
+  const { version } = JSON.parse(readFileSync(join(CHECKOUT, "package.json"), "utf8"));
+  expect(await talosStack(["--version"])).toMatchObject({ code: 0, stdout: `${version}\n` });
 });
