@@ -118,6 +118,8 @@ function summary({ directory, answers, changes }: ProjectPlan, flags: CreateFlag
     ...(answers.platform === "metal" && !flags.installDisk
       ? [`Check installDisk in ${shared}: Talos wipes that disk.`]
       : []),
+    ...(answers.platform === "proxmox" ? ["Check proxmox.hosts and proxmox.gateway in cluster.yaml."] : []),
+    ...(answers.platform === "hcloud" ? [`Set hcloud.snapshot in ${shared}. A preview names the image for it.`] : []),
     "",
     "Next:",
     ...steps.map((step) => `  ${step}`),

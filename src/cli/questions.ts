@@ -80,7 +80,9 @@ function refusalOf(answers: Partial<Answers>): string | undefined {
 
 /** Bare addresses get names: cp-1, cp-2. */
 function numbered(answer: string, prefix: string, withAddress: boolean): string[] {
-  return wordsIn(answer).map((word, index) => (!withAddress || word.includes("=") ? word : `${prefix}-${index + 1}=${word}`));
+  return wordsIn(answer).map((word, index) =>
+    !withAddress || word.includes("=") ? word : `${prefix}-${index + 1}=${word}`,
+  );
 }
 
 function checkDirectory(directory: string): string | undefined {

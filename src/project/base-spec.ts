@@ -8,7 +8,7 @@ export const BASE_FILE = "base.yaml";
 /** The versions are among them, so that one stack can try an upgrade first. */
 const OWN_KEYS = [
   ...["name", "endpoint", "vip", "talosVersion", "kubernetesVersion", "nodes"],
-  ...["podSubnets", "serviceSubnets", "allowSchedulingOnControlPlanes"],
+  ...["podSubnets", "serviceSubnets", "allowSchedulingOnControlPlanes", "proxmox"],
 ];
 
 /** Each top-level key with the comments above it. A key that is commented out counts as that key. */
@@ -36,7 +36,10 @@ export function baseOf(specText: string): string {
 
 function baseWith(shared: readonly { text: string }[]): string {
   const head = `${SCHEMA_COMMENT}\n# What all stacks share. A stack's own file wins: maps merge, lists replace, and null removes.\n`;
-  return `${head}version: 1\n\n${shared.map(({ text }) => text).join("").replace(/^\n+/, "")}`;
+  return `${head}version: 1\n\n${shared
+    .map(({ text }) => text)
+    .join("")
+    .replace(/^\n+/, "")}`;
 }
 
 /**
@@ -49,7 +52,10 @@ const MOVABLE_KEYS = ["contract", "cni", "installDisk", "installerImage", "image
 export function factorOutBase(specText: string): { base: string; own: string } | undefined {
   const sections = sectionsOf(specText.replaceAll("\r\n", "\n").replace(/\n?$/, "\n"));
   const moved = sections.filter(({ key }) => MOVABLE_KEYS.includes(key));
-  const kept = sections.filter((section) => !moved.includes(section)).map(({ text }) => text).join("");
+  const kept = sections
+    .filter((section) => !moved.includes(section))
+    .map(({ text }) => text)
+    .join("");
   const comment = specText.includes(SCHEMA_COMMENT) ? `${SCHEMA_COMMENT}\n` : "";
   const [base, own] = [baseWith(moved), comment + kept.replace(/^(?=version:)/m, `extends: ${BASE_FILE}\n`)];
   const dataOf = (text: string) => parse(text, { schema: "failsafe", merge: true, logLevel: "error" }) as object;

@@ -1,4 +1,4 @@
-import { isIPv6 } from "node:net";
+import { isIPv4, isIPv6 } from "node:net";
 import { FROM_CODE } from "../runtime/spec/from-code";
 import { InputError } from "../runtime/support/errors";
 import { canonicalHost, isHost, joinHostPort, splitHostPort } from "../runtime/support/hosts";
@@ -97,6 +97,9 @@ export function newSpecText(given: NewCluster, { platform, talosctl, stack }: Sp
     contract: cluster.contract ?? `v1.${contract}`,
     cni: cluster.cni ?? "flannel",
     cilium: hasCilium && ciliumFor(parseVersion(kubernetesVersion) ? kubernetesVersion : usualKubernetes),
+    hasReleases: hasCilium || platform === "hcloud",
+    // A guess, which the closing text asks to check.
+    gateway: isIPv4(nodes[0]!.address) && nodes[0]!.address.replace(/\d+$/, "1"),
     isSingleNode: nodes.length === 1,
     cniChoices: Object.keys(CNIS).join(" | "),
     isIpv6Only: hasOnlyIpv6Nodes && !cluster.dualStack,

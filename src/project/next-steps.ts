@@ -6,14 +6,10 @@ const PLATFORM_STEPS: Record<Platform, string[]> = {
   metal: [],
   hcloud: [
     "export HCLOUD_TOKEN=TOKEN",
-    "pulumi config set image SNAPSHOT_ID             # without it, a preview names the image to make it from",
+    "pulumi config set --secret clusterToken         # another API token, for the cluster's own controllers",
     "pulumi config set --path 'adminCidrs[0]' CIDR   # where you and CI connect from",
   ],
-  proxmox: [
-    "export PROXMOX_VE_ENDPOINT=URL PROXMOX_VE_API_TOKEN=TOKEN",
-    "pulumi config set host NAME         # the Proxmox node that runs the VMs",
-    "pulumi config set gateway ADDRESS   # the router of the nodes' subnet",
-  ],
+  proxmox: ["export PROXMOX_VE_ENDPOINT=URL PROXMOX_VE_API_TOKEN=TOKEN"],
 };
 
 const loginStep = (backend?: string) => (backend ? `pulumi login ${shellWord(backend)}` : "pulumi login");

@@ -42,7 +42,12 @@ export function specsForNewStacks(directory: string, answers: Answers, before: A
     ...examples.map(({ path }) => `${path} is an example. Edit it before that stack's first up.`),
   ];
   // The base first, so that a spec never lacks the file that it extends.
-  const moved = split ? [{ path: BASE_FILE, content: split.base }, { path: split.path, content: split.own }] : [];
+  const moved = split
+    ? [
+        { path: BASE_FILE, content: split.base },
+        { path: split.path, content: split.own },
+      ]
+    : [];
   return { files: [...moved, ...examples], notes };
 }
 

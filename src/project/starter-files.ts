@@ -16,7 +16,9 @@ export const PLATFORM_SDKS: Record<Platform, Record<string, string>> = {
   proxmox: { "@muhlba91/pulumi-proxmoxve": "^8.6.0" },
 };
 
-type StarterSpec = Pick<Spec, "name" | "contract" | "cni">;
+const TOKEN_CHART = "charts/hcloud-token";
+
+type StarterSpec = Pick<Spec, "name" | "contract" | "cni"> & Partial<Pick<Spec, "releases">>;
 
 /** The files of a new project that are written once and then belong to the user, but for the spec. */
 export function starterFiles(
@@ -41,7 +43,7 @@ export function starterFiles(
     rendered("Pulumi.yaml"),
     { path: "index.ts", content: readOwnFile(`templates/stack/${answers.platform}/index.ts`) },
     rendered("patches/README.md", "patches-README.md"),
-    ...(answers.platform === "hcloud" ? privateNetworkPatches(spec) : []),
+    ...(answers.platform === "hcloud" ? [...privateNetworkPatches(spec), ...cloudControllerFiles(spec)] : []),
     rendered("README.md"),
     jsonFile("package.json", packageJson(name, answers, devDependencies)),
     rendered("tsconfig.json"),
@@ -58,6 +60,17 @@ function privateNetworkPatches({ contract, cni }: StarterSpec): ProjectFile[] {
     path: `patches/${folder}/10-private-network.yaml`,
     content: render(`stack/hcloud/${folder}.yaml`, values),
   }));
+}
+
+/** Not for a spec of the user's that lacks the controller, whose nodes would wait for it for good. */
+function cloudControllerFiles({ contract, releases = [] }: StarterSpec): ProjectFile[] {
+  if (!releases.some(({ chart }) => chart === `./${TOKEN_CHART}`)) return [];
+  const patch = render("stack/hcloud/cloud-controller.yaml", { hasKubeDocuments: minorOf(contract) >= 14 });
+  const chart = ["Chart.yaml", "templates/secret.yaml"].map((file) => `${TOKEN_CHART}/${file}`);
+  return [
+    { path: "patches/all/20-cloud-controller.yaml.tpl", content: patch },
+    ...chart.map((path) => ({ path, content: readOwnFile(`templates/stack/hcloud/${path}`) })),
+  ];
 }
 
 function packageJson(name: string, { platform, packageManager }: Answers, devDependencies: Record<string, string>) {

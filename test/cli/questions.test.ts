@@ -63,7 +63,9 @@ it("asks again after a bad answer, and names bare addresses", async () => {
     },
   });
   expect(typed.refusals).toEqual(
-    [/not empty/, /ASCII letters/, /IP address/, /device path/, /each stack once/, /region=/].map((rule) => expect.stringMatching(rule)),
+    [/not empty/, /ASCII letters/, /IP address/, /device path/, /each stack once/, /region=/].map((rule) =>
+      expect.stringMatching(rule),
+    ),
   );
 });
 

@@ -54,7 +54,9 @@ it("runs from a git URL", async () => {
     await succeeds(workspace.run("git", args, { cwd: repository }));
   }
   const prefix = workspace.path("from-git");
-  await succeeds(workspace.run("npm", ["install", "--allow-git=root", "--prefix", prefix, `git+${pathToFileURL(repository).href}`]));
+  await succeeds(
+    workspace.run("npm", ["install", "--allow-git=root", "--prefix", prefix, `git+${pathToFileURL(repository).href}`]),
+  );
   await succeeds(
     workspace.run(path.join(prefix, "node_modules/.bin/create-talos-stack"), ["cloned", "--yes", "--no-install"]),
   );

@@ -40,7 +40,7 @@ export async function expectPlansToAgree(project: Project, stack: string): Promi
   vi.stubEnv("TALOS_STACK_TALOSCTL", anyTalosctl().path);
   onTestFinished(() => void vi.unstubAllEnvs());
   const exported = await succeeds(project.pulumi(["stack", "export", "--stack", stack, "--show-secrets"]));
-  const resources = resourcesOf(JSON.parse(exported.stdout));
+  const resources = resourcesOf(JSON.parse(project.workspace.expectSecrets(exported).stdout));
   const [file, source] = [`cluster.${stack}.yaml`, { stack, directory: project.directory }];
   const deployed = project.read(file);
   const secret = await sealed('machine: { sysctls: { fs.file-max: "9" } }');
@@ -64,6 +64,7 @@ export async function expectPlansToAgree(project: Project, stack: string): Promi
     const known = ({ plan, problems }: typeof fromState) => ({
       ...plan,
       nodes: plan?.nodes.filter(({ name }) => !(isUnknown && name === "cp-1")),
+      ...(isUnknown && { batches: undefined }),
       problems,
     });
     expect(known(fromGit)).toEqual(known(fromState));

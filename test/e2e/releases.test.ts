@@ -168,6 +168,17 @@ describe.each(RELEASES)("the release $version", ({ commit, misreadsAliases }) =>
     });
   });
 
+  it("gave pull requests the secrets, which an update takes from them while it tells what is left to do", async () => {
+    const workspace = workspaceForTest();
+    const flags = ["--yes", "--no-install", "--no-git", "--ci", "github", "--runner", "inside"];
+    await succeeds(workspace.run(process.execPath, [generator, "lab", ...flags]));
+    const workflow = () => new Project(workspace, workspace.path("lab")).read(".github/workflows/talos-preview.yml");
+    expect(workflow()).toMatch(/inside[^]*secrets\./);
+    const { stderr } = await succeeds(workspace.generator(["update", "lab", "--no-install"]));
+    expect(stderr).toMatch(/^note: On GitHub, make an environment `STACK-secrets`/m);
+    expect(workflow()).not.toMatch(/inside|secrets\./);
+  });
+
   it("has a runtime that an update replaces whole, with every public path and name still there", async () => {
     const workspace = workspaceForTest();
     const project = await createProject(workspace);

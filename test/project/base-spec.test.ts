@@ -68,13 +68,23 @@ it.each([
     const spec = project.specOf("prod");
     return { ...spec, releases: spec.releases.map((release) => planRelease(release)) };
   };
-  const linesOf = (...files: string[]) => files.flatMap((file) => project.read(file).split("\n").map((line) => line.trim()));
+  const linesOf = (...files: string[]) =>
+    files.flatMap((file) =>
+      project
+        .read(file)
+        .split("\n")
+        .map((line) => line.trim()),
+    );
   const [before, lines] = [deployed(), linesOf("cluster.yaml")];
 
   expect((await project.update({ stacks: ["prod", "test"] })).done).toContain("create base.yaml");
   expect(deployed()).toEqual(before);
   expect(linesOf("cluster.yaml", "base.yaml")).toEqual(expect.arrayContaining(lines));
-  expect(project.specOf("test")).toMatchObject({ installDisk: "/dev/vda", confirm: [], releases: [{ chart: "cilium" }] });
+  expect(project.specOf("test")).toMatchObject({
+    installDisk: "/dev/vda",
+    confirm: [],
+    releases: [{ chart: "cilium" }],
+  });
   expect(project.read("cluster.test.yaml")).not.toContain("/dev/");
 });
 
@@ -94,5 +104,10 @@ it("pairs Cilium with a Kubernetes that it is tested with, and turns on each IP 
   expect(specOf({ kubernetesVersion: "1.32.4" }).cilium.version).toBe("1.19.5");
   expect(specOf({ kubernetesVersion: "1.37.0" }).text).toContain("does not test this one with Kubernetes v1.37.0");
   const { podSubnets, serviceSubnets, cilium } = specOf({ dualStack: true });
-  expect([podSubnets.length, serviceSubnets.length, cilium.values.ipv4, cilium.values.ipv6]).toEqual([2, 2, undefined, { enabled: true }]);
+  expect([podSubnets.length, serviceSubnets.length, cilium.values.ipv4, cilium.values.ipv6]).toEqual([
+    2,
+    2,
+    undefined,
+    { enabled: true },
+  ]);
 });

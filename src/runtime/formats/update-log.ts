@@ -76,6 +76,7 @@ export function readUpdateLog(stack: string): UpdateLog {
     failed: [],
     standIns: [],
     snapshot: [],
+    paused: [],
   };
   try {
     for (const line of readFileSync(pathOf(stack), "utf8").split("\n")) {

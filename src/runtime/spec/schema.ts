@@ -5,6 +5,7 @@ import { airgapSchema } from "./airgap/schema";
 import { installDiskSchema } from "./disk-schema";
 import * as field from "./fields";
 import { imageSchema, ownImageSchema } from "./image-schema";
+import { hcloudSchema, proxmoxSchema } from "./machine-schema";
 import { probeSchema } from "./probe-schema";
 import { releaseSchema } from "./releases/schema";
 
@@ -12,7 +13,7 @@ export const SPEC_VERSION = 1;
 export const MAX_NODES = 5000;
 
 const patches = z.array(z.union([z.string(), z.record(z.string(), z.unknown()), z.array(z.unknown())]));
-const onRemove = field.oneOf("keep", "reset");
+const onRemove = field.oneOf("keep", "reset", "delete");
 const link = field.matching(/^[\w.:-]{1,63}$/, "Use a link name, such as eth0.");
 const name = z.string().refine(isDnsName, "Use lower-case letters, digits and hyphens, as in a hostname.");
 const someVars = z.union([z.string(), z.record(z.string(), z.unknown())]);
@@ -46,6 +47,8 @@ export const nodeSchema = z.strictObject({
     .describe("Kubernetes taints, as KEY: VALUE:EFFECT."),
   patches: patches.default([]).describe("Its own patches, applied last."),
   onRemove: onRemove.optional().describe("Overrides the cluster's."),
+  proxmox: proxmoxSchema.optional().describe("Merged over the cluster's."),
+  hcloud: hcloudSchema.optional().describe("Merged over the cluster's."),
 });
 
 export const poolSchema = nodeSchema
@@ -98,7 +101,11 @@ export const specSchema = z.strictObject({
   installerImage: field.image.optional().describe("Your own installer. Without a tag it follows talosVersion."),
   image: imageSchema.prefault({}).describe("The Image Factory's installer. Changing it upgrades the nodes."),
   protect: field.flag.default(true).describe("Refuses pulumi destroy."),
-  onRemove: onRemove.default("keep").describe("keep a removed machine's data, or reset it."),
+  onRemove: onRemove
+    .default("keep")
+    .describe("keep a removed machine's data, or reset it. delete says that the program deletes the machine."),
+  proxmox: proxmoxSchema.optional().describe("The VMs of a program that creates them on Proxmox VE."),
+  hcloud: hcloudSchema.optional().describe("The servers of a program that creates them on Hetzner Cloud."),
   rollout: z
     .strictObject({
       workerBatchSize: field.whole(1, MAX_NODES).default(1).describe("How many workers change at once."),

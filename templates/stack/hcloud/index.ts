@@ -1,34 +1,36 @@
 import * as hcloud from "@pulumi/hcloud";
 import * as pulumi from "@pulumi/pulumi";
-import { diskImageOf, loadClusterSpec, TalosCluster } from "talos-stack";
+import { hcloudMachines, loadClusterSpec, TalosCluster } from "talos-stack";
 
 const spec = loadClusterSpec();
 const config = new pulumi.Config();
 const adminCidrs = config.requireObject<string[]>("adminCidrs");
-const location = config.get("location") ?? "fsn1";
-const serverType = config.get("serverType") ?? "cpx22";
-
-// Hetzner Cloud boots only its own snapshots. Make one from this image, which follows cluster.yaml.
-export const imageUrl = diskImageOf(spec, { format: "raw.xz" }).url;
-const image =
-  config.get("image") ??
-  imageUrl.apply((url): string => {
-    throw new pulumi.RunError(`Make a snapshot from ${url}, and run: pulumi config set image SNAPSHOT_ID`);
-  });
+// From the hcloud keys of cluster.yaml. It refuses an edit that would switch off or delete a running server.
+const { machines, placementGroups } = hcloudMachines(spec);
 
 // The nodes talk to each other on this network. patches/ tells Talos to use it.
 const ipRange = "10.0.0.0/16";
 const network = new hcloud.Network("cluster", { ipRange });
 const networkId = network.id.apply(Number);
 const networkZone = config.get("networkZone") ?? "eu-central";
-const subnet = new hcloud.NetworkSubnet("nodes", { networkId, networkZone, ipRange, type: "cloud" });
+const subnet = new hcloud.NetworkSubnet(
+  "nodes",
+  { networkId, networkZone, ipRange, type: "cloud" },
+  // A new subnet would take every server off the network.
+  { ignoreChanges: ["networkZone"] },
+);
 
 // A node in maintenance mode takes a config from whoever reaches it, so no server boots without this.
 const firewall = new hcloud.Firewall("nodes", {
   rules: ["50000", "6443"].map((port) => ({ direction: "in", protocol: "tcp", port, sourceIps: adminCidrs })),
 });
 
-const api = new hcloud.LoadBalancer("api", { loadBalancerType: "lb11", location });
+const api = new hcloud.LoadBalancer(
+  "api",
+  { loadBalancerType: "lb11", location: machines[0].settings.location },
+  // A new load balancer would change the cluster's endpoint.
+  { ignoreChanges: ["location"] },
+);
 const apiNetwork = new hcloud.LoadBalancerNetwork("api", { loadBalancerId: api.id.apply(Number), subnetId: subnet.id });
 const apiTargets = new hcloud.LoadBalancerTarget("api", {
   loadBalancerId: apiNetwork.loadBalancerId,
@@ -43,22 +45,25 @@ const apiService = new hcloud.LoadBalancerService("api", {
   destinationPort: 6443,
 });
 
-/** A node that leaves cluster.yaml takes its server with it. A renamed one keeps it, by its `machine` or `hostname`. */
-function identityOf(name: string, { machine, hostname = name, role }: (typeof spec.nodes)[string]) {
-  const aliases = hostname === "auto" || Object.keys(spec.nodes).includes(hostname) ? [] : [{ name: hostname }];
-  return { id: String(machine ?? name), aliases, protect: role === "controlplane" && spec.protect !== false };
-}
+const groups = new Map(placementGroups.map((name) => [name, new hcloud.PlacementGroup(name, { type: "spread" })]));
 
-const machines = Object.entries(spec.nodes).map(([name, node]) => {
-  const { id, ...options } = identityOf(name, node);
+const nodes = machines.map(({ name, node, id, settings, options }) => {
   const server = new hcloud.Server(
     id,
     {
       name: `${spec.name}-${id}`,
-      image,
-      serverType,
-      location,
-      labels: { cluster: spec.name, role: node.role },
+      image: settings.snapshot,
+      serverType: settings.serverType,
+      location: settings.location,
+      placementGroupId: settings.apply(({ placementGroup = "" }) =>
+        pulumi.output(groups.get(placementGroup)?.id.apply(Number)),
+      ),
+      // hcloudMachines reads the group back from its label.
+      labels: settings.apply(({ placementGroup }) => ({
+        cluster: spec.name,
+        role: node.role,
+        ...(placementGroup && { "placement-group": placementGroup }),
+      })),
       networks: [{ subnetId: subnet.id, aliasIps: [] }],
       firewallIds: [firewall.id.apply(Number)],
     },
@@ -66,8 +71,15 @@ const machines = Object.entries(spec.nodes).map(([name, node]) => {
     { ...options, ignoreChanges: ["image"], deleteBeforeReplace: true },
   );
   const address = server.networks.apply((networks) => networks![0].ip);
-  return [name, { ...node, address, endpoint: server.ipv4Address, machine: server.id }] as const;
+  const vars = [...(node.vars ?? []), { serverId: server.id }];
+  return [name, { ...node, address, endpoint: server.ipv4Address, machine: server.id, vars }] as const;
 });
+
+const releases = spec.releases?.map((release) =>
+  release.chart === "./charts/hcloud-token"
+    ? { ...release, values: { token: config.requireSecret("clusterToken"), network: network.id } }
+    : release,
+);
 
 // Keep the name "cluster": the stack holds the cluster's secrets under it.
 const cluster = new TalosCluster(
@@ -75,7 +87,8 @@ const cluster = new TalosCluster(
   {
     ...spec,
     endpoint: pulumi.interpolate`https://${api.ipv4}:6443`,
-    nodes: Object.fromEntries(machines),
+    nodes: Object.fromEntries(nodes),
+    releases,
   },
   { dependsOn: [apiService, apiTargets] },
 );

@@ -25,6 +25,8 @@ const SAME_KEYS = {
   "releases[].probes[].": "probes[].",
   "nodes.NAME.image.": "image.",
   "nodes.NAME.installDisk.": "installDisk.",
+  "nodes.NAME.proxmox.": "proxmox.",
+  "nodes.NAME.hcloud.": "hcloud.",
   "pools.NAME.": "nodes.NAME.",
 };
 
@@ -82,7 +84,7 @@ export function keysPage(): string[] {
     "# Keys and defaults",
     "## cluster.yaml",
     `Any other key is an error. A pool takes a node's keys except ${codeList(nodeOnly)}. Nested \`image\`, ` +
-      "`installDisk` and `probes` take the same keys as the cluster's.",
+      "`installDisk`, `proxmox`, `hcloud` and `probes` take the same keys as the cluster's.",
     keyTable(keys),
     "## talos-stack.json",
     keyTable(settingsKeys()),

@@ -103,3 +103,14 @@ it("says what is wrong with a ref, or with a folder outside git", async () => {
   rmSync(path.join(root, ".git"), { recursive: true });
   expect(await plan()).toMatchObject({ code: 2, stderr: expect.stringContaining("needs a git repository") });
 });
+
+it("refuses an edit that would harm the machines of a platform, and says that a removal deletes one", async () => {
+  const spec = `hcloud: { serverType: cpx22 }\nonRemove: delete\n${SAMPLE.replace(/192\.0\.2\.\d1/g, "from-code")}`;
+  const { write, plan } = await committed({ "cluster.yaml": spec });
+  write({ "cluster.yaml": spec.replace("cpx22", "cpx32") });
+  expect(await plan()).toMatchObject({ code: 2, stderr: expect.stringContaining("switches the server off") });
+  write({ "cluster.yaml": spec.replace("w-1:", "w-one:\n    machine: w-1") });
+  expect((await plan()).stdout).toMatch(/^(?![^]*(remove|install))[^]*was w-1/);
+  write({ "cluster.yaml": spec.replace("w-1:", "w-2:") });
+  expect((await plan()).stdout).toMatch(/w-2 +install[^]*w-1 +remove: drains it and DELETES its machine/);
+});

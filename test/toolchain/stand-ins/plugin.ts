@@ -9,9 +9,9 @@ export const UNLIMITED = {
 /** The engine's address is a plugin's last argument. */
 export const engineAddress = process.argv.at(-1)!;
 
-/** Serves a plugin: the engine reads the port from stdout. Methods without a handler answer Unimplemented. */
-export function servePlugin(service: object, handlers: Record<string, (request: never) => unknown>): void {
-  const server = new grpc.Server(UNLIMITED);
+type Handlers = Record<string, (request: never) => unknown>;
+
+export function unaryHandlers(handlers: Handlers): grpc.UntypedServiceImplementation {
   const unary = Object.entries(handlers).map(([name, handle]) => [
     name,
     async (call: { request: never }, reply: grpc.sendUnaryData<unknown>) => {
@@ -22,7 +22,13 @@ export function servePlugin(service: object, handlers: Record<string, (request: 
       }
     },
   ]);
-  server.addService(service as grpc.ServiceDefinition, Object.fromEntries(unary));
+  return Object.fromEntries(unary);
+}
+
+/** Serves a plugin: the engine reads the port from stdout. Methods without a handler answer Unimplemented. */
+export function servePlugin(service: object, handlers: Handlers): void {
+  const server = new grpc.Server(UNLIMITED);
+  server.addService(service as grpc.ServiceDefinition, unaryHandlers(handlers));
   server.bindAsync("127.0.0.1:0", grpc.ServerCredentials.createInsecure(), (error, port) => {
     if (error) throw error;
     console.log(port);

@@ -6,6 +6,8 @@ import { findSpecFile, loadSpec, readSpec, specFilesIn } from "../../spec/load";
 import { renderBaseConfigs } from "../../spec/node-config";
 import { configSettingsOf, planNodes } from "../../spec/node-plan";
 import type { Spec } from "../../spec/schema";
+import { machinesAfter, madeUpAddress, withMachines } from "../../stack/machines/as-passed";
+import type { Platform } from "../../stack/machines/machine";
 import type { PlanResult } from "../../stack/plan/cluster";
 import { planFromFiles } from "../../stack/plan/from-files";
 import type { PlanSource } from "../../stack/plan/from-files";
@@ -40,7 +42,11 @@ export async function planAgainst(ref: string, source: PlanSource): Promise<Plan
     const talosctl = await opening;
     requireContract(talosctl.binary, spec.contract);
     const result = await planBetween(talosctl, ref, { ...source, directory }, source, spec);
-    return { ...result, unknown: [...result.unknown, ...programChanges(changed, source.stack)] };
+    return {
+      ...result,
+      plan: result.plan && withDeletedMachines(result.plan, source),
+      unknown: [...result.unknown, ...programChanges(changed, source.stack)],
+    };
   });
 }
 
@@ -62,11 +68,21 @@ async function planBetween(
     const { problems, warnings } = await validateSpec(source, withoutEncrypted);
     return { problems, warnings, unknown: [`The spec at ${ref} is not valid, so there is nothing to compare with.`] };
   }
-  const deployed = withMadeUpAddresses(withoutEncrypted(former));
+  const addressed = withMadeUpAddresses(withoutEncrypted(former));
+  // The files of an older project have no machine settings, and its machines are whatever the spec first says.
+  const machines = (platform: Platform) =>
+    machinesAfter({ ...addressed, [platform]: former[platform] ?? spec[platform] }, platform);
+  const deployed = withMachines(addressed, machines).spec;
   const bundle = await throwawaySecrets(talosctl, deployed.contract);
   const configs = await renderBaseConfigs(talosctl, bundle, configSettingsOf(deployed));
   const facts = { stack: source.stack, spec: deployed, nodes: planNodes(deployed), bundle };
-  const result = await planFromFiles(talosctl, stateOfSpec(facts, configs, before.directory), source, readable);
+  const result = await planFromFiles(
+    talosctl,
+    stateOfSpec(facts, configs, before.directory),
+    source,
+    readable,
+    machines,
+  );
   if (result.plan) return withUnreadChanges({ ...result, plan: result.plan }, former, spec);
 
   // A config may be whole only with its encrypted patches. What was as wrong at REF says nothing about this edit.
@@ -91,10 +107,10 @@ function hadSpec(before: PlanSource, source: PlanSource): boolean {
   return files.some(({ stack }) => stack === undefined) && (!hasOwnFileNow || isListed(before));
 }
 
-/** The plan takes a from-code address out of the state. These are of a range that is reserved for tests. */
+/** The plan takes a from-code address out of the state. */
 function withMadeUpAddresses(spec: Spec): Spec {
   const nodes = Object.entries(spec.nodes).map(([name, node], index) => {
-    const address = isStandIn(node.address) ? `198.18.${index >> 7}.${(index & 127) + 1}` : node.address;
+    const address = isStandIn(node.address) ? madeUpAddress(index) : node.address;
     return [name, { ...node, address }] as const;
   });
   return { ...spec, nodes: Object.fromEntries(nodes) };
@@ -117,6 +133,12 @@ function withUnreadChanges(result: PlanResult & { plan: Plan }, former: Spec, sp
     ...skipped.map((name) => `${name} was skipped, and only the stack knows what it has missed.`),
   ];
   return { ...result, plan: { ...result.plan, nodes: [...actions.values()] }, unknown };
+}
+
+/** The stack would show that the program owns the machines, also where an older spec does not say so. */
+function withDeletedMachines(plan: Plan, { directory }: PlanSource): Plan {
+  if (!["hcloud", "proxmox"].includes(String(loadSettings(directory).answers?.platform))) return plan;
+  return { ...plan, nodes: plan.nodes.map((node) => (node.remove ? { ...node, deletesMachine: true } : node)) };
 }
 
 function programChanges(changed: readonly string[], stack: string): string[] {

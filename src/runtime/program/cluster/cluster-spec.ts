@@ -31,6 +31,26 @@ export interface ImageSpec {
   keepExtensionOrder?: boolean;
 }
 
+export interface ProxmoxSpec {
+  hosts?: string[];
+  gateway?: string;
+  prefixLength?: number;
+  bridge?: string;
+  vlan?: number;
+  datastore?: string;
+  cores?: number;
+  memoryMb?: number;
+  diskGb?: number;
+  dataDisks?: { sizeGb: number; datastore?: string }[];
+}
+
+export interface HcloudSpec {
+  snapshot?: string;
+  serverType?: string;
+  location?: string;
+  placementGroup?: string;
+}
+
 /** What a node can have of its own, or take from its pool. */
 export interface NodeSettingsSpec {
   /** Keeps the node, and never contacts it. */
@@ -46,7 +66,9 @@ export interface NodeSettingsSpec {
   /** As `VALUE:EFFECT`. */
   taints?: Record<string, string>;
   patches?: PatchInput[];
-  onRemove?: "keep" | "reset";
+  onRemove?: "keep" | "reset" | "delete";
+  proxmox?: ProxmoxSpec;
+  hcloud?: HcloudSpec;
 }
 
 export interface PoolSpec extends NodeSettingsSpec {
@@ -128,7 +150,9 @@ export interface ClusterSpec {
   installerImage?: Input<string>;
   image?: ImageSpec;
   protect?: boolean;
-  onRemove?: "keep" | "reset";
+  onRemove?: "keep" | "reset" | "delete";
+  proxmox?: ProxmoxSpec;
+  hcloud?: HcloudSpec;
   rollout?: {
     workerBatchSize?: number;
     soak?: string;

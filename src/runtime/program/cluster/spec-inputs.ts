@@ -7,6 +7,7 @@ import { unknownVariables } from "../../spec/variables";
 import { ProblemsError } from "../../support/errors";
 import type { Problem } from "../../support/errors";
 import { isRecord } from "../../support/json";
+import { asRunError } from "../program";
 import { settle } from "../sdk-internals";
 import type { Settled } from "../sdk-internals";
 
@@ -106,6 +107,14 @@ export class SpecInputs {
     const { spec, findings } = inspectSpec(data);
     if (!spec) throw new ProblemsError(findings.map(({ message, fix }) => ({ message, fix })));
     return spec;
+  }
+}
+
+export function readInputs(spec: unknown): SpecInputs {
+  try {
+    return new SpecInputs(spec);
+  } catch (error) {
+    throw asRunError(error);
   }
 }
 

@@ -4,13 +4,13 @@ import { endpointOf } from "../../spec/node-plan";
 import { dialledEndpoints } from "../../spec/routes";
 import { talosconfigText } from "../../talos/pki/credentials";
 import { declareCluster } from "../declarations";
-import { asRunError, guardedState } from "../program";
+import { guardedState } from "../program";
 import { valueOf } from "../sdk-internals";
 import { announceDuringPreview } from "./announce";
 import { ClusterResources } from "./cluster-resources";
 import type { ClusterSpec } from "./cluster-spec";
 import { encryptedFilesOpen, ReleaseResources } from "./release-resources";
-import { SpecInputs } from "./spec-inputs";
+import { readInputs } from "./spec-inputs";
 
 /**
  * A Talos cluster, from machines in maintenance mode to a Kubernetes API that answers, and through every later change.
@@ -53,13 +53,5 @@ export class TalosCluster extends pulumi.ComponentResource {
       ),
       ownResets: graph.plan.then(({ ownResets }) => ownResets),
     });
-  }
-}
-
-function readInputs(spec: ClusterSpec): SpecInputs {
-  try {
-    return new SpecInputs(spec);
-  } catch (error) {
-    throw asRunError(error);
   }
 }

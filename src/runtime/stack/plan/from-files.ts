@@ -1,10 +1,12 @@
 // The plan without the program: today's files, and from the state what only code knows.
 import { basename } from "node:path";
+import type { ReleaseRequest } from "../../formats/cluster/releases";
 import type { PlannedHarm } from "../../formats/plan-file";
 import { findSpecFile, loadSpec } from "../../spec/load";
 import type { SpecLocation } from "../../spec/load";
 import type { NodePlan } from "../../spec/node-plan";
-import { planRelease } from "../../spec/releases/release-plan";
+import { idOf, planRelease } from "../../spec/releases/release-plan";
+import type { ReleasePlan } from "../../spec/releases/release-plan";
 import type { Spec } from "../../spec/schema";
 import { unlockPatches } from "../../spec/unlock";
 import { InputError } from "../../support/errors";
@@ -12,10 +14,15 @@ import { unwrapSecrets } from "../../tools/pulumi/state";
 import type { StateResource } from "../../tools/pulumi/state";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
 import { withValuesFromCode } from "../desired";
+import { withMachines } from "../machines/as-passed";
+import type { MachineSource } from "../machines/as-passed";
+import { storedMachines } from "../machines/stored";
+import { requestOf } from "../read";
 import { chooseCluster, clustersIn, refuseDuringRotation } from "../stack-cluster";
 import type { StackCluster } from "../stack-cluster";
 import { planChanges } from "./cluster";
 import type { PlanResult } from "./cluster";
+import { releaseEntries } from "./due";
 import { harmsOfCluster } from "./harms";
 import { sharedSpecWarnings } from "./shared-spec";
 
@@ -38,6 +45,7 @@ export async function planFromFiles(
   resources: readonly StateResource[],
   source: PlanSource,
   loaded?: Spec,
+  readMachines: MachineSource = (platform) => storedMachines(platform, resources),
 ): Promise<FilesPlan> {
   const { stack, directory } = source;
   const cluster = clustersIn(resources).length > 0 ? chooseCluster(resources, source) : undefined;
@@ -45,18 +53,31 @@ export async function planFromFiles(
   if (cluster && !cluster.entries)
     throw new InputError("A migrated program has no spec file to plan from. pulumi preview prints its plan.");
   const written = loaded ?? (await unlockPatches(loadSpec(source)));
-  const { spec, nodes } = withValuesFromCode(written, cluster, resources);
+  const file = basename(findSpecFile(source));
+  const machines = withMachines(written, readMachines, file);
+  const { spec, nodes } = withValuesFromCode(machines.spec, cluster, resources);
+  if (machines.problems.length > 0)
+    return { problems: machines.problems, warnings: [], harms: [], spec, nodes, cluster };
   const entries = cluster?.entries ?? { nodes: [] };
   const live = resources.filter((resource) => !resource.delete);
   const state = new Map(live.map(({ urn, outputs }) => [urn, unwrapSecrets(outputs ?? {}) as Record<string, unknown>]));
-  const file = basename(findSpecFile(source));
+  const deployed = [...releaseEntries(resources, entries).values()].map(
+    (entry) => requestOf<ReleaseRequest>(entry, state).release,
+  );
   const result = await planChanges({
     ...{ stack, file, spec, nodes, resources, entries, state, talosctl },
     bundle: cluster?.bundle,
-    releases: spec.releases.map((release) => planRelease(release, directory)),
+    releases: spec.releases.map((release) => withValuesOfProgram(planRelease(release, directory), deployed)),
     unknown: [],
   });
   const shared = source.file ? [] : sharedSpecWarnings(stack, file, directory);
   const harms = result.plan ? harmsOfCluster(result.plan, spec) : [];
-  return { ...result, harms, spec, nodes, cluster, warnings: [...shared, ...result.warnings] };
+  return { ...result, harms, spec, nodes, cluster, warnings: [...shared, ...machines.warnings, ...result.warnings] };
+}
+
+/** Values with an Output in them are named for their place in the program's spec, and come last. */
+function withValuesOfProgram(release: ReleasePlan, deployed: readonly ReleasePlan[]): ReleasePlan {
+  const last = deployed.find((other) => idOf(other) === idOf(release));
+  const fromCode = last?.values?.filter(({ source }) => /^releases\.\d+\.values\.\d+$/.test(source)) ?? [];
+  return fromCode.length > 0 ? { ...release, values: [...(release.values ?? []), ...fromCode] } : release;
 }

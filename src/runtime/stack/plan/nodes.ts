@@ -8,6 +8,7 @@ import type { NodePlan } from "../../spec/node-plan";
 import { stableJson } from "../../support/json";
 import { breakingPhrase } from "../../talos/change-classes";
 import { traitsOf } from "../../talos/disks";
+import { ownsMachine } from "../machines/stored";
 import { requestOf } from "../read";
 import { wasBootstrapped } from "../cluster-entries";
 import type { ConfigEdit } from "./config-edit";
@@ -185,9 +186,13 @@ function changedSettings({ spec, stack, bundle }: PlanInput, last: NodeRequest, 
   return pairs.filter(([, was, is]) => stableJson(was ?? null) !== stableJson(is ?? null)).map(([key]) => key);
 }
 
-export function planDeparture({ nodes }: PlanInput, { record, replaced, ...effects }: Departure): NodeAction {
+export function planDeparture(input: PlanInput, { record, replaced, ...effects }: Departure): NodeAction {
+  const { nodes, spec, entries, state, resources } = input;
+  const { resource } = entries.nodes.find((entry) => entry.record === record)!;
+  const { onRemove } = resource.delete ? spec : requestOf<NodeRequest>(resource, state);
+  const deletesMachine = onRemove === "delete" || ownsMachine(resources, record.machine) || undefined;
   // A successor with its hostname takes the Node over, with the pods.
   const drain = !nodes.some(({ name, hostname = name }) => hostname === record.hostname);
   const name = replaced ? `${record.name} at ${record.address}` : record.name;
-  return nodeAction(name, { remove: true, drain, ...effects });
+  return nodeAction(name, { remove: true, drain, deletesMachine, ...effects });
 }

@@ -68,6 +68,8 @@ export interface NodeAction extends Leaving {
   readonly reboot: boolean;
   readonly remove: boolean;
   readonly wipe: boolean;
+  /** The program deletes the machine after the node has left. */
+  readonly deletesMachine?: boolean;
   /** The harms that depend on what only the update can know. A note says on what. */
   readonly may?: readonly Harm[];
   /** What the fields above cannot say, such as that a value is not known yet. */

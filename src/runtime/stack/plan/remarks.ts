@@ -22,6 +22,8 @@ export function batchesOf({ spec, nodes }: PlanInput, actions: readonly NodeActi
 const ON_REMOVE = {
   reset: "onRemove becomes reset: nothing happens now, and a later removal ERASES the node's data",
   keep: "onRemove becomes keep: nothing happens now, and a later removal keeps the node's data",
+  delete:
+    "onRemove becomes delete: nothing happens now, and the plan of a later removal says that the machine is deleted",
 };
 const SPARED = "the wipe takes Talos's own partitions, and leaves user volumes and other disks as they are";
 
@@ -32,7 +34,10 @@ export function remarksOf(input: PlanInput, planned: readonly PlannedNode[], act
     nodes: planned.flatMap(({ action, settings }) => (settings?.includes(`onRemove: ${value}`) ? action.name : [])),
     text,
   }));
-  const wiped = { nodes: actions.flatMap(({ name, wipe }) => (wipe ? name : [])), text: SPARED };
+  const wiped = {
+    nodes: actions.flatMap(({ name, wipe, deletesMachine }) => (wipe && !deletesMachine ? name : [])),
+    text: SPARED,
+  };
   return [...[wiped, ...turning].filter(({ nodes }) => nodes.length > 0), ...controlPlaneRemarks(input)];
 }
 

@@ -48,7 +48,11 @@ function describeNode(node: NodeAction): string[] {
   if (skipped) return [skipped.owed.length > 0 ? `skipped: owed ${listPaths(skipped.owed)}` : "skipped"];
   const at = install?.maintenanceAddress ? ` through ${install.maintenanceAddress}` : "";
   const reboots = drain ? "drains and reboots" : "reboots";
-  const data = wipe ? "ERASES its data" : "keeps its data";
+  const data = node.deletesMachine
+    ? "DELETES its machine with all its data"
+    : wipe
+      ? "ERASES its data"
+      : "keeps its data";
   return [
     ...(install ? [`install${at}: ERASES ${install.disk}`] : []),
     ...(talos ? [`upgrade Talos ${describeUpgrade(talos)}: ${reboots}`] : []),

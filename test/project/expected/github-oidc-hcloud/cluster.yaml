@@ -21,6 +21,17 @@ image:
   platform: hcloud
   # extensions: [siderolabs/iscsi-tools]
 
+# The servers that index.ts creates. A pool or a node can have any of these keys of its own.
+hcloud:
+  serverType: cpx22
+  location: fsn1
+  # snapshot: ID # without it, a preview names the image to make it from
+# index.ts fills this in for each node.
+vars:
+  serverId: from-code
+# A node that leaves this file takes its machine and its disks with it.
+onRemove: delete
+
 # An up that would remove more nodes is refused. It stands above nodes, so that a file that is cut short keeps it.
 rollout:
   maxRemovals: 1
@@ -43,3 +54,28 @@ nodes:
   w-2:
     role: worker
     address: from-code
+
+# Helm releases, installed in this order once the Kubernetes API answers. Raise a version to upgrade.
+releases:
+  # The Secret that the next two read. index.ts gives it the token and the network.
+  - chart: ./charts/hcloud-token
+    namespace: kube-system
+  # No workload runs on a new node until this has initialized it.
+  - chart: hcloud-cloud-controller-manager
+    repository: https://charts.hetzner.cloud
+    version: 1.35.0
+    namespace: kube-system
+    values:
+      env:
+        # It must know the nodes' private addresses. The CNI routes the pods.
+        HCLOUD_NETWORK:
+          valueFrom:
+            secretKeyRef: { name: hcloud, key: network }
+        HCLOUD_NETWORK_ROUTES_ENABLED:
+          value: "false"
+        HCLOUD_LOAD_BALANCERS_USE_PRIVATE_IP:
+          value: "true"
+  - chart: hcloud-csi
+    repository: https://charts.hetzner.cloud
+    version: 2.22.1
+    namespace: kube-system

@@ -24,6 +24,19 @@ image:
   platform: nocloud
   # extensions: [siderolabs/iscsi-tools]
 
+# The VMs that index.ts creates. A pool or a node can have any of these keys of its own.
+proxmox:
+  hosts: [pve] # the Proxmox nodes that may run them; control planes are spread over these
+  gateway: 192.0.2.1
+  prefixLength: 24
+  cores: 2
+  memoryMb: 4096
+  diskGb: 40
+  # vlan: 20
+  # dataDisks: [{ sizeGb: 100 }]
+# A node that leaves this file takes its machine and its disks with it.
+onRemove: delete
+
 # An up that would remove more nodes is refused. It stands above nodes, so that a file that is cut short keeps it.
 rollout:
   maxRemovals: 1

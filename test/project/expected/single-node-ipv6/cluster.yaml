@@ -12,8 +12,8 @@ kubernetesVersion: v1.35.2
 contract: v1.12
 
 cni: none # flannel | cilium | none
-podSubnets: ["fd00:10:244::/56"]
-serviceSubnets: ["fd00:10:96::/112"]
+podSubnets: [fd00:10:244::/56]
+serviceSubnets: [fd00:10:96::/112]
 allowSchedulingOnControlPlanes: true # there are no workers
 
 # Talos wipes this disk as it installs. List a node's disks: talosctl get disks --insecure --nodes ADDRESS

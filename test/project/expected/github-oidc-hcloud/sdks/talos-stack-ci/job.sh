@@ -131,7 +131,7 @@ refuse_overtaken() {
 preview_changes() {
   local output status=0
   output=$(TALOS_STACK_SAVE_PLAN=$private/plan.json run_pulumi preview --expect-no-changes 2>&1) || status=$?
-  if [[ $status != 0 && ${output##*$'\n'} == *"no changes were expected but changes were proposed" ]]; then
+  if [[ $status != 0 && ${output##*$'\n'} == *"no changes were expected"*"changes were proposed" ]]; then
     touch "$private/changes"
     output=${output%$'\n'*} status=0
   fi
@@ -144,8 +144,8 @@ plan() {
   summarize preview preview_changes
   if [[ -e $private/changes ]]; then
     changes=true
-    # A preview in which the cluster has no part saves no plan, and then the update may harm no node.
-    [[ -s $private/plan.json ]] || echo '{"version":1,"nodes":[]}' >"$private/plan.json"
+    # A program that declares none of the runtime's resources saves no plan.
+    [[ -s $private/plan.json ]] || printf '{"version":1,"stack":"%s","harms":[]}' "$stack" >"$private/plan.json"
     packed=$(gzip <"$private/plan.json" | base64 | tr -d '\n')
     read_state
     # The approver weighs what this finds. It stops nothing, since the update may be the cure.
