@@ -71,7 +71,12 @@ export function judge(seen: Sighting, expected: Expectation, wanted: StandIn = {
   if (listed) return { is: "another", node: listed, isCertain: true };
   if (replaces && !replaces.identity?.recovered && !identitiesDiffer(replaces.identity, seen.identity))
     return { is: "replaced" };
-  if (recorded.length === 0) return { is: "recorded" };
+  if (recorded.length === 0) {
+    // A migrated program's record has only the UUID until its node is visited again, and no hostname.
+    const { uuid } = seen.identity;
+    const owner = others.find((other) => uuid && other.identity?.uuid === uuid && resembles(seen, other, others));
+    return owner && !hasOwnName ? { is: "another", node: owner, isCertain: false } : { is: "recorded" };
+  }
 
   const hasOwnConfig = [...possible, wanted].some(({ configDigest }) => configDigest === seen.configDigest);
   if (possible.length > 0 && (hasOwnName || hasOwnConfig)) return { is: "recorded" };

@@ -66,6 +66,14 @@ describe("the machine at the address of w-1", () => {
   });
 
   it.each([
+    ["the UUID that w-2 had before its install", B, "likely w-2"],
+    ["another UUID", C, "recorded"],
+    ["no UUID", { id: "c" }, "recorded"],
+  ])("which is new, has %s", (_, found, expected) => {
+    expect(verdict(seen("x", found), {}, { ...NAMELESS, identity: { uuid: "B" } }, { recorded: [] })).toBe(expected);
+  });
+
+  it.each([
     ["the old machine", A, A, "replaced"],
     ["one that an old record cannot tell from it", undefined, C, "replaced"],
     ["the new machine", A, C, "recorded"],
