@@ -11,6 +11,19 @@ const move = fc.record({
   staleExports: fc.boolean(),
   /** What follows a run that did not finish the edit. With `next edit`, that comes on top of it. */
   then: fc.constantFrom("again", "revert", "next edit"),
+  /** What DHCP does to the edited machine just before the run. */
+  mishap: fc.constantFrom(
+    undefined,
+    undefined,
+    undefined,
+    "swap",
+    "swap",
+    "lose",
+    "peer inherits",
+    "stranger inherits",
+  ),
+  /** Whether the operator has first written the new addresses down. Otherwise the old ones come back after the run. */
+  isFollowed: fc.constantFrom(false, false, true),
 });
 
 export type Move = typeof move extends fc.Arbitrary<infer T> ? T : never;

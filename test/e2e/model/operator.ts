@@ -1,11 +1,14 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
 import { ALLOW_QUORUM_LOSS } from "../../../src/runtime/formats/compat/overrides";
-import { type SimulatedNode, type Simulator, startSimulator } from "../../simulator";
+import { MachineConfig, type SimulatedNode, type Simulator, startSimulator } from "../../simulator";
 import { StateServer } from "../../state-server";
 import { clusterProject, type Project, Workspace } from "../../support";
 import { compatProject, editCompatCluster } from "../../support/compat-project";
 import { anyTalosctl } from "../../toolchain";
+import { WrongLeases } from "./leases";
 import type { Move } from "./moves";
+import { startQuickly } from "./quick-start";
 
 export type Api = "TalosCluster" | "compatible API";
 type Nodes = Record<string, { role: string; address: string; hostname?: string }>;
@@ -15,11 +18,14 @@ const CALLS = ["ApplyConfiguration", "Reboot", "Upgrade", "LifecycleUpgrade", "E
 /** The removals of failed updates add up. */
 const MOST_REMOVALS = 100;
 const SIZES = { controlplane: { fewest: 2, most: 4 }, worker: { fewest: 0, most: 2 } };
+/** A step waits for a machine that is gone until its timeout, so the machine comes back after this long. */
+const PATIENCE_MS = 4000;
 
 /** Edits one cluster at random, and after every run of the engine checks that no wanted machine was harmed. */
 export class CarelessOperator {
   private nodes: Nodes = {};
-  private greeting?: string;
+  /** A changed `env` reboots every node, which takes long, so most patches change `sysctls`. */
+  private readonly patch: { env?: Record<string, string>; sysctls?: Record<string, string> } = {};
   private patchLevel = 0;
   private serial = 10;
   private isFinished = true;
@@ -44,6 +50,7 @@ export class CarelessOperator {
       : compatProject(workspace, sim));
     if (api !== "TalosCluster")
       project.write({ "talos-stack.json": JSON.stringify({ version: 1, maxRemovals: MOST_REMOVALS }) });
+    startQuickly(project);
     const operator = new CarelessOperator(api, sim, stateServer, project);
     operator.edit(({ nodes }) => (operator.nodes = nodes));
     await project.up();
@@ -57,13 +64,18 @@ export class CarelessOperator {
 
   async play(move: Move): Promise<void> {
     this.story.push(JSON.stringify(move));
+    if (move.mishap && move.isFollowed) await this.followLeases(move);
     const before = structuredClone(this.nodes);
     const wasFinished = this.isFinished;
     const edit = await this.change(move);
     const after = structuredClone(this.nodes);
     const isPlain = move.run === "up" || move.run === "continue-on-error";
-    const { code, output } = await this.run(this.argumentsOf(move, before), move);
-    if (isPlain && move.fault === "none") expect(code, this.tell(output)).toBe(0);
+    // When a create fails under --continue-on-error, Pulumi deletes the old apply although the skipped Bootstrap still
+    // depends on it, and its state then needs `pulumi state repair`.
+    const breaksState = this.api === "compatible API" && edit === "rename" && move.run === "continue-on-error";
+    const leases = move.isFollowed || breaksState ? undefined : await this.disturb(move, before, wasFinished);
+    const { code, output } = await this.run(this.argumentsOf(move, before), move, leases);
+    if (isPlain && move.fault === "none" && !leases) expect(code, this.tell(output)).toBe(0);
     this.isFinished = isPlain && code === 0;
     if (this.isFinished || move.then === "next edit") return;
 
@@ -81,12 +93,16 @@ export class CarelessOperator {
   async expectConverged(): Promise<void> {
     await this.finish();
     const listed = this.declaredMachines();
+    expect(
+      listed.filter((node) => !node.persistentConfig).map(({ name }) => name),
+      this.tell(),
+    ).toEqual([]);
     await this.sim.settled(listed);
     const names = (nodes: SimulatedNode[]) => nodes.map(({ name }) => name).sort();
     const members = this.sim.etcd.members.map(({ node }) => node);
     expect(names(members), this.tell()).toEqual(names(listed.filter((node) => node.isControlPlane)));
     for (const node of listed) {
-      expect(node.config.machine.env?.GREETING, this.tell()).toBe(this.greeting);
+      expect(node.config.machine, this.tell()).toMatchObject(this.patch);
       // The old API's applies do not say which Talos a node runs.
       if (this.api === "TalosCluster")
         expect(node.version, this.tell()).toBe(`v1.${anyTalosctl().minor}.${this.patchLevel}`);
@@ -96,6 +112,31 @@ export class CarelessOperator {
 
   async expectCleanPreview(): Promise<void> {
     expect(await this.project.preview(), this.tell()).toEqual([]);
+  }
+
+  /** Strikes the machine that the edit is about, if it is about one. */
+  private async disturb({ mishap, pick }: Move, before: Nodes, wasFinished: boolean) {
+    const addresses = [before, this.nodes].map((nodes) => Object.values(nodes).map(({ address }) => address));
+    const all = [...new Set(addresses.flat())];
+    const edited = all.filter((address) => !addresses.every((side) => side.includes(address)));
+    const subject = this.machineAt(edited[0] ?? all[pick % all.length]);
+    // Nothing tells one blank machine from another, or from one that the stack has not met yet.
+    const peers = all.map((address) => this.machineAt(address)).filter((peer) => peer !== subject && peer.config);
+    if (mishap === "stranger inherits" && !(subject.config && wasFinished)) mishap = "swap";
+    if (!mishap) return undefined;
+    const leases = await WrongLeases.cause(this.sim, mishap, subject, peers[pick % peers.length]);
+    this.story.push(`  ${mishap}: ${leases.machines.join(", ")}`);
+    return leases;
+  }
+
+  /** New addresses for the same machines are no reason to erase, remove or install any of them. */
+  private async followLeases(move: Move): Promise<void> {
+    await this.finish();
+    const machines = Object.entries(this.nodes).map(([name, node]) => [name, this.machineAt(node.address)] as const);
+    await this.disturb(move, this.nodes, true);
+    this.declare(Object.fromEntries(machines.map(([name, { address }]) => [name, { ...this.nodes[name], address }])));
+    this.isFinished = false;
+    await this.finish();
   }
 
   private async finish(): Promise<void> {
@@ -120,7 +161,7 @@ export class CarelessOperator {
       const fresh = await this.sim.addNode(`${role === "worker" ? "w" : "cp"}-${++this.serial}`);
       nodes[edit === "add" ? fresh.name : name] = { role, address: fresh.address, hostname: fresh.name };
     } else if (edit === "upgrade") this.patchLevel++;
-    else if (edit === "patch") this.greeting = `hello-${++this.serial}`;
+    else if (edit === "patch") this.patch[pick % 3 === 0 ? "env" : "sysctls"] = { GREETING: `hello-${++this.serial}` };
     else {
       if (edit === "rename") nodes[`renamed-${++this.serial}`] = { hostname: name, ...nodes[name] };
       else this.removed.add(this.machineAt(nodes[name].address).name);
@@ -135,7 +176,7 @@ export class CarelessOperator {
     this.edit((spec) => {
       spec.nodes = nodes;
       spec.talosVersion = `v1.${anyTalosctl().minor}.${this.patchLevel}`;
-      spec.patches = { all: this.greeting ? [{ machine: { env: { GREETING: this.greeting } } }] : [] };
+      spec.patches = { all: Object.keys(this.patch).length > 0 ? [{ machine: this.patch }] : [] };
       spec.rollout = { allowQuorumLoss: this.allowsQuorumLoss, maxRemovals: MOST_REMOVALS };
     });
   }
@@ -166,7 +207,8 @@ export class CarelessOperator {
     return ["up", ...quietly, ...targets.flatMap((name) => ["--target", urnOf(name)])];
   }
 
-  private async run(args: string[], { fault = "none", skipCalls = 0, staleExports = true }: Partial<Move> = {}) {
+  private async run(args: string[], move: Partial<Move> = {}, leases?: WrongLeases) {
+    const { fault = "none", skipCalls = 0, staleExports = true } = move;
     const { sim, project } = this;
     const journal = sim.journal.fromNow();
     if (this.api === "compatible API") project.workspace.env[ALLOW_QUORUM_LOSS] = this.allowsQuorumLoss ? "1" : "0";
@@ -180,6 +222,13 @@ export class CarelessOperator {
     const stop = () => (fault === "killed" ? running.kill() : process.kill(-running.pid, "SIGINT"));
     if (fault === "killed" || fault === "ctrl-c")
       sim.hooks.on({ ...at, when: "after" }, () => ((wasStopped = true), stop()));
+    let harmedElsewhere: string[] = [];
+    if (leases) {
+      const hasWaited = running.printed(/Command .*(creating|updating|deleting)/).then(() => sleep(PATIENCE_MS));
+      await Promise.race([running.done, hasWaited.catch(() => {})]);
+      harmedElsewhere = journal.harmed().filter((name) => leases.machines.includes(name));
+      await leases.undo();
+    }
     const result = await running.done;
     sim.hooks.clear();
     if (wasStopped) await project.pulumi(["cancel", "--yes"]);
@@ -190,6 +239,19 @@ export class CarelessOperator {
     const harmed = taken.filter(({ node, of }) => wanted.includes((of as string) ?? node));
     const story = this.tell(result.output);
     expect(harmed, story).toEqual([]);
+    expect(harmedElsewhere, story).toEqual([]);
+    expect(
+      journal.harmed().filter((name) => name.startsWith("stranger")),
+      story,
+    ).toEqual([]);
+    // Each node's hostname is the name of its machine. The old API's configs name none.
+    const misdirected = journal
+      .of("apply")
+      .filter(({ node, config }) => (new MachineConfig(config).hostname ?? node) !== node);
+    expect(
+      misdirected.map(({ node }) => node),
+      story,
+    ).toEqual([]);
     expect(
       journal.nodes("reset").filter((name) => !this.removed.has(name)),
       story,
@@ -202,7 +264,7 @@ export class CarelessOperator {
   }
 
   private machineAt(address: string): SimulatedNode {
-    return this.sim.nodes.find((node) => node.address === address)!;
+    return this.sim.machineAt(address)!;
   }
 
   private declaredMachines(): SimulatedNode[] {
