@@ -208,7 +208,9 @@ describe("GitHub", () => {
     expect(summary).toMatch(
       /^### lab: plan\n[^#]*(add|change) machine\.sysctls[^#]*### lab: preview[^]*node-w-1[^]*cluster says/,
     );
-    expect(summary + log + gunzipSync(Buffer.from(outputs.plan, "base64"))).not.toContain(PATCHED_VALUE);
+    expect(summary + log + gunzipSync(Buffer.from(outputs.plan, "base64"))).not.toMatch(
+      new RegExp(`${PATCHED_VALUE}|error`),
+    );
     expect([outputs.changes, journal.changes()]).toEqual(["true", []]);
   });
 
