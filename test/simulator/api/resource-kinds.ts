@@ -67,7 +67,11 @@ function machineStatus({ stage, ready }: SimulatedNode): Item[] {
 const podsOf = (node: SimulatedNode) => (node.isControlPlane && node.etcd.healthy ? STATIC_PODS : []);
 
 function staticPods(node: SimulatedNode): Item[] {
-  return podsOf(node).map((id) => ({ id, spec: { metadata: { annotations: node.components.annotationsOf(id) } } }));
+  return podsOf(node).map((id) => {
+    const metadata = { annotations: node.components.annotationsOf(id) };
+    // upgrade-k8s looks for removed flags in the command.
+    return { id, spec: { metadata, spec: { containers: [{ name: id, command: [id] }] } } };
+  });
 }
 
 /** Talos has them from the kubelet. */
