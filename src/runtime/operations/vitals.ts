@@ -62,7 +62,7 @@ export async function readVitals(node: NodeClient, role: Role, config?: MachineC
     failingServices((...args) => node.run(args, { secretOutput: true })),
     node.get("kubeletspecs"),
     node.get("services"),
-    volumesOf(node),
+    config && declaredVolumes(config).length === 0 ? [] : volumesOf(node),
     isControlPlane ? wantedPodVersions(node) : new Map<string, never>(),
     isControlPlane ? node.get<PodStatus>("staticpodstatus") : [],
   ]);
@@ -100,18 +100,18 @@ export function volumesOf<Spec = Volume["spec"]>(node: NodeClient): Promise<Talo
   });
 }
 
-function volumeAilments(volumes: readonly Volume[], config?: MachineConfig): Ailment[] {
-  const prefixes = Object.entries(VOLUME_PREFIXES);
-  const declared = prefixes.flatMap(([kind, prefix]) =>
-    (config?.documentsOf("dataVolumes") ?? []).flatMap(([, one]) =>
-      one.kind === kind ? `${prefix}${String(one.name)}` : [],
-    ),
+function declaredVolumes(config: MachineConfig): string[] {
+  return Object.entries(VOLUME_PREFIXES).flatMap(([kind, prefix]) =>
+    config.documentsOf("dataVolumes").flatMap(([, one]) => (one.kind === kind ? `${prefix}${String(one.name)}` : [])),
   );
+}
+
+function volumeAilments(volumes: readonly Volume[], config?: MachineConfig): Ailment[] {
   const shown = volumes
     .map(({ metadata }) => metadata.id)
-    .filter((id) => prefixes.some(([, prefix]) => id.startsWith(prefix)));
+    .filter((id) => Object.values(VOLUME_PREFIXES).some((prefix) => id.startsWith(prefix)));
   // One that the config has dropped may still be closing.
-  return (config ? declared : shown).flatMap((name) => {
+  return (config ? declaredVolumes(config) : shown).flatMap((name) => {
     const { phase = "not there yet", errorMessage } = volumes.find(({ metadata }) => metadata.id === name)?.spec ?? {};
     const text = `volume ${name} is ${phase}${errorMessage ? `: ${errorMessage}` : ""}`;
     return phase === "ready" ? [] : { kind: "volume", name, text, isFailing: phase === "failed" };

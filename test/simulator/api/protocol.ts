@@ -14,6 +14,15 @@ export const definitions: Message = loadSync(["machine.proto", "cluster.proto", 
 
 export const encode = (type: string, value: Message): Buffer => definitions[type].serialize(value);
 
+const toValue = (value): Message => {
+  if (Array.isArray(value)) return { list: { values: value.map(toValue) } };
+  return typeof value === "object" ? { struct: toStruct(value) } : { text: `${value}` };
+};
+
+export const toStruct = (object: Message): Message => ({
+  entries: Object.entries(object).map(([key, value]) => ({ key, value: toValue(value) })),
+});
+
 export const milliseconds = (duration?: Message) => duration && Number(duration.seconds) * 1000 + duration.nanos / 1e6;
 
 const CHUNK_SIZE = 2 ** 16;

@@ -3,7 +3,7 @@ import { manifests } from "../kubernetes/manifests";
 import type { Component } from "../machine-config";
 import type { SimulatedNode } from "../node";
 import { hardwareKinds } from "./hardware-kinds";
-import { encode, type Message } from "./protocol";
+import { encode, toStruct, type Message } from "./protocol";
 import { servicesOf } from "./services";
 
 export interface Item {
@@ -70,7 +70,8 @@ function staticPods(node: SimulatedNode): Item[] {
   return podsOf(node).map((id) => {
     const metadata = { annotations: node.components.annotationsOf(id) };
     // upgrade-k8s looks for removed flags in the command.
-    return { id, spec: { metadata, spec: { containers: [{ name: id, command: [id] }] } } };
+    const spec = { metadata, spec: { containers: [{ name: id, command: [id] }] } };
+    return { id, spec, proto: encode("cosi.resource.StaticPodSpec", { pod: toStruct(spec) }) };
   });
 }
 

@@ -1,16 +1,9 @@
 import YAML from "yaml";
-import { encode, type Message } from "../api/protocol";
+import { encode, toStruct, type Message } from "../api/protocol";
 import type { Item } from "../api/resource-kinds";
 import type { SimulatedNode } from "../node";
 import type { Reply } from "./backend";
 import type { ObjectStore } from "./object-store";
-
-const toStruct = (object: Message): Message => ({
-  entries: Object.entries(object).map(([key, value]) => ({
-    key,
-    value: typeof value === "object" ? { struct: toStruct(value) } : { text: `${value}` },
-  })),
-});
 
 /** The bootstrap manifests that `upgrade-k8s` syncs. Of all that Talos renders, only inline ConfigMaps are here. */
 export function manifests({ config, isControlPlane }: SimulatedNode): Item[] {

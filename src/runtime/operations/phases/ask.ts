@@ -20,9 +20,10 @@ export async function beginTurn(turn: Turn, first: Act): Promise<void> {
   const { cluster, client, node, policy } = turn;
   if (policy.isPaused?.()) throw new TalosStackError(`The update was paused before ${client.label}.`);
   if (!["apply", "network", "reboot", "upgrade"].includes(first.kind) || !(await turn.isFounded())) return;
+  const running = "change" in first ? first.change?.running : undefined;
   const answers = async () => (await turn.usesKubernetes()) && (await cluster.with({}).kubernetes()).requireReady();
   const [vitals, isServing] = await Promise.all([
-    cluster.wait(`the health of ${client.label}`, "node", () => readVitals(client, node.role), client),
+    cluster.wait(`the health of ${client.label}`, "node", () => readVitals(client, node.role, running), client),
     // Only a config is ever taken back.
     "change" in first &&
       answers().then(
