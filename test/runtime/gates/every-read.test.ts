@@ -163,7 +163,8 @@ describe("every read may fail, when machines come and go", () => {
 
   it("in the removal of a machine that only moved to another address", async () => {
     const record = { address: await lab.sim.addFloatingAddress() };
-    const moved = { ...lab.record("cp-2"), name: "renamed", hostname: "renamed" };
+    const { nodeId: id, uuid } = lab.sim.node("cp-2").identity;
+    const moved = { ...lab.record("cp-2"), name: "renamed", hostname: "renamed", identity: { id, uuid } };
     await everyRead(lab, () => lab.remove("cp-2", { record, remaining: [...lab.others("cp-2"), moved] }), []);
   });
 
