@@ -8,7 +8,7 @@ import { scenario } from "./scenario";
 const { bench, operator, project, step } = await scenario("undo", { controlPlane: "inside" });
 const controlPlane = bench.machine(11);
 const patch = (document: object) =>
-  project.write({ "patches/all/edit.yaml": YAML.stringify({ apiVersion: "v1alpha1", ...document }) });
+  project.write({ "patches/controlplane/edit.yaml": YAML.stringify({ apiVersion: "v1alpha1", ...document }) });
 
 async function expectUndone(content: object, cause: RegExp) {
   const config = () => operator.talosctl(controlPlane, "get", "machineconfig", "v1alpha1", "-o", "jsonpath={.spec}");
@@ -22,6 +22,12 @@ async function expectUndone(content: object, cause: RegExp) {
   expect(await operator.kubectl("get", "--raw", "/readyz")).toBe("ok");
 }
 
+const podSecurity = (defaults: object) => ({
+  apiVersion: "v1alpha1",
+  kind: "KubeAdmissionControlConfig",
+  name: "PodSecurity",
+  configuration: { defaults },
+});
 const swappiness = { kind: "SysctlConfig", params: { "vm.swappiness": "17" } };
 
 step("brings up a control plane, and applies a change that restarts nothing", async () => {
@@ -38,17 +44,23 @@ step("brings up a control plane, and applies a change that restarts nothing", as
   expect(await operator.talosctl(controlPlane, "read", "/proc/sys/vm/swappiness")).toBe("17");
 });
 
+step("waits for the new API server after a change that restarts it", async () => {
+  project.write({ "patches/controlplane/warn.yaml": YAML.stringify(podSecurity({ warn: "baseline" })) });
+  const containers = async () =>
+    (await operator.talosctl(controlPlane, "containers", "--namespace=cri")).match(/kube-apiserver:\w+(?=.*RUNNING)/g);
+  const before = await containers();
+  await operator.up();
+  expect(await containers()).toEqual([expect.not.stringContaining(before![0])]);
+  expect(await operator.kubectl("get", "--raw", "/readyz")).toBe("ok");
+});
+
 step("takes back a kubelet flag that does not exist", () =>
   expectUndone({ kind: "KubeletConfig", extraArgs: { bogus: "true" } }, /kubelet.*unknown flag: --bogus/),
 );
 
-step("takes back an admission config that stops the API server", () => {
-  const configuration = { defaults: { enforce: "strict" } };
-  return expectUndone(
-    { kind: "KubeAdmissionControlConfig", name: "PodSecurity", configuration },
-    /kube-apiserver keeps crashing.*strict/,
-  );
-});
+step("takes back an admission config that stops the API server", () =>
+  expectUndone(podSecurity({ enforce: "strict" }), /kube-apiserver keeps crashing.*strict/),
+);
 
 step("has nothing to repair once the edit is reverted", async () => {
   patch(swappiness);

@@ -30,6 +30,9 @@ export interface Settling {
 
 const isSameAilment = (a: Ailment, b: Ailment) => a.kind === b.kind && a.name === b.name;
 
+/** A new pod counts its crashes anew. */
+const goesOn = (then: Ailment, now: Ailment) => isSameAilment(then, now) && (now.restarts ?? 0) >= (then.restarts ?? 0);
+
 /** With no look from before, nothing was changed, and so nothing is new. */
 export function isOld(ailment: Ailment, before: Vitals | undefined): boolean {
   return before?.ailments.some((then) => isSameAilment(then, ailment)) ?? true;
@@ -62,7 +65,7 @@ export async function waitUntilSettled(cluster: Cluster, node: NodeClient, settl
     if (ailment || [...vitals.runs.values()].every(({ started }) => started)) lastSign = Date.now();
     const awaited = awaitedRestart(vitals, settling, Date.now() - lastSign < patience(SHOWN_AGAIN_MS));
     // What still fails from before a restart says nothing of the change.
-    if (!ailment || awaited === ailment.name || (suspect && !isSameAilment(suspect, ailment))) suspect = undefined;
+    if (!ailment || awaited === ailment.name || (suspect && !goesOn(suspect, ailment))) suspect = undefined;
     if (awaited && (!ailment || awaited === ailment.name || isOld(ailment, before)))
       throw new NotYet(`its ${awaited} has yet to restart`);
     if (!ailment) return [...vitals.ailments];

@@ -14,9 +14,9 @@ export interface Ailment {
   readonly text: string;
   /** It has failed, and is not merely starting. */
   readonly isFailing: boolean;
-  /** How often a pod has crashed, and the log of its last run. */
+  /** How often a pod has crashed, and the logs of its last two runs, of which the kubelet keeps at least one. */
   readonly restarts?: number;
-  readonly log?: string;
+  readonly logs?: readonly string[];
 }
 
 /** What Talos wants to run, and what runs. A new `wanted` with the same `started` is a restart that is still to come. */
@@ -34,9 +34,9 @@ export interface Vitals {
 }
 
 interface PodStatus {
-  readonly startTime?: string;
   readonly conditions?: readonly { readonly type: string; readonly status: string }[];
   readonly containerStatuses?: readonly {
+    readonly containerID?: string;
     readonly restartCount?: number;
     readonly state?: { readonly waiting?: { readonly reason?: string; readonly message?: string } };
     readonly lastState?: { readonly terminated?: { readonly containerID?: string } };
@@ -73,7 +73,8 @@ export async function readVitals(node: NodeClient, role: Role, config?: MachineC
     ["kubelet", { wanted: String(spec?.metadata.version), started: kubelet && stableJson(kubelet) }],
     ...[...wanted].map(([name, versions]): [string, Run] => [
       name,
-      { wanted: stableJson(versions), started: statusOf(name)?.spec.startTime },
+      // A new pod inherits the start time of the old one.
+      { wanted: stableJson(versions), started: statusOf(name)?.spec.containerStatuses?.[0]?.containerID },
     ]),
   ]);
   const ailments = [
@@ -121,19 +122,22 @@ function volumeAilments(volumes: readonly Volume[], config?: MachineConfig): Ail
 function podAilment(name: string, status: TalosResource<PodStatus> | undefined): Ailment | undefined {
   const { conditions = [], containerStatuses: [container] = [] } = status?.spec ?? {};
   if (!status || conditions.some(({ type, status }) => type === "Ready" && status === "True")) return undefined;
-  const { restartCount: restarts = 0, state, lastState } = container ?? {};
-  const id = lastState?.terminated?.containerID?.replace(/^.*\/\//, "");
-  const log = id && `/var/log/containers/${status.metadata.id.split("/")[1]}_kube-system_${name}-${id}.log`;
+  const { restartCount: restarts = 0, containerID, state, lastState } = container ?? {};
+  const logOf = (id: string) =>
+    `/var/log/containers/${status.metadata.id.split("/")[1]}_kube-system_${name}-${id.replace(/^.*\/\//, "")}.log`;
+  const logs = [lastState?.terminated?.containerID, containerID].flatMap((id) => (id ? logOf(id) : []));
   const text =
     restarts > 0
       ? `${name} keeps crashing`
       : `${name} is not Ready${state?.waiting?.message ? `: ${state.waiting.message}` : ""}`;
-  return { kind: "pod", name, text, isFailing: restarts > 0, restarts, log };
+  return { kind: "pod", name, text, isFailing: restarts > 0, restarts, logs };
 }
 
 /** With the line of a crashed pod's log that most likely says why. */
-export async function describeAilment(node: NodeClient, { text, log }: Ailment): Promise<string> {
-  const content = log ? await node.run(["read", log], { secretOutput: true }).catch(() => "") : "";
+export async function describeAilment(node: NodeClient, { text, logs = [] }: Ailment): Promise<string> {
+  const contents = logs.map((log) => node.run(["read", log], { secretOutput: true }).catch(() => ""));
+  // The later run may have only just started.
+  const content = (await Promise.all(contents)).find(Boolean) ?? "";
   const lines = node.talosctl.masker.mask(content).trim().split("\n");
   const line = lines.findLast((one) => /error|fail|invalid|unknown/i.test(one)) ?? lines.at(-1)!;
   // The container runtime starts each line with the time and the stream.

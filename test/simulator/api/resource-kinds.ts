@@ -82,9 +82,8 @@ function staticPodStatuses(node: SimulatedNode): Item[] {
     const restartCount = components.restartsOf(name);
     const lastState = restartCount > 0 ? { terminated: { containerID: "containerd://0" } } : {};
     const spec = {
-      startTime: new Date(components.run(name).since).toISOString(),
       conditions: [{ type: "Ready", status: restartCount > 0 ? "False" : "True" }],
-      containerStatuses: [{ name, restartCount, lastState }],
+      containerStatuses: [{ name, containerID: `containerd://${components.run(name).since}`, restartCount, lastState }],
     };
     return { id: `kube-system/${name}-${nodename}`, spec };
   });
