@@ -114,7 +114,11 @@ describe("removing a worker", () => {
     await lab.sim.settled([successor]);
     // Both entries have the spec's name as their hostname, and neither machine has.
     const remaining = [{ ...lab.record("w-5"), name: "auto", hostname: "auto" }];
-    await lab.remove("w-4", { reset: false, record: { name: "auto", hostname: "auto" }, remaining });
+    await lab.remove("w-4", {
+      reset: false,
+      record: { name: "auto", hostname: "auto", isNamedByTalos: true },
+      remaining,
+    });
     expect(journal.changes()).toEqual(["cordon w-4", "evict w-4", "node-deleted w-4"]);
   });
 });
