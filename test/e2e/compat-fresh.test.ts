@@ -118,7 +118,7 @@ const controlPlanes =`,
     );
     const journal = simulator.journal.fromNow();
     await project.up();
-    expect(journal.changes()).toEqual(["apply w-3", "upgrade w-3"]);
+    expect(journal.changes()).toEqual(["apply w-3", "cordon w-3", "evict w-3", "upgrade w-3", "uncordon w-3"]);
   });
 
   it("refuses a downgrade in the preview", async () => {
