@@ -30,11 +30,9 @@ it("finishes a rotation that was killed, leaves nothing for an update to do, and
 
   await succeeds(project.talosStack(["talosctl", "--", "version", "--nodes", node.address]));
   expect(await project.tryUp()).toMatchObject({ output: expect.stringContaining("run: talos-stack rotate-ca") });
-  for (const args of [["status"], ["diff"], ["plan"], ["export", "exported"]]) {
-    expect(await project.talosStack(args), args[0]).toMatchObject({
-      code: expect.toSatisfy((code) => code !== 0),
-      output: expect.stringMatching(/rotation of (its|this cluster's) CAs/),
-    });
+  for (const [command, code] of Object.entries({ status: 0, diff: 3, plan: 2, "export exported": 2 })) {
+    const output = expect.stringMatching(/rotation of (its|this cluster's) CAs/);
+    expect(await project.talosStack(command.split(" ")), command).toMatchObject({ code, output });
   }
   expect(await project.talosStack(["rotate-ca"])).toMatchObject({ code: 2, stderr: expect.stringContaining("--yes") });
   const resource = { urn: "urn:pulumi:dev::lab::a:b:C::d", type: "a:b:C", custom: true };

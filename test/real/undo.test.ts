@@ -47,7 +47,9 @@ step("brings up a control plane, and applies a change that restarts nothing", as
 step("waits for the new API server after a change that restarts it", async () => {
   project.write({ "patches/controlplane/warn.yaml": YAML.stringify(podSecurity({ warn: "baseline" })) });
   const containers = async () =>
-    (await operator.talosctl(controlPlane, "containers", "--namespace=cri")).match(/kube-apiserver:\w{12}(?=.*RUNNING)/g);
+    (await operator.talosctl(controlPlane, "containers", "--namespace=cri")).match(
+      /kube-apiserver:\w{12}(?=.*RUNNING)/g,
+    );
   const before = await containers();
   await operator.up();
   expect(await containers()).toEqual([expect.not.stringContaining(before![0])]);

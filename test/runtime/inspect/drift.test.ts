@@ -70,7 +70,7 @@ describeEachTalosctl("looking at a cluster", (tool) => {
   });
 
   it("gives each node's status, also through a control plane and with members of etcd down or unlisted", async () => {
-    const { sim, talosctl, cluster, configs } = await runningCluster(
+    const { sim, talosctl, cluster } = await runningCluster(
       { controlPlanes: 3, workers: 2, talosVersion: "v1.12.6" },
       { talosctl: tool },
     );
