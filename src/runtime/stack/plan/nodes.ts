@@ -194,5 +194,7 @@ export function planDeparture(input: PlanInput, { record, replaced, ...effects }
   // A successor with its hostname takes the Node over, with the pods.
   const drain = !nodes.some(({ name, hostname = name }) => hostname === record.hostname);
   const name = replaced ? `${record.name} at ${record.address}` : record.name;
-  return nodeAction(name, { remove: true, drain, deletesMachine, ...effects });
+  // The delete goes by its stored request, and the earliest records do not repeat what that says.
+  const wipe = effects.wipe || (onRemove === "reset" && !replaced && !resource.delete);
+  return nodeAction(name, { remove: true, drain, deletesMachine, ...effects, wipe });
 }
