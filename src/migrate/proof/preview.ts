@@ -1,5 +1,10 @@
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { tryParseJson } from "../../runtime/support/json";
+import { receivingFile } from "../../runtime/support/named-pipes";
+import { withPrivateDirectory } from "../../runtime/support/private-files";
 import { runProgram } from "../../runtime/support/process";
+import type { RunResult } from "../../runtime/support/process";
 import { pulumiPath } from "../../runtime/tools/pulumi/cli";
 import { resourcesOf } from "../../runtime/tools/pulumi/state";
 import type { StackState } from "../../runtime/tools/pulumi/state";
@@ -44,18 +49,22 @@ const TIMEOUT_MS = 3_600_000;
 /** Previews a stack whose plaintext state is `state`. */
 export async function previewStack(directory: string, stack: string, state: StackState, env = {}) {
   // Pulumi's JSON output blinds every secret whatever the flags say. Only a saved plan shows which of them differ.
-  let plan: unknown;
-  const planFile = { content: "", onWritten: (content: Buffer) => (plan = tryParseJson(content.toString())) };
   const flags = ["--json", "--refresh=false", "--show-secrets", "--save-plan"];
-  const result = await runProgram(
-    pulumiPath(),
-    ["--non-interactive", "preview", `--stack=${stack}`, ...flags, planFile],
-    {
-      cwd: directory,
-      env: { ...process.env, PULUMI_SKIP_UPDATE_CHECK: "true", PULUMI_ENABLE_STREAMING_JSON_PREVIEW: "false", ...env },
-      timeoutMs: TIMEOUT_MS,
-    },
-  );
+  const options = {
+    cwd: directory,
+    env: { ...process.env, PULUMI_SKIP_UPDATE_CHECK: "true", PULUMI_ENABLE_STREAMING_JSON_PREVIEW: "false", ...env },
+    timeoutMs: TIMEOUT_MS,
+  };
+  let result!: RunResult;
+  let plan: unknown;
+  await withPrivateDirectory((folder) => {
+    const args = ["--non-interactive", "preview", `--stack=${stack}`, ...flags, join(folder, "plan")];
+    return receivingFile(
+      args.at(-1)!,
+      async (signal) => (result = await runProgram(pulumiPath(), args, { ...options, signal })),
+      async (content) => void (plan = tryParseJson(await text(content))),
+    );
+  });
   const plans = resourcePlansOf(plan);
   if (result.code === 0 && plans) return readPlans(plans, state);
   const { diagnostics = [] } = (tryParseJson(result.stdout) ?? {}) as { diagnostics?: { message: string }[] };
