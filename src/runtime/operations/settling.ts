@@ -73,7 +73,7 @@ export async function waitUntilSettled(cluster: Cluster, node: NodeClient, settl
       suspect ??= { ...ailment, since: Date.now() };
       const isCertain =
         ailment.kind === "pod"
-          ? ailment.restarts! >= suspect.restarts! + CRASHES
+          ? ailment.restarts! >= (isNewApiServer(ailment, vitals, settling) ? 1 : suspect.restarts!) + CRASHES
           : Date.now() - suspect.since >= patience(lastingMs(ailment));
       if (isCertain) throw await unwell(ailment);
     }
@@ -84,6 +84,16 @@ export async function waitUntilSettled(cluster: Cluster, node: NodeClient, settl
   } catch (error) {
     throw error instanceof WaitTimeout && last ? new Unwell(error.message, last) : error;
   }
+}
+
+/**
+ * All of its crashes are then the change's. Waiting for more would not do: a few minutes without an API server, the
+ * kubelet can no longer authorize Talos, whose view of the pods stands still.
+ */
+function isNewApiServer(ailment: Ailment, { runs }: Vitals, { before, hasRebooted }: Settling): boolean {
+  const { name } = ailment;
+  if (name !== "kube-apiserver" || hasRebooted || isOld(ailment, before)) return false;
+  return runs.get(name)?.wanted !== before?.runs.get(name)?.wanted;
 }
 
 function awaitedRestart(
