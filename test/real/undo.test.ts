@@ -61,7 +61,7 @@ step("takes back a kubelet flag that does not exist", () =>
 );
 
 step("takes back an admission config that stops the API server", () =>
-  expectUndone(podSecurity({ enforce: "strict" }), /kube-apiserver keeps crashing.*strict/),
+  expectUndone(podSecurity({ enforce: "strict" }), /kube-apiserver keeps crashing.*PodSecurity configuration error/),
 );
 
 step("has nothing to repair once the edit is reverted", async () => {

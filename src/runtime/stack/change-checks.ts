@@ -41,7 +41,9 @@ export function changeProblems(
     const message = `The machine at ${node.address} is a ${before.role}, and ${node.name} would make it a ${node.role}.`;
     problems.push({
       message,
-      fix: "Remove the node with onRemove: reset, run pulumi up, and then add it with its new role.",
+      fix:
+        "Remove the node with onRemove: reset, run pulumi up, and then add it with its new role. " +
+        "If a control plane and a worker have only swapped leases, give each its former address in your DHCP server.",
     });
   }
   return problems;

@@ -63,10 +63,10 @@ export async function findSameMachine(
       }
     });
   });
-  if (answers.includes(true)) return others[answers.indexOf(true)];
-  if ((await ownBootId()) === bootId) return undefined;
+  // A machine that has passed from one address to the other meanwhile would seem to have both.
+  if ((await ownBootId()) === bootId) return others[answers.indexOf(true)];
   throw new TalosStackError(
-    `${node.label} rebooted while it was compared with the nodes that stay, so nothing was changed. Run this again.`,
+    `${node.label} rebooted or changed hands while it was compared with the nodes that stay, so nothing was changed. Run this again.`,
   );
 }
 
