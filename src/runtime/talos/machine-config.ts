@@ -99,10 +99,6 @@ export class MachineConfig {
     return paths.map((path) => this.at(path.split("."))).find((value) => value !== undefined && value !== null);
   }
 
-  textAt(...paths: string[]): string | undefined {
-    return paths.map((path) => this.valueAt(path)).find((value) => typeof value === "string");
-  }
-
   documents(kind: string): Record<string, unknown>[] {
     return Object.values(this.tree)
       .filter(isRecord)

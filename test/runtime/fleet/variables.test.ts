@@ -133,7 +133,7 @@ describe("talosctl", () => {
     const { config } = rendered.get("cp-1");
     expect(config.valueAt("machine.env.B")).toBe("${KEPT}");
     expect(config.nodeLabels.n).toBe("1.10");
-    expect(config.textAt("machine.env.A").replace(/\s+/g, " ")).toBe('a "b" ${c}: {{ .D }} ');
+    expect(config.valueAt("machine.env.A").replace(/\s+/g, " ")).toBe('a "b" ${c}: {{ .D }} ');
 
     const bad = await check({ top, files: { [TEMPLATE]: `${good}  nonsense: 1\n` } });
     expect(bad.problems).toEqual([expect.stringMatching(/a.yaml.tpl:7 .*nonsense/s)]);

@@ -50,7 +50,7 @@ describeEachTalosctl("configs", ({ minor: known }) => {
         [worker, "w-1"],
       ] as const) {
         await talosctl.run(["validate", "--config", { content: config.text }, "--mode", "metal", "--strict"]);
-        expect(config.textAt("machine.network.hostname", "HostnameConfig.hostname")).toBe(hostname);
+        expect(config.valueAt("machine.network.hostname", "HostnameConfig.hostname")).toBe(hostname);
         expect(config.installerImage).toBe(`registry.example/installer:v1.${minor}.2`);
         expect(new Set(Object.values(config.kubernetesVersions))).toEqual(new Set([spec.kubernetesVersion]));
         expect(config.text).toMatch(
@@ -81,7 +81,7 @@ describeEachTalosctl("configs", ({ minor: known }) => {
           },
         });
       } else {
-        expect(cp.textAt("UnattendedInstallConfig.provisioning.diskSelector.match")).toBe(
+        expect(cp.valueAt("UnattendedInstallConfig.provisioning.diskSelector.match")).toBe(
           '"/dev/disk/by-id/ata-ONE" in disk.symlinks',
         );
         expect(cp.tree).toMatchObject({
