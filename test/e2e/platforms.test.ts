@@ -63,6 +63,8 @@ it("proxmox: spreads and sizes VMs, refuses two on one address, replaces one, an
     spec.proxmox.hosts = ["pve1", "pve2"];
     spec.pools = { storage: { proxmox: { vlan: 20, memoryMb: 8192, dataDisks: [{ sizeGb: 100 }] } } };
     spec.nodes["w-1"].pool = "storage";
+    // As in a project from before this key, where only the state tells that a VM goes with its node.
+    delete spec.onRemove;
   });
   await project.up();
   expect(cloud.changes()).toEqual(["create cp-1", "create w-1"]);
@@ -81,16 +83,18 @@ it("proxmox: spreads and sizes VMs, refuses two on one address, replaces one, an
 
   const successor = await simulator.addNode("successor", VM);
   project.editSpec((spec) => (spec.nodes["w-1"].address = successor.address));
-  expect((await upAsPreviewed(project)).output).toContain("w-1 is then DELETED");
+  const replaced = await upAsPreviewed(project);
+  expect(replaced.output).toContain("w-1 is then DELETED");
   expect([cloud.changes(), successor.config !== undefined]).toEqual([["create w-1b", "delete w-1"], true]);
 
-  // As in a project from before this key, where only the state tells that the VM goes too.
   project.editSpec((spec) => {
-    delete spec.onRemove;
     delete spec.nodes["w-1"];
     spec.allowSchedulingOnControlPlanes = true;
   });
-  expect((await upAsPreviewed(project)).output).toMatch(/w-1 +remove: drains it and DELETES its machine/);
+  const removed = await upAsPreviewed(project);
+  expect(removed.output).toMatch(/w-1 +remove: drains it and DELETES its machine/);
+  // The steps know it too.
+  expect(replaced.output + removed.output).not.toContain("Power it off");
   expect([cloud.changes(), stillNodes]).toEqual([["delete w-1b"], []]);
 });
 

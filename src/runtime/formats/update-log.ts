@@ -16,6 +16,8 @@ export interface Announcement {
   /** The `clusterKey` of a `TalosCluster`, or the `machineKey` of a migrated program's node. */
   readonly scope: string;
   readonly harms: readonly NodeHarm[];
+  /** The nodes whose machines Pulumi deletes once they have left the cluster. */
+  readonly deletedMachines?: readonly string[];
   /** Those that the spec has and does not skip. */
   readonly controlPlanes?: readonly NodeRoute[];
   /** The nodes whose configs change, with their places in the rollout. */

@@ -56,6 +56,8 @@ export interface Removal {
   readonly remaining: readonly RecordedMachine[];
   /** Its name has passed to another machine. */
   readonly replaced?: boolean;
+  /** Pulumi deletes its machine and disks afterwards. */
+  readonly deletesMachine?: boolean;
   /** It is listed for being dead, so a machine that answers after all stays. */
   readonly onlyIfGone?: boolean;
   readonly reset?: ResetOptions;

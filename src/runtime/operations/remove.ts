@@ -21,13 +21,14 @@ export interface Departure {
   readonly reset?: ResetOptions;
   /** Its name has passed to another machine. */
   readonly replaced?: boolean;
+  readonly deletesMachine?: boolean;
 }
 
 /** Finds what the cluster still has of a node. It only reads. */
 export async function planDeparture(
   cluster: Cluster,
   node: Target,
-  { remaining, reset, replaced }: Removal,
+  { remaining, reset, replaced, deletesMachine }: Removal,
   state: "ours" | "gone" | "displaced",
 ): Promise<Act[]> {
   const { route } = node.client;
@@ -38,11 +39,11 @@ export async function planDeparture(
   const leaving = node.role === "controlplane" ? await planLeaving(cluster, client, leaver) : undefined;
   const registration = await findRegistration(cluster, client, leaver);
   if (leaver.alive && !leaving && registration.state === "absent") {
-    reportAlreadyOut(cluster, client, reset !== undefined);
+    if (!deletesMachine) reportAlreadyOut(cluster, client, reset !== undefined);
     return [];
   }
   const nodeName = registration.state === "own" ? registration.name : undefined;
-  const departure = { client, leaver, isMember: leaving !== undefined, nodeName, reset, replaced };
+  const departure = { client, leaver, isMember: leaving !== undefined, nodeName, reset, replaced, deletesMachine };
   return [
     ...(leaving ? [{ kind: "snapshot", through: leaving.through[0]! } as const] : []),
     { kind: "remove", departure },
@@ -83,7 +84,7 @@ export async function depart(cluster: Cluster, departure: Departure): Promise<vo
   if (!cluster.options.withoutKubernetes) await waitForKubernetes(cluster);
   // Once only: a delete runs with its stored probes, which no edit can take back, and other dead nodes may fail them.
   if (alive && nodeName !== undefined) await waitForProbes(cluster);
-  if (alive && !reset) log.warn(keptWarning(node));
+  if (alive && !reset && !departure.deletesMachine) log.warn(keptWarning(node));
   else log.progress(`${node.label} is out of the cluster`);
 }
 

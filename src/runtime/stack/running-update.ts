@@ -1,6 +1,7 @@
 // How far the running update has come, so that none of its steps has to export the state.
 import { clusterKey, parseClusterRecord } from "../formats/cluster/records";
 import type { NodeRecord } from "../formats/cluster/records";
+import type { NodeRequest } from "../formats/cluster/request-types";
 import { entryName } from "../formats/compat/entries";
 import { parseMachineRecord } from "../formats/compat/records";
 import { LAUNCHER } from "../formats/request";
@@ -51,6 +52,12 @@ export function rolloutOf({ stack, clusterId = "" }: Step) {
     return node?.kind === "node" && node.cluster === key ? node.name : [];
   });
   return { controlPlanes: own.controlPlanes ?? [], pending: own.pending ?? [], done };
+}
+
+/** Whether a removed node's machine goes too. The request of an older project does not say so, and only its plan does. */
+export function deletesMachineOf({ stack, clusterId, route, onRemove }: NodeRequest): boolean {
+  const own = readUpdateLog(stack).announced.find(({ scope }) => scope === clusterKey(clusterId));
+  return onRemove === "delete" || own?.deletedMachines?.includes(route.name) === true;
 }
 
 /** By key, what the program has noted of the machines whose records have no identity. */

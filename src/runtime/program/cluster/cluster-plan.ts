@@ -76,16 +76,17 @@ export async function planCluster(
   const facts = { stack, file, spec, nodes, releases: extras?.releases ?? [], unknown, bundle, resources, entries };
   if (pulumi.runtime.isDryRun() && !hasMoreThanApplies(resources, entries, spec, nodes))
     return { ...plan, unannounced: { facts, hasEdits: pending.length > 0 } };
-  const harms = await announcePlan(facts, component);
+  const { harms, deletedMachines } = await announcePlan(facts, component);
   if (bundle && !pulumi.runtime.isDryRun()) {
     rememberSchematics(spec);
     if (harms.length + pending.length > 0 || hasMoreThanApplies(resources, entries, spec, nodes))
       await noteStandIns(stack, entries);
     const scope = clusterKey(bundle.cluster.id);
     const batches = pending.map(({ node: { name } }) => ({ name, batch: batchOf.get(name)! }));
+    const controlPlanes = reachableControlPlanes(nodes);
     addToUpdateLog(
       stack,
-      { kind: "announced", scope, harms, controlPlanes: reachableControlPlanes(nodes), pending: batches },
+      { kind: "announced", scope, harms, deletedMachines, controlPlanes, pending: batches },
       { kind: "phrases", scope, confirm: spec.confirm, place: file ?? "the spec" },
     );
   }

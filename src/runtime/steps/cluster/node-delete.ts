@@ -5,7 +5,7 @@ import { CLUSTER_RULES } from "../../operations/change";
 import { changeNode } from "../../operations/change-node";
 import { refuseIfElsewhere } from "../../operations/gates/recorded-machine";
 import { decideNodeDelete } from "../../stack/deletes/decisions";
-import { standInsOf } from "../../stack/running-update";
+import { deletesMachineOf, standInsOf } from "../../stack/running-update";
 import { readClusterStandIn } from "../../stack/stand-ins";
 import { TalosStackError } from "../../support/errors";
 import { withLock } from "../../support/lock";
@@ -72,7 +72,8 @@ export async function deleteNodeEntry(
       return () => changeNode(access.cluster([], { withoutKubernetes: true }), node, { destroy: reset }, policy);
     }
     const { departing, replaced } = decision;
-    const removal = { remaining: staying, replaced, reset: replaced ? undefined : reset };
+    const deletesMachine = deletesMachineOf(request);
+    const removal = { remaining: staying, replaced, deletesMachine, reset: replaced ? undefined : reset };
     const cluster = access.cluster([...controlPlanes, ...departing.filter((other) => other.role === "controlplane")]);
     // Pulumi runs unrelated deletes at once, and a batch of workers is unrelated.
     return () =>
