@@ -4,7 +4,8 @@ const CHANGES = [
   "bootstrap", // recover
   "upgrade", // image, api ("legacy" | "lifecycle")
   "reboot",
-  "shutdown",
+  "rollback",
+  "shutdown", // force
   "reset", // graceful, reboot, labels
   "etcd-leave",
   "etcd-remove", // member (its hostname), of (its machine); `node` is the one that was asked
@@ -22,6 +23,7 @@ export type Kind =
   | "contact" // a TCP connection to the Talos API
   | "call" // method, via (the endpoint's name); recorded whether or not it succeeds
   | "dry-run"
+  | "pull" // image
   | "snapshot"
   | "down" // cause, membersDown
   | "up" // version, maintenance

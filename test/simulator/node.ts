@@ -41,6 +41,8 @@ export class SimulatedNode extends EventEmitter {
   kernelArgs: string[] = [];
   /** An install or an upgrade that is not yet booted. */
   nextEntry?: BootEntry;
+  /** The other boot entry, after an upgrade. */
+  formerEntry?: BootEntry;
   installedDisk?: Disk;
   /** Why an unattended install does not finish. */
   installProblem?: { phase: string; error: string };
@@ -352,7 +354,14 @@ export class SimulatedNode extends EventEmitter {
     this.events.clear();
     if (this.nextEntry) {
       if (!canBoot(this, this.nextEntry)) return;
-      const { image, version, platform, kernelArgs } = this.nextEntry;
+      const { image, version, platform, kernelArgs, signed } = this.nextEntry;
+      const running = {
+        image: this.image,
+        version: this.version,
+        platform: this.platform,
+        kernelArgs: this.kernelArgs,
+      };
+      this.formerEntry = this.config && { ...running, signed };
       Object.assign(this, { image, version, platform, kernelArgs, nextEntry: undefined });
     }
     if (this.persistentConfig) {

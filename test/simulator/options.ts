@@ -1,3 +1,5 @@
+import type { MachineConfig } from "./machine-config";
+
 export interface Disk {
   path: string;
   size?: number;
@@ -76,7 +78,8 @@ export interface NodeFaults {
   neverComesBack?: boolean;
   /** Comes back from an upgrade on the old version. */
   keepsOldVersion?: boolean;
-  pullFails?: boolean;
+  /** Always, or under the configs that this is true of. */
+  pullFails?: boolean | ((config: MachineConfig) => boolean);
   /** The first install ends in this error. */
   installFails?: string;
   /** These services crash and restart for ever. The value is the last line of each one's log. */

@@ -69,7 +69,10 @@ export const etcdMethods: Methods = {
         raftAppliedIndex: 900,
         raftTerm: 2,
       };
-      const versions = { protocolVersion: "3.6.0", storageVersion: "3.6.0" };
+      const versions = {
+        protocolVersion: `3.${node.etcd.minor}.0`,
+        storageVersion: `3.${node.etcd.cluster!.storageMinor}.0`,
+      };
       const errors = [
         ...(leader ? [] : ["etcdserver: no leader"]),
         ...alarms.map(({ member, alarm }) => `memberID:${decimalId(member)} alarm:${alarm} `),

@@ -29,6 +29,11 @@ function volumes(node: SimulatedNode): Item[] {
   const user = (node.config?.documents ?? []).filter(({ kind }) => kind === "UserVolumeConfig");
   return [
     ...system,
+    ...(node.config?.documents ?? [])
+      .filter(
+        ({ kind, name, provisioning }) => kind === "VolumeConfig" && provisioning && !SYSTEM_VOLUMES.includes(name),
+      )
+      .map(({ name }) => ({ id: name, spec: { phase: "ready", type: "partition" } })),
     ...user.map(({ name, provisioning }) => {
       // EPHEMERAL has grown over the rest of the system disk.
       const hasRoom = provisioning?.diskSelector?.match !== "system_disk";

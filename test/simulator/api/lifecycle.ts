@@ -7,7 +7,10 @@ import { ApiError, type Message, type Methods } from "./protocol";
 const POWERCYCLE = 1;
 
 function pull(node: SimulatedNode, image: string): void {
-  if (node.faults.pullFails) throw new ApiError("NOT_FOUND", `failed to pull image "${image}": not found`);
+  const { pullFails } = node.faults;
+  if (typeof pullFails === "function" ? pullFails(node.config!) : pullFails)
+    throw new ApiError("NOT_FOUND", `failed to pull image "${image}": not found`);
+  node.journal.record("pull", { image });
 }
 
 function refuseIfBusy(node: SimulatedNode): void {
@@ -37,10 +40,18 @@ export const lifecycleMethods: Methods = {
       return { actorId: node.events.runSequence("reboot", restart(node, "reboot")) };
     },
   },
+  Rollback: {
+    handle(node) {
+      if (!node.formerEntry) throw new ApiError("UNKNOWN", "cannot rollback to an empty fallback");
+      node.journal.record("rollback");
+      node.nextEntry = node.formerEntry;
+      node.events.runSequence("reboot", restart(node, "rollback"));
+    },
+  },
   Shutdown: {
     role: "os:operator",
-    handle(node) {
-      node.journal.record("shutdown");
+    handle(node, { force }) {
+      node.journal.record("shutdown", { force });
       return { actorId: node.events.runSequence("shutdown", () => node.goDown("shutdown")) };
     },
   },

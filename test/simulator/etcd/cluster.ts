@@ -30,10 +30,13 @@ export class EtcdCluster {
   inUse = 2_100_000;
   /** They hold for the whole cluster, which takes no writes until they are disarmed, whatever has become of the cause. */
   alarms: Alarm[] = [];
+  /** Of the etcd 3 whose layout the data has. An older etcd does not start on it. */
+  storageMinor: number;
   private elected?: Member;
 
   constructor(founder: SimulatedNode, snapshot?: Buffer) {
     this.ca = founder.config!.etcdCa.crt;
+    this.storageMinor = founder.etcd.minor;
     this.kubernetes = new KubernetesCluster(this, founder, snapshot);
   }
 
@@ -54,6 +57,11 @@ export class EtcdCluster {
     if (!this.hasQuorum) return undefined;
     if (!this.running.includes(this.elected!)) this.elected = this.running[0];
     return this.elected;
+  }
+
+  /** The layout follows once every member runs a newer etcd. */
+  convertStorage(): void {
+    if (this.membersDown === 0) this.storageMinor = Math.min(...this.members.map(({ node }) => node.etcd.minor));
   }
 
   grow(sizes: { size: number; inUse: number }): void {

@@ -27,7 +27,13 @@ export class EtcdService {
   get running(): boolean {
     const { etcdUnhealthy, failingServices } = this.node.faults;
     const sameCa = this.node.config?.etcdCa.crt === this.cluster?.ca;
-    return this.phase === "on" && this.member !== undefined && sameCa && !etcdUnhealthy && !failingServices?.etcd;
+    const canStart = sameCa && this.minor >= (this.cluster?.storageMinor ?? 0);
+    return this.phase === "on" && this.member !== undefined && canStart && !etcdUnhealthy && !failingServices?.etcd;
+  }
+
+  /** Of the etcd 3 that its Talos brings. */
+  get minor(): number {
+    return this.node.minor >= 14 ? 7 : this.node.minor >= 11 ? 6 : 5;
   }
 
   get healthy(): boolean {
@@ -84,6 +90,7 @@ export class EtcdService {
 
   tick(): void {
     const { simulator, faults } = this.node;
+    if (this.running) this.cluster!.convertStorage();
     const wantsToJoin = this.phase === "on" && !this.cluster && !faults.etcdJoinFails;
     const cluster = wantsToJoin ? simulator.etcdClusters.find((other) => other.admits(this.node)) : undefined;
     this.joinableSince = cluster && (this.joinableSince ?? Date.now());

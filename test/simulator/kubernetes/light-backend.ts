@@ -30,18 +30,19 @@ function resourceList(groupVersion: string): Message {
   return { kind: "APIResourceList", apiVersion: "v1", groupVersion, resources };
 }
 
-function group(name: string): Message {
-  const preferredVersion = { groupVersion: `${name}/v1`, version: "v1" };
-  return { name, versions: [preferredVersion], preferredVersion };
+/** The group of a custom resource is there once one of its objects is. */
+function discovery(store: ObjectStore, path: string): Message | undefined {
+  if (path === "/api") return { kind: "APIVersions", versions: ["v1"] };
+  if (!/^\/(api\/v1|apis(\/[^/]+\/[^/]+)?)$/.test(path)) return undefined;
+  const inUse = Object.values(store.objects).map(({ apiVersion }) => apiVersion as string);
+  const served = [...new Set(["v1", "apps/v1", "policy/v1", "storage.k8s.io/v1", ...inUse])];
+  if (path !== "/apis") return served.filter((one) => path.replace(/^\/apis?\//, "") === one).map(resourceList)[0];
+  const groups = served.slice(1).map((groupVersion) => {
+    const [name, version] = groupVersion.split("/");
+    return { name, versions: [{ groupVersion, version }], preferredVersion: { groupVersion, version } };
+  });
+  return { kind: "APIGroupList", apiVersion: "v1", groups };
 }
-
-const DISCOVERY: Record<string, Message> = {
-  "/api": { kind: "APIVersions", versions: ["v1"] },
-  "/apis": { kind: "APIGroupList", apiVersion: "v1", groups: [group("apps"), group("policy")] },
-  "/api/v1": resourceList("v1"),
-  "/apis/apps/v1": resourceList("apps/v1"),
-  "/apis/policy/v1": resourceList("policy/v1"),
-};
 
 /** A stand-in for kube-apiserver and etcd that runs in the test's process. */
 export class LightBackend implements Backend {
@@ -93,7 +94,8 @@ export class LightBackend implements Backend {
     const data = await buffer(request);
     if (!(request.socket as TLSSocket).authorized) return send(statusReply(401, "Unauthorized", "Unauthorized"));
     if (/^\/(readyz|livez|healthz)$/.test(pathname)) return response.end("ok");
-    if (DISCOVERY[pathname]) return send({ status: 200, body: DISCOVERY[pathname] });
+    const served = discovery(this.store, pathname);
+    if (served) return send({ status: 200, body: served });
     if (/^\/version\/?$/.test(pathname)) {
       const gitVersion = imageTag(this.cluster.config.image("kube-apiserver")) ?? "v1.0.0";
       return send({ status: 200, body: { major: "1", minor: `${minorOf(gitVersion)}`, gitVersion } });

@@ -11,7 +11,14 @@ export const KINDS: Record<string, [string, string, boolean]> = {
   secrets: ["v1", "Secret", true],
   deployments: ["apps/v1", "Deployment", true],
   daemonsets: ["apps/v1", "DaemonSet", true],
+  statefulsets: ["apps/v1", "StatefulSet", true],
   poddisruptionbudgets: ["policy/v1", "PodDisruptionBudget", true],
+  persistentvolumes: ["v1", "PersistentVolume", false],
+  volumeattachments: ["storage.k8s.io/v1", "VolumeAttachment", false],
+  volumes: ["longhorn.io/v1beta2", "Volume", true],
+  replicas: ["longhorn.io/v1beta2", "Replica", true],
+  cephclusters: ["ceph.rook.io/v1", "CephCluster", true],
+  clusters: ["postgresql.cnpg.io/v1", "Cluster", true],
 };
 
 export function statusReply(code: number, reason: string, message: string): Reply {
@@ -39,7 +46,8 @@ function selects(selector: string | null, valueOf: (key: string) => unknown): bo
 
 function parse(path: string) {
   const { pathname, searchParams: query } = new URL(path, "https://kubernetes");
-  const pattern = /^\/(?:api|apis\/[^/]+)\/v1(?:\/namespaces\/([^/]+)(?=\/))?\/([^/]+)(?:\/([^/]+))?(?:\/([^/]+))?$/;
+  const pattern =
+    /^\/(?:api|apis\/[^/]+)\/v1(?:beta\d)?(?:\/namespaces\/([^/]+)(?=\/))?\/([^/]+)(?:\/([^/]+))?(?:\/([^/]+))?$/;
   const [, namespace, plural = "", name, subresource] = pattern.exec(pathname) ?? [];
   const matches = (object: Message) =>
     object.kind === KINDS[plural]?.[1] &&
