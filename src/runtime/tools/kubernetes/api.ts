@@ -13,12 +13,19 @@ export interface Reply<T> {
   readonly message: string;
 }
 
+interface Page<T> {
+  readonly items?: T[];
+  readonly metadata?: { readonly continue?: string };
+}
+
 interface Kubeconfig {
   clusters?: { cluster: Record<string, string> }[];
   users?: { user: Record<string, string> }[];
 }
 
 const TIMEOUT_MS = 15_000;
+/** Each page of a long list then comes within the timeout. */
+const PAGE_SIZE = 500;
 
 /** The few calls of the Kubernetes API that gates and drains need, so that operators need no kubectl. */
 export class KubernetesApi {
@@ -72,9 +79,15 @@ export class KubernetesApi {
 
   /** Throws `NotYet` for anything but a list, so that a failure never passes for an empty one. */
   async list<T>(path: string): Promise<T[]> {
-    const items = (await this.send<{ items?: T[] }>("GET", path))?.items;
-    if (!Array.isArray(items)) throw new NotYet(`GET ${path} gave no list`);
-    return items;
+    const first = `${path}${path.includes("?") ? "&" : "?"}limit=${PAGE_SIZE}`;
+    const all: T[] = [];
+    for (let next: string | undefined = first; next;) {
+      const page: Page<T> | undefined = await this.send<Page<T>>("GET", next);
+      if (!Array.isArray(page?.items)) throw new NotYet(`GET ${path} gave no list`);
+      all.push(...page.items);
+      next = page.metadata?.continue && `${first}&continue=${encodeURIComponent(page.metadata.continue)}`;
+    }
+    return all;
   }
 
   async requireReady(): Promise<void> {

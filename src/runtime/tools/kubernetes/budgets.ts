@@ -1,9 +1,9 @@
 import type { KubernetesApi } from "./api";
 import type { Pod } from "./nodes";
 
-interface Requirement {
+export interface Requirement {
   readonly key: string;
-  readonly operator: "In" | "NotIn" | "Exists" | "DoesNotExist";
+  readonly operator: "In" | "NotIn" | "Exists" | "DoesNotExist" | "Gt" | "Lt";
   readonly values?: readonly string[];
 }
 
@@ -16,8 +16,8 @@ export interface Budget {
   readonly status?: { readonly expectedPods?: number; readonly desiredHealthy?: number };
 }
 
-/** `namespace/name`, of a budget or a pod. */
-export const idOf = ({ metadata }: Budget | Pod): string => `${metadata.namespace}/${metadata.name}`;
+/** `namespace/name`. */
+export const idOf = ({ metadata }: Pick<Budget, "metadata">): string => `${metadata.namespace}/${metadata.name}`;
 
 export function listBudgets(api: KubernetesApi): Promise<Budget[]> {
   return api.list("/apis/policy/v1/poddisruptionbudgets");
@@ -27,14 +27,18 @@ export function listBudgets(api: KubernetesApi): Promise<Budget[]> {
 export function covers({ metadata, spec }: Budget, pod: Pod): boolean {
   if (!spec?.selector || metadata.namespace !== pod.metadata.namespace) return false;
   const { matchLabels = {}, matchExpressions = [] } = spec.selector;
-  const labels = new Map(Object.entries(pod.metadata.labels ?? {}));
-  const holds = ({ key, operator, values = [] }: Requirement) => {
-    const isIn = values.some((value) => value === labels.get(key));
-    return { In: isIn, NotIn: !isIn, Exists: labels.has(key), DoesNotExist: !labels.has(key) }[operator];
-  };
+  const { labels } = pod.metadata;
   return (
-    Object.entries(matchLabels).every(([key, value]) => labels.get(key) === value) && matchExpressions.every(holds)
+    Object.entries(matchLabels).every(([key, value]) => labels?.[key] === value) &&
+    matchExpressions.every((requirement) => meets(labels, requirement))
   );
+}
+
+export function meets(labels: Record<string, string> = {}, { key, operator, values = [] }: Requirement): boolean {
+  const value = Object.hasOwn(labels, key) ? labels[key] : undefined;
+  const [isIn, exists] = [values.some((one) => one === value), value !== undefined];
+  const excess = Number(value) - Number(values[0]);
+  return { In: isIn, NotIn: !isIn, Exists: exists, DoesNotExist: !exists, Gt: excess > 0, Lt: excess < 0 }[operator];
 }
 
 /** It wants all of its pods up, so no wait can make it allow an eviction. */

@@ -2,12 +2,16 @@ import { NotYet } from "../../support/wait";
 import type { KubernetesApi } from "./api";
 
 export interface KubernetesNode {
-  readonly metadata: { readonly name: string; readonly annotations?: Record<string, string> };
+  readonly metadata: {
+    readonly name: string;
+    readonly labels?: Record<string, string>;
+    readonly annotations?: Record<string, string>;
+  };
   readonly spec?: { readonly unschedulable?: boolean };
   readonly status?: {
-    readonly conditions?: readonly { type: string; status: string }[];
+    readonly conditions?: readonly { type: string; status: string; lastTransitionTime?: string }[];
     readonly addresses?: readonly { address: string }[];
-    readonly nodeInfo?: { readonly kubeletVersion?: string; readonly systemUUID?: string };
+    readonly nodeInfo?: { readonly kubeletVersion?: string; readonly systemUUID?: string; readonly bootID?: string };
   };
 }
 
@@ -21,7 +25,10 @@ export interface Pod {
     readonly annotations?: Record<string, string>;
     readonly ownerReferences?: readonly { kind: string; name?: string }[];
   };
-  readonly spec?: { readonly nodeName?: string };
+  readonly spec?: {
+    readonly nodeName?: string;
+    readonly volumes?: readonly { name: string; persistentVolumeClaim?: { claimName: string }; ephemeral?: object }[];
+  };
   readonly status?: KubernetesNode["status"] & { readonly phase?: string };
 }
 
@@ -35,6 +42,12 @@ const nodePath = (name: string) => `/api/v1/nodes/${encodeURIComponent(name)}`;
 
 export function isReady({ status }: KubernetesNode | Pod): boolean {
   return status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false;
+}
+
+/** In milliseconds. NaN unless it is Ready. */
+export function readySince({ status }: KubernetesNode): number {
+  const ready = status?.conditions?.find(({ type, status }) => type === "Ready" && status === "True");
+  return Date.parse(ready?.lastTransitionTime ?? "");
 }
 
 /** Its kubelet has stopped reporting. */
@@ -69,12 +82,16 @@ export function hasOurCordon({ metadata, spec }: KubernetesNode): boolean {
   return spec?.unschedulable === true && metadata.annotations?.[CORDON_MARK] !== undefined;
 }
 
+/** It has our cordon, and is not yet as ready as it was before. */
+export function isRecovering(node: KubernetesNode): boolean {
+  return node.metadata.annotations?.[CORDON_MARK] === "ready" && !isReady(node);
+}
+
 /** Lifts our own cordon once the Node is as ready as it was. Without a CNI it never was. */
 export async function uncordon(api: KubernetesApi, name: string): Promise<void> {
   const node = await getNode(api, name);
-  const mark = node?.metadata.annotations?.[CORDON_MARK];
-  if (!node || mark === undefined) return;
-  if (mark === "ready" && !isReady(node)) throw new NotYet(`Node ${name} is not Ready`);
+  if (node?.metadata.annotations?.[CORDON_MARK] === undefined) return;
+  if (isRecovering(node)) throw new NotYet(`Node ${name} is not Ready`);
   const patch = { metadata: { annotations: { [CORDON_MARK]: null } }, spec: { unschedulable: null } };
   await api.send("PATCH", nodePath(name), patch);
 }
