@@ -2,9 +2,10 @@
 import { checkPatches } from "../spec/check-patches";
 import type { PartialSpec } from "../spec/checks";
 import { STAND_IN_ENDPOINT, standInHost } from "../spec/from-code";
-import { loadSpec, readSpec } from "../spec/load";
+import { loadSpec, locateInSpec, readSpec } from "../spec/load";
 import type { SpecLocation } from "../spec/load";
 import { configSettingsOf, patchTextsOf, planNodes } from "../spec/node-plan";
+import { probeFindings } from "../spec/probe-checks";
 import { checkValues } from "../spec/releases/sealed-values";
 import { nodeSchema, specSchema } from "../spec/schema";
 import type { Spec } from "../spec/schema";
@@ -49,6 +50,7 @@ export async function validateSpec(
     const found = await checkPatches(talosctl, unlocked, planNodes(unlocked));
     result.warnings.push(...found.warnings);
     add(found.problems);
+    add((await probeFindings(spec)).map((finding) => locateInSpec(file, finding)));
     if (unlock === unlockPatches) result.warnings.push(...(await checkValues(spec)));
   } catch (error) {
     if (error instanceof ProblemsError) add(error.problems);

@@ -28,7 +28,7 @@ export function withPoolsResolved<
   const resolve = ([name, node]: [string, Partial<SpecNode>]) => {
     const pool = poolOf(spec.pools, node.pool);
     if (!pool) return [name, node] as const;
-    const { batchSize, image, patches, vars, installerImage, ...shared } = pool;
+    const { batchSize, probes, soak, image, patches, vars, installerImage, ...shared } = pool;
     const resolved = {
       ...withoutUndefined({ ...shared, installerImage: node.image ? undefined : installerImage }),
       ...withoutUndefined(node),

@@ -65,6 +65,8 @@ export const poolSchema = nodeSchema
     role: nodeSchema.shape.role.optional().describe("The role of its nodes."),
     patches: patches.default([]).describe("Talos patches, after the role's and those in patches/pool/NAME/."),
     batchSize: field.whole(1, MAX_NODES).optional().describe("Overrides rollout.workerBatchSize."),
+    probes: z.array(probeSchema).optional().describe("Added to the cluster's for these nodes."),
+    soak: field.duration.optional().describe("Added to rollout.soak for these nodes."),
   });
 
 export const specSchema = z.strictObject({
@@ -84,7 +86,7 @@ export const specSchema = z.strictObject({
     })
     .optional()
     .describe("A virtual IP that the control planes share."),
-  talosVersion: field.release("v1.12.6").describe("Raising it upgrades the nodes."),
+  talosVersion: field.release("v1.12.6").describe("Raising it upgrades the nodes. Lowering it needs a phrase."),
   kubernetesVersion: field.release("v1.35.2").describe("Raising it upgrades Kubernetes."),
   contract: field.contract.describe("The machine configs' layout, such as v1.12. It never changes."),
   podSubnets: z.array(field.subnet).min(1).max(2).default(["10.244.0.0/16"]).describe("One for each IP family."),
@@ -126,6 +128,9 @@ export const specSchema = z.strictObject({
         .oneOf("kexec", "powercycle")
         .optional()
         .describe("kexec, the default, skips the firmware where Talos can. powercycle does not."),
+      storageChecks: field.flag
+        .optional()
+        .meta({ description: "Waits for Longhorn, Ceph and CloudNativePG before a node goes down.", default: true }),
       maxRemovals: field
         .whole(0, MAX_NODES)
         .default(1)
@@ -140,10 +145,16 @@ export const specSchema = z.strictObject({
       health: field.duration.default("10m").describe("For etcd, the Kubernetes API and the probes."),
       drain: field.duration.default("5m").describe("For a node's pods to leave."),
       upgrade: field.duration.default("30m").describe("For one node's upgrade, or Kubernetes's."),
+      storage: field.duration
+        .optional()
+        .meta({ description: "For storage to get its redundancy back.", default: "2h" }),
     })
     .prefault({})
     .describe("How long each wait may last."),
-  probes: z.array(probeSchema).default([]).describe("What must be healthy after each node."),
+  probes: z
+    .array(probeSchema)
+    .default([])
+    .describe("What must be healthy before a node goes down, and after each change."),
   releases: z.array(releaseSchema).max(500).default([]).describe("Helm releases, installed in this order."),
   airgap: airgapSchema.optional().describe("Takes all images and charts from a bundle."),
   patches: z

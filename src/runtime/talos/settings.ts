@@ -3,6 +3,7 @@ import { InputError, messageOf, ProblemsError } from "../support/errors";
 import { findUp, readTextFile } from "../support/files";
 import { isRecord } from "../support/json";
 import { startDirectory } from "../support/project";
+import { parseDuration } from "../support/wait";
 import { problemsOf } from "../support/zod-problems";
 import { TALOSCTL_PLATFORMS } from "./support-matrix";
 import { RELEASE, SETTINGS_FILE, SETTINGS_VERSION } from "./talosctl-pin";
@@ -72,6 +73,14 @@ export const settingsSchema = z.strictObject({
     .enum(["kexec", "powercycle"])
     .optional()
     .describe("The spec's rollout.rebootMode, for a migrated program."),
+  storageChecks: z.boolean().optional().describe("The spec's rollout.storageChecks, for a migrated program."),
+  storageTimeout: z
+    .string()
+    .trim()
+    .refine((text) => parseDuration(text), "Use a duration such as 30m or 4h.")
+    .optional()
+    .describe("The spec's timeouts.storage, for a migrated program."),
+  probes: z.array(z.unknown()).optional().describe("The spec's probes, for a migrated program."),
   maxRemovals: z
     .int()
     .min(0)

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { parseAllDocuments } from "yaml";
-import { keyedDigest, kubernetesAccess } from "../../formats/cluster/releases";
+import { keyedDigest, kubernetesAccess, probeAccessOf } from "../../formats/cluster/releases";
 import type { ReleaseRecord, ReleaseRequest } from "../../formats/cluster/releases";
 import type { Session } from "../../operations/session";
 import { digestOfChart, idOf } from "../../spec/releases/release-plan";
@@ -59,6 +59,7 @@ async function deploy(
   await awaitApi(api, installed.timeoutMs, log);
   const revision = await deployRelease({
     ...{ api, log, installed, plan, chart, values, description },
+    probeAccess: probeAccessOf(request, talosctl.masker),
     clusterProbes: request.probes,
     isKnown: (previous ?? restores) !== undefined,
     settledRevision: previous?.digest === digest ? previous.revision : undefined,

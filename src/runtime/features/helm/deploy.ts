@@ -4,7 +4,7 @@ import { InputError, messageOf, TalosStackError } from "../../support/errors";
 import type { StepLog } from "../../support/step-log";
 import { NotYet, waitFor } from "../../support/wait";
 import type { KubernetesApi } from "../../tools/kubernetes/api";
-import type { Probe } from "../../tools/kubernetes/probes";
+import type { Probe, ProbeAccess } from "../../tools/kubernetes/probes";
 import { valuesArguments } from "./charts";
 import type { Chart } from "./charts";
 import { lastGood } from "./installed-release";
@@ -13,6 +13,7 @@ import { awaitProbes, passingProbes, probesOfManifests, unpullableImages } from 
 
 export interface Deployment {
   readonly api: KubernetesApi;
+  readonly probeAccess: ProbeAccess;
   readonly log: StepLog;
   readonly installed: InstalledRelease;
   readonly plan: ReleasePlan;
@@ -44,11 +45,11 @@ export async function deployRelease(deployment: Deployment): Promise<number> {
   }
   await prepareNamespace(deployment);
   if (before && before === history.at(-1) && before.revision === deployment.settledRevision) {
-    await awaitProbes(api, plan.probes, installed.timeoutMs, log);
+    await awaitProbes(deployment.probeAccess, plan.probes, installed.timeoutMs, log);
     return before.revision;
   }
 
-  const healthy = await passingProbes(api, deployment.clusterProbes);
+  const healthy = await passingProbes(deployment.probeAccess, deployment.clusterProbes);
   const stuckBefore = await unpullableImages(api, plan.namespace);
   const stuck = async () =>
     (await unpullableImages(api, plan.namespace)).filter((image) => !stuckBefore.includes(image));
@@ -59,7 +60,12 @@ export async function deployRelease(deployment: Deployment): Promise<number> {
     const manifests = needsManifests ? await installed.manifests() : "";
     deployment.requireImages?.(manifests, []);
     const own = probesOfManifests(deployment.clusterProbes, manifests, plan.namespace);
-    await awaitProbes(api, [...new Set([...plan.probes, ...own, ...healthy])], installed.timeoutMs, log);
+    await awaitProbes(
+      deployment.probeAccess,
+      [...new Set([...plan.probes, ...own, ...healthy])],
+      installed.timeoutMs,
+      log,
+    );
     deployment.requireImages?.("", await stuck());
   } catch (error) {
     const images = await stuck();

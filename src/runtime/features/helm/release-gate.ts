@@ -1,10 +1,10 @@
 import { parseAllDocuments } from "yaml";
 import { isRecord } from "../../support/json";
 import type { StepLog } from "../../support/step-log";
-import { waitFor } from "../../support/wait";
+import { parseDuration, waitFor } from "../../support/wait";
 import type { KubernetesApi } from "../../tools/kubernetes/api";
-import { checkProbe, describeProbe } from "../../tools/kubernetes/probes";
-import type { Probe } from "../../tools/kubernetes/probes";
+import { checkProbe, describeProbe, lookAtProbes } from "../../tools/kubernetes/probes";
+import type { Probe, ProbeAccess } from "../../tools/kubernetes/probes";
 
 interface PodList {
   readonly items: { status?: Record<string, unknown> }[];
@@ -15,9 +15,9 @@ interface ContainerStatus {
   readonly state?: { readonly waiting?: { readonly reason?: string } };
 }
 
-export async function passingProbes(api: KubernetesApi, probes: readonly Probe[]): Promise<Probe[]> {
-  const results = await Promise.allSettled(probes.map((probe) => checkProbe(api, probe)));
-  return probes.filter((_, index) => results[index]!.status === "fulfilled");
+export async function passingProbes(access: ProbeAccess, probes: readonly Probe[]): Promise<Probe[]> {
+  const results = await lookAtProbes(access, probes);
+  return probes.filter((_, index) => results[index] === undefined);
 }
 
 /** Those that name one of a release's own workloads. */
@@ -29,9 +29,10 @@ export function probesOfManifests(probes: readonly Probe[], manifests: string, n
   return probes.filter((probe) => workloads.includes(describeProbe(probe)));
 }
 
-export async function awaitProbes(api: KubernetesApi, probes: readonly Probe[], timeoutMs: number, log: StepLog) {
+export async function awaitProbes(access: ProbeAccess, probes: readonly Probe[], usualMs: number, log: StepLog) {
   for (const probe of probes) {
-    await waitFor({ what: describeProbe(probe), timeoutMs, onProgress: log.progress }, () => checkProbe(api, probe));
+    const timeoutMs = parseDuration(probe.timeout ?? "") ?? usualMs;
+    await waitFor({ what: describeProbe(probe), timeoutMs, onProgress: log.progress }, () => checkProbe(access, probe));
   }
 }
 

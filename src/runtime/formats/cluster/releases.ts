@@ -3,11 +3,13 @@ import type { SpecAirgap } from "../../spec/airgap/schema";
 import type { ReleasePlan } from "../../spec/releases/release-plan";
 import type { Spec } from "../../spec/schema";
 import { stableJson } from "../../support/json";
+import type { Masker } from "../../talos/mask";
 import { DAY_MS } from "../../talos/pki/certificate";
 import type { KeyPair } from "../../talos/pki/certificate";
 import { issueKubernetesAdmin, kubeconfigText } from "../../talos/pki/credentials";
 import { KubernetesApi } from "../../tools/kubernetes/api";
-import type { Probe } from "../../tools/kubernetes/probes";
+import { PROBE_CREDENTIALS_MS } from "../../tools/kubernetes/probes";
+import type { Probe, ProbeAccess } from "../../tools/kubernetes/probes";
 import type { Request } from "../request";
 
 /** What every request that reaches the Kubernetes API holds. Each run issues itself a certificate. */
@@ -43,12 +45,22 @@ export interface ReleaseRecord {
   readonly opened: readonly string[];
 }
 
-export function kubernetesAccess({ endpoint, kubernetesCa }: KubernetesRequest) {
-  const credentials = issueKubernetesAdmin(kubernetesCa, DAY_MS);
+export function kubernetesAccess({ endpoint, kubernetesCa }: KubernetesRequest, lifetimeMs = DAY_MS) {
+  const credentials = issueKubernetesAdmin(kubernetesCa, lifetimeMs);
   return {
     api: new KubernetesApi(endpoint, credentials),
     kubeconfig: kubeconfigText("cluster", endpoint, credentials),
   };
+}
+
+export function probeAccessOf(request: KubernetesRequest, masker: Masker): ProbeAccess {
+  const { api } = kubernetesAccess(request);
+  const kubeconfig = () => {
+    const { kubeconfig: text } = kubernetesAccess(request, PROBE_CREDENTIALS_MS);
+    masker.addYaml(text);
+    return Promise.resolve(text);
+  };
+  return { api: () => Promise.resolve(api), kubeconfig, mask: masker.mask };
 }
 
 /** Keyed, since it is plain in state and a password in the values could be guessed from a bare hash. */

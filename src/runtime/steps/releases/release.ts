@@ -1,6 +1,6 @@
 import { applyRelease } from "../../features/helm/apply-release";
 import { awaitProbes } from "../../features/helm/release-gate";
-import { kubernetesAccess } from "../../formats/cluster/releases";
+import { probeAccessOf } from "../../formats/cluster/releases";
 import type { ProbesRequest, ReleaseRecord, ReleaseRequest } from "../../formats/cluster/releases";
 import { parseRecord } from "../../formats/version";
 import { parseDuration } from "../../support/wait";
@@ -16,8 +16,8 @@ export const handleRelease: Handler<ReleaseRequest> = async (request, context) =
 };
 
 /** After the last release, when every workload that the spec's probes name is due. */
-export const handleProbes: Handler<ProbesRequest> = async (request, { log }) => {
-  const { api } = kubernetesAccess(request);
-  await log.step("verify", undefined, () => awaitProbes(api, request.probes, parseDuration(request.timeout)!, log));
+export const handleProbes: Handler<ProbesRequest> = async (request, { log, talosctl }) => {
+  const access = probeAccessOf(request, talosctl.masker);
+  await log.step("verify", undefined, () => awaitProbes(access, request.probes, parseDuration(request.timeout)!, log));
   return "";
 };
