@@ -2,6 +2,7 @@
 // step runs. It is left in place, since after a failure Pulumi ends the program while other steps are still at work.
 import { appendFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import type { MigratedGates } from "../spec/probe-checks";
 import { codeOf, explainFullDisk } from "../support/errors";
 import { writeFileAtomic } from "../support/files";
 import { tryParseJson } from "../support/json";
@@ -9,6 +10,7 @@ import { workDirectory } from "../support/project";
 import type { RecordedMachine } from "../talos/machine-identity";
 import type { NodeRoute } from "../talos/node";
 import type { StateResource } from "../tools/pulumi/state";
+import type { TalosctlBinary } from "../tools/talosctl/binary";
 import type { NodeHarm } from "./harms";
 
 export interface Announcement {
@@ -16,6 +18,14 @@ export interface Announcement {
   /** The `clusterKey` of a `TalosCluster`, or the `machineKey` of a migrated program's node. */
   readonly scope: string;
   readonly harms: readonly NodeHarm[];
+  /** The nodes that are certain to be drained, apart from a `TalosCluster`'s upgrade, which asks each node first. */
+  readonly drains?: readonly string[];
+  /** The nodes that are skipped, or leave. */
+  readonly away?: readonly string[];
+  /** See `sealGates`. */
+  readonly gates?: string;
+  /** The installer that a migrated program's node can pull already. */
+  readonly installer?: string;
   /** The nodes whose machines Pulumi deletes once they have left the cluster. */
   readonly deletedMachines?: readonly string[];
   /** Those that the spec has and does not skip. */
@@ -47,7 +57,12 @@ export type UpdateEntry =
   | { readonly kind: "finished"; readonly operation: string; readonly name?: string; readonly record: string }
   | { readonly kind: "failed"; readonly cluster: string; readonly node: string }
   | { readonly kind: "standIns"; readonly machines: readonly StandIn[] }
-  | { readonly kind: "snapshot"; readonly cluster: string }
+  /** A migrated program's, from its talos-stack.json. */
+  | { readonly kind: "gates"; readonly gates: MigratedGates }
+  /** The talosctl that an earlier step has checked, while its file has this stamp. */
+  | { readonly kind: "talosctl"; readonly stamp: string; readonly binary: TalosctlBinary }
+  /** What one step has done or found for all. */
+  | { readonly kind: "noted"; readonly key: string; readonly at: number }
   | { readonly kind: "paused" };
 
 const pathOf = (stack: string) => join(workDirectory(stack), "update.jsonl");
@@ -77,7 +92,9 @@ export function readUpdateLog(stack: string): UpdateLog {
     finished: [],
     failed: [],
     standIns: [],
-    snapshot: [],
+    gates: [],
+    talosctl: [],
+    noted: [],
     paused: [],
   };
   try {

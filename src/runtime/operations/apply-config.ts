@@ -42,13 +42,18 @@ export async function compareConfig(
   const text = source instanceof MachineConfig ? source.text : await source(stored.running);
   if (text === undefined) return undefined;
   const wanted = source instanceof MachineConfig ? source : new MachineConfig(text);
-  const live = await comparableConfigs(node.talosctl, stored, wanted);
+  const readVersion = () => cluster.wait(`the version of ${node.label}`, "node", () => node.version(), node);
+  const isKnownToDiffer = stored.running !== wanted.text;
+  const [live, known] = await Promise.all([
+    comparableConfigs(node.talosctl, stored, wanted),
+    isKnownToDiffer ? node.version().catch(() => undefined) : undefined,
+  ]);
   const running = new MachineConfig(live.running);
   const nextBoot = live.nextBoot === undefined ? undefined : new MachineConfig(live.nextBoot);
   // A config staged earlier would otherwise come back at the next boot.
   if ([running, nextBoot].every((config) => !config?.changesTo(wanted).length)) return undefined;
 
-  const version = await cluster.wait(`the version of ${node.label}`, "node", () => node.version(), node);
+  const version = known ?? (await readVersion());
   const changes = classifyChanges(running, wanted, version);
   const needing = withEffect(changes, "reboot");
   const isTried = triesNetwork && changes.some(({ path }) => isNetworkPath(path));

@@ -1,6 +1,7 @@
 // The one way in which a node is changed, for both APIs and for every command.
 import type { ChangePolicy, Outcome, Target, Wanted } from "./change";
 import type { Cluster } from "./cluster";
+import { withPoolGates } from "./connection";
 import { allowOnlyCure } from "./gates/etcd-space";
 import { carryOut, drain, takesDown } from "./phases/act";
 import { ask, beginTurn, requireAnnounced } from "./phases/ask";
@@ -10,13 +11,13 @@ import { prepare } from "./phases/prepare";
 import { Turn } from "./phases/turn";
 
 /** It reads the node before each act and checks the effect, so it can be run again after a failure or a kill. */
-export async function changeNode(
-  cluster: Cluster,
-  node: Target,
-  wanted: Wanted,
-  policy: ChangePolicy,
-): Promise<Outcome> {
-  const turn = new Turn(cluster, node, wanted, policy);
+export function changeNode(cluster: Cluster, node: Target, wanted: Wanted, policy: ChangePolicy): Promise<Outcome> {
+  const turn = new Turn(withPoolGates(cluster, node.poolGates), node, wanted, policy);
+  return cluster.log.inTurn(`${policy.count ?? ""} ${node.client.route.name}`.trim(), () => takeTurn(turn));
+}
+
+async function takeTurn(turn: Turn): Promise<Outcome> {
+  const { cluster, node } = turn;
   await cluster.log.step(turn.phase, node.client.route.name, async () => {
     // The machine that answers is the recorded one.
     const machine = await identify(turn);
@@ -29,7 +30,7 @@ export async function changeNode(
       requireAnnounced(turn, acts);
       const act = acts[0]!;
       await ask(turn, act);
-      if (takesDown(act)) {
+      if (takesDown(turn, act)) {
         await drain(turn, act);
         // A drain can take minutes, in which another member may have failed, or another machine got the address.
         await ask(turn, act);

@@ -1,8 +1,10 @@
 // The words of `changeNode`: which node, what it should become, and under which rules.
+import type { PoolGates } from "../formats/cluster/request-types";
 import type { Harm } from "../formats/harms";
 import type { DiskTraits } from "../talos/disks";
 import type { MachineIdentity, RecordedMachine } from "../talos/machine-identity";
 import type { Role } from "../talos/node";
+import type { Probe } from "../tools/kubernetes/probes";
 import type { NodeClient } from "../tools/talosctl/node-client";
 import type { RebootPolicy } from "./decision";
 import type { DeclaredNode } from "./gates/identity";
@@ -19,11 +21,14 @@ export interface Target {
   readonly others: readonly RecordedMachine[];
   /** The machine that a new `machine` value replaces. */
   readonly replaces?: RecordedMachine;
+  readonly poolGates?: PoolGates;
 }
 
 /** What a node should become. Its config goes first, then its upgrade or its reboot. */
 export interface Wanted {
   readonly config?: () => Promise<string>;
+  /** Checks that config before a drain or an install. A running node checks one that it takes at once by itself. */
+  readonly validate?: (config: string) => Promise<void>;
   /** In place of `config`, an edit of the one that it runs. It gives undefined when there is nothing to edit. */
   readonly edit?: (running: string) => Promise<string | undefined>;
   /** The version that its config assumes. A node that runs another is reported. */
@@ -32,9 +37,11 @@ export interface Wanted {
   readonly install?: Install;
   /** The same machine at the address that the config makes it leave. */
   readonly movesFrom?: NodeClient;
-  readonly upgrade?: TalosTarget;
+  readonly upgrade?: TalosTarget & { readonly isPulled?: boolean };
   /** Also when nothing else needs it. */
   readonly reboot?: boolean;
+  /** It stays cordoned. `withCluster`: all nodes go, so there is no gate to pass and nowhere to drain to. */
+  readonly shutdown?: "alone" | "withCluster";
   /** Also sets a NoExecute taint that no apply has just asked for. */
   readonly everyTaint?: boolean;
   readonly removal?: Removal;
@@ -72,7 +79,10 @@ export interface Permissions {
   readonly place?: string;
 }
 
-export function howToConfirm({ place }: Permissions, phrase: string): string {
+/** Lets a change through that is itself the cure for what the gates find. */
+export const unwellPhrase = (node: string): string => `unwell ${node}`;
+
+export function howToConfirm({ place }: Pick<Permissions, "place">, phrase: string): string {
   return place ? `add ${JSON.stringify(phrase)} to confirm in ${place}` : `pass --confirm ${JSON.stringify(phrase)}`;
 }
 
@@ -87,6 +97,8 @@ export interface ApiRules {
   readonly setAddress: (node: string, address: string) => string;
   readonly reinstallAdvice: (node: string) => string;
   readonly kubernetesMoveAdvice: string;
+  /** For another node that is down. */
+  readonly awayAdvice: string;
 }
 
 export const CLUSTER_RULES: ApiRules = {
@@ -97,6 +109,7 @@ export const CLUSTER_RULES: ApiRules = {
   reinstallAdvice: (node) => `give nodes.${node}.machine a new value, and run pulumi up`,
   kubernetesMoveAdvice:
     "Set kubernetesVersion to what the cluster runs, or let the upgrade go first: run pulumi up without --target.",
+  awayAdvice: "Bring that node back, set skip: true on it, or remove it.",
 };
 
 export const MIGRATED_RULES: ApiRules = {
@@ -106,12 +119,33 @@ export const MIGRATED_RULES: ApiRules = {
   setAddress: (node, address) => `the node argument of ${node} to ${address}`,
   reinstallAdvice: (node) => `run pulumi up --replace with the URN of the apply ${node}`,
   kubernetesMoveAdvice: "Set kubernetesVersion to what the cluster runs, or take it from a cluster.KubernetesUpgrade.",
+  awayAdvice: "Bring that node back, or take it out of the program.",
 };
+
+/** What the rest of an update will do. */
+export interface Outlook {
+  readonly erased?: readonly RecordedMachine[];
+  readonly drained?: readonly RecordedMachine[];
+  /** Those that go down, and whose pools have probes. */
+  readonly probed?: readonly (RecordedMachine & { readonly probes: readonly Probe[] })[];
+}
+
+/** What one turn has found out for the later ones. */
+export interface Notes {
+  readonly has: (key: string, withinMs?: number) => boolean;
+  readonly add: (key: string) => void;
+}
 
 export interface ChangePolicy extends ApiRules, RebootPolicy {
   readonly plan: Permissions;
   /** The nodes that have failed in this update, where each has a process of its own. */
   readonly failedNodes?: () => readonly string[];
+  /** Whether this node may go down beside another that is. By default, only beside a skipped one. */
+  readonly mayBeDown?: (other: RecordedMachine) => boolean;
+  readonly outlook?: () => Outlook;
+  readonly notes?: Notes;
+  /** Its place in the rollout, such as `2/6`. */
+  readonly count?: string;
   /** The operator has asked the update to stop before its next node. */
   readonly isPaused?: () => boolean;
   /**

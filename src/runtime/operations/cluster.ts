@@ -1,6 +1,6 @@
 import { hasCode, messageOf } from "../support/errors";
 import type { StepLog } from "../support/step-log";
-import { NotYet } from "../support/wait";
+import { NotYet, waitFor } from "../support/wait";
 import type { RolloutRules } from "../talos/rollout-rules";
 import { KubernetesApi } from "../tools/kubernetes/api";
 import type { Probe } from "../tools/kubernetes/probes";
@@ -26,6 +26,8 @@ export interface ClusterOptions extends RolloutRules {
   readonly allowQuorumLoss?: boolean;
   /** How long a changed node must stay healthy before a rollout goes on. */
   readonly soakMs?: number;
+  /** How long storage may take to get its redundancy back. */
+  readonly storageMs?: number;
   /** How to go on without a quorum, for callers that have no spec. */
   readonly quorumAdvice?: string;
   /** Nothing is drained or looked up: the cluster has no Kubernetes, or the operator has said to go on without it. */
@@ -38,7 +40,7 @@ export interface ClusterOptions extends RolloutRules {
 export class Cluster {
   readonly log: StepLog;
   readonly controlPlanes: readonly NodeClient[];
-  private api?: KubernetesApi;
+  private api?: Promise<KubernetesApi>;
 
   constructor(readonly options: ClusterOptions) {
     this.log = options.log;
@@ -52,11 +54,21 @@ export class Cluster {
   wait<T>(what: string, timeout: keyof WaitLimits | number, attempt: () => Promise<T>, about?: NodeClient): Promise<T> {
     const timeoutMs = typeof timeout === "number" ? timeout : this.options.timeouts[timeout];
     const nodes = about ? [about] : typeof timeout === "number" ? [] : this.controlPlanes;
+    let isShown = false;
     return explainedWait({ what, timeoutMs, log: this.log, nodes }, () =>
       attempt().catch((error: unknown) => {
+        if (!isShown) this.log.status(inBrief(what));
+        isShown = true;
         throw error instanceof TalosctlError ? new NotYet(error.detail, { cause: error }) : error;
       }),
     );
+  }
+
+  /** For storage, whose rebuild can take hours. It tells how far that has come. */
+  waitLong(what: string, attempt: () => Promise<void>): Promise<void> {
+    const onProgress = (message: string) => (this.log.status(inBrief(what)), this.log.progress(message));
+    const timeoutMs = this.options.storageMs ?? STORAGE_TIMEOUT_MS;
+    return waitFor({ what, timeoutMs, onProgress, longestPauseMs: 10_000, repeatMs: 60_000 }, attempt);
   }
 
   /** A copy, which asks for its own kubeconfig. */
@@ -69,11 +81,27 @@ export class Cluster {
   }
 
   /** Throws `NotYet` while no control plane hands out a kubeconfig. */
-  async kubernetes(): Promise<KubernetesApi> {
-    return (this.api ??= KubernetesApi.fromKubeconfig(
-      await firstAnswer(this.controlPlanes, (node) => node.kubeconfig()),
-    ));
+  kubernetes(): Promise<KubernetesApi> {
+    return (this.api ??= firstAnswer(this.controlPlanes, (node) => node.kubeconfig())
+      .then((kubeconfig) => KubernetesApi.fromKubeconfig(kubeconfig))
+      .catch((error: unknown) => {
+        this.forgetKubeconfig();
+        throw error;
+      }));
   }
+
+  /** A control plane's new config may have another endpoint. */
+  forgetKubeconfig(): void {
+    this.api = undefined;
+  }
+}
+
+const STORAGE_TIMEOUT_MS = 2 * 3_600_000;
+
+/** `w-1 (10.0.0.21) to come back from its reboot` becomes `waits to come back from its reboot`. */
+function inBrief(what: string): string {
+  const own = /^\S+ \(\S+\) (to .*)/.exec(what)?.[1];
+  return own ? `waits ${own}` : `waits for ${what.replace(/^the | \(\S+\)/g, "")}`;
 }
 
 /** Asks one node after another. Throws `NotYet` with every reason when none answers. */

@@ -1,5 +1,5 @@
-import type { ClusterRequest } from "../formats/cluster/request-types";
-import type { Request } from "../formats/request";
+import type { ClusterGates, PoolGates } from "../formats/cluster/request-types";
+import type { MigratedGates } from "../spec/probe-checks";
 import { splitHostPort } from "../support/hosts";
 import { parseDuration } from "../support/wait";
 import { routeOnly } from "../talos/node";
@@ -42,15 +42,29 @@ export class Connection {
 }
 
 /** The timeouts and gates that a `TalosCluster` puts in its requests. */
-export function policyOf(request: Omit<ClusterRequest, keyof Request | "ca">) {
+export function policyOf(request: ClusterGates) {
   const { timeouts, probes, allowQuorumLoss, soak = "" } = request;
   return {
     timeouts: waitLimitsOf(timeouts),
     probes,
     allowQuorumLoss,
     soakMs: parseDuration(soak),
+    storageMs: parseDuration(timeouts.storage ?? ""),
     ...rolloutRulesOf(request),
   };
+}
+
+/** The same from a migrated program's talos-stack.json. */
+export function migratedPolicyOf({ storageTimeout = "", ...gates }: MigratedGates = {}) {
+  return { ...gates, storageMs: parseDuration(storageTimeout) };
+}
+
+/** The cluster as the nodes of one pool have to find it and leave it. */
+export function withPoolGates(cluster: Cluster, pool: PoolGates | undefined): Cluster {
+  if (!pool) return cluster;
+  const { probes = [], soakMs = 0 } = cluster.options;
+  const own = parseDuration(pool.soak ?? "") ?? 0;
+  return cluster.with({ probes: [...probes, ...(pool.probes ?? [])], soakMs: soakMs + own });
 }
 
 export function waitLimitsOf(durations: Record<keyof WaitLimits, string>): WaitLimits {

@@ -6,9 +6,13 @@ import type { KubernetesApi } from "../tools/kubernetes/api";
 import { covers, holdsForGood, idOf, listBudgets, sparesNoPod } from "../tools/kubernetes/budgets";
 import { Eviction, mustLeave } from "../tools/kubernetes/eviction";
 import { cordon, isReady, listNodes, listPodsIn, uncordon } from "../tools/kubernetes/nodes";
+import type { KubernetesNode } from "../tools/kubernetes/nodes";
+import { lingeringClaims } from "../tools/kubernetes/storage/volumes";
 import type { NodeClient } from "../tools/talosctl/node-client";
 import type { Cluster } from "./cluster";
 import { answerOrRefuse } from "./gates/answer";
+import { fits } from "./gates/identity";
+import type { DeclaredNode } from "./gates/identity";
 
 /** Cordons a node and evicts its pods. A failed drain leaves it cordoned and otherwise as it was. */
 export function drainNode(cluster: Cluster, node: NodeClient): Promise<void> {
@@ -30,68 +34,97 @@ async function drain(cluster: Cluster, node: NodeClient, nameOf: () => Promise<s
     `again. ${kubernetesAdvice}`.trimEnd();
   const eviction = new Eviction(ignoreBudgets, (message) => cluster.log.warn(message));
   let isChecked = false;
-  await answerOrRefuse(cluster, { what: `${node.label} to drain`, timeout: "drain", refusal }, async () => {
-    const [api, name] = await Promise.all([cluster.kubernetes(), nameOf()]);
-    const nodes = await listNodes(api);
-    const own = nodes.find(({ metadata }) => metadata.name === name);
-    // On the only node the pods have nowhere to go, and any disruption budget would block for ever.
-    if (!own || nodes.length === 1 || (onlyWhileReady && !isReady(own))) return;
-    if (!isChecked) await refuseHeldPods(api, [name], ignoreBudgets, `${node.label} was not taken down.`);
-    isChecked = true;
-    await cordon(api, own);
-    await eviction.attempt(api, own);
+  const drained = await answerOrRefuse(
+    cluster,
+    { what: `${node.label} to drain`, timeout: "drain", refusal },
+    async () => {
+      const [api, name] = await Promise.all([cluster.kubernetes(), nameOf()]);
+      const nodes = await listNodes(api);
+      const own = nodes.find(({ metadata }) => metadata.name === name);
+      // On the only node the pods have nowhere to go, and any disruption budget would block for ever.
+      if (!own || nodes.length === 1 || (onlyWhileReady && !isReady(own))) return undefined;
+      if (!isChecked) await refuseHeldPods(api, [name], ignoreBudgets, `${node.label} was not taken down.`);
+      isChecked = true;
+      await cordon(api, own);
+      await eviction.attempt(api, own);
+      return own;
+    },
+  );
+  // Only its kubelet can let go of a volume.
+  if (drained && isReady(drained) && cluster.options.storageChecks !== false)
+    await waitForDetach(cluster, node, drained.metadata.name);
+}
+
+/** A volume that is attached when its node goes down cannot follow its pod for six minutes. */
+async function waitForDetach(cluster: Cluster, node: NodeClient, name: string): Promise<void> {
+  const question = {
+    what: `the volumes of ${node.label}`,
+    timeout: "drain",
+    refusal: "It was not taken down.",
+  } as const;
+  await cluster.waitLong(`${node.label} to have its volumes detached`, async () => {
+    const claims = await answerOrRefuse(cluster, question, async () =>
+      lingeringClaims(await cluster.kubernetes(), name),
+    );
+    if (claims.length > 0) throw new NotYet(`${claims.slice(0, 5).join(", ")} is still attached`);
   });
 }
 
 /** Before the first of several drains, so that a rollout does not stop halfway for a budget that was there all along. */
-export async function requireDrainable(cluster: Cluster, nodes: readonly NodeClient[]): Promise<void> {
+export async function requireDrainable(cluster: Cluster, machines: readonly DeclaredNode[]): Promise<void> {
   const { withoutKubernetes, kubernetesAdvice = "", ignoreBudgets = [] } = cluster.options;
-  if (withoutKubernetes || nodes.length < 2 || cluster.controlPlanes.length === 0) return;
+  if (withoutKubernetes || machines.length < 2 || cluster.controlPlanes.length === 0) return;
   const refusal = `No node was drained. ${kubernetesAdvice}`.trimEnd();
   await answerOrRefuse(cluster, { what: "the disruption budgets", timeout: "drain", refusal }, async () => {
     const api = await cluster.kubernetes();
     if (!(await listBudgets(api)).some(sparesNoPod)) return;
-    await refuseHeldPods(api, await mapLimited(nodes, 8, kubernetesNameOf), ignoreBudgets, "No node was drained.");
+    await refuseHeldPods(api, nodeNamesOf(machines, await listNodes(api)), ignoreBudgets, "No node was drained.");
   });
+}
+
+export function nodeNamesOf(machines: readonly DeclaredNode[], nodes: readonly KubernetesNode[]): string[] {
+  return nodes.filter((node) => machines.some((machine) => fits(node, machine))).map(({ metadata }) => metadata.name);
+}
+
+/** One line for each budget that holds a pod on these Nodes for good, and then the advice. */
+export async function heldPods(api: KubernetesApi, nodeNames: readonly string[], ignored: readonly string[]) {
+  const budgets = (await listBudgets(api)).filter((budget) => sparesNoPod(budget) && !ignored.includes(idOf(budget)));
+  const namespaces = [...new Set(budgets.map(({ metadata }) => metadata.namespace))];
+  const found = await mapLimited(namespaces, 4, async (namespace) => {
+    const pods = (await listPodsIn(api, namespace)).filter(mustLeave);
+    // Kubernetes may evict a pod that is not Ready whatever its budget says.
+    const candidates = pods.filter((pod) => nodeNames.includes(pod.spec?.nodeName ?? "") && isReady(pod));
+    return budgets.flatMap((budget) => {
+      const pod = candidates.find((one) => covers(budget, one) && holdsForGood(budget, one, pods));
+      const line = pod && `${idOf(pod)} cannot be evicted from ${pod.spec!.nodeName}`;
+      return line
+        ? { id: idOf(budget), line: `${line}: the disruption budget ${idOf(budget)} never allows an eviction.` }
+        : [];
+    });
+  });
+  const holders = found.flat();
+  const advice =
+    "Add a replica, or loosen the budget. To have such pods stopped all the same, add " +
+    `${holders.map(({ id }) => id).join(", ")} to rollout.ignoreBudgets in the spec, or for a migrated program ` +
+    "to ignoreBudgets in talos-stack.json.";
+  return { lines: holders.map(({ line }) => line), advice };
 }
 
 async function refuseHeldPods(
   api: KubernetesApi,
-  nodeNames: readonly string[],
+  names: readonly string[],
   ignored: readonly string[],
   outcome: string,
 ) {
-  const budgets = (await listBudgets(api)).filter((budget) => sparesNoPod(budget) && !ignored.includes(idOf(budget)));
-  const found = await mapLimited(budgets, 8, async (budget) => {
-    const pods = (await listPodsIn(api, budget.metadata.namespace)).filter(mustLeave);
-    // Kubernetes may evict a pod that is not Ready whatever its budget says.
-    const held = pods.filter(
-      (pod) => nodeNames.includes(pod.spec?.nodeName ?? "") && isReady(pod) && covers(budget, pod),
-    );
-    const pod = held.find((candidate) => holdsForGood(budget, candidate, pods));
-    return pod ? [{ budget: idOf(budget), pod }] : [];
-  });
-  const holders = found.flat();
-  if (holders.length === 0) return;
-  throw new TalosStackError(
-    [
-      ...holders.map(
-        ({ budget, pod }) =>
-          `${idOf(pod)} cannot be evicted from ${pod.spec!.nodeName}: the disruption budget ${budget} never allows an eviction.`,
-      ),
-      `${outcome} Add a replica, or loosen the budget. To have such pods stopped all the same, add ` +
-        `${holders.map(({ budget }) => budget).join(", ")} to rollout.ignoreBudgets in the spec, or for a migrated program ` +
-        "to ignoreBudgets in talos-stack.json.",
-    ].join("\n"),
-  );
+  const { lines, advice } = await heldPods(api, names, ignored);
+  if (lines.length > 0) throw new TalosStackError([...lines, `${outcome} ${advice}`].join("\n"));
 }
 
 /** Lifts the cordon of a drain, also one from a run that was killed. */
-export function undrainNode(cluster: Cluster, node: NodeClient): Promise<void> {
-  return cluster.wait(`${node.label} to take pods again`, "health", async () => {
-    const [api, name] = await Promise.all([cluster.kubernetes(), kubernetesNameOf(node)]);
-    await uncordon(api, name);
-  });
+export function undrainNode(cluster: Cluster, node: NodeClient, name: string): Promise<void> {
+  return cluster.wait(`${node.label} to take pods again`, "health", async () =>
+    uncordon(await cluster.kubernetes(), name),
+  );
 }
 
 async function kubernetesNameOf(node: NodeClient): Promise<string> {

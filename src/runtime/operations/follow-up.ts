@@ -55,7 +55,7 @@ export class FollowUp {
       );
   }
 
-  async settle(cluster: Cluster, turn: Turn): Promise<void> {
+  async settle(cluster: Cluster, turn: Turn, nodeName?: string): Promise<void> {
     const { node, due } = this;
     const { role, recorded } = turn.node;
     if (cluster.options.withoutKubernetes) {
@@ -65,7 +65,9 @@ export class FollowUp {
     if (due && !this.isNoted) await cluster.wait("the Kubernetes API", "health", () => due(cluster));
     // A node that has just joined runs no pods yet.
     const sparePods = recorded.length > 0 && !turn.did("install") && !turn.wanted.everyTaint;
-    if (role === "worker") return void (await settleLabels(cluster, node, { sparePods }));
+    // A caller that knows the Node has also seen the node run its config.
+    const running = nodeName === undefined || turn.did("stage") ? undefined : turn.config;
+    if (role === "worker") return void (await settleLabels(cluster, node, { sparePods, running, nodeName }));
     // Before 1.10 a node does not tell of its staged config, which a sync would discard.
     if (turn.did("stage")) {
       if (due) cluster.log.warn(`After the boot of ${node.label}, talos-stack repair syncs the manifests.`);

@@ -1,22 +1,28 @@
 import { NotYet } from "../support/wait";
 import type { Role } from "../talos/node";
 import { getNode, listPods, requireStaticPod } from "../tools/kubernetes/nodes";
-import { checkProbe, describeProbe } from "../tools/kubernetes/probes";
 import type { NodeClient } from "../tools/talosctl/node-client";
 import type { Cluster } from "./cluster";
 import { undrainNode } from "./drain";
 import { waitForEtcdMember } from "./etcd";
 import { wantedPodVersions } from "./vitals";
 
-/** The gate after each step of a rollout. It also runs for a node that needed nothing, so a retry cannot skip it. */
-export async function verifyNode(cluster: Cluster, node: NodeClient, role: Role): Promise<void> {
+/**
+ * The gate after each step of a rollout. It also runs for a node that needed nothing, so a retry cannot skip it.
+ * Gives the name of its Node, where it has one. `isKubeletUp` says that the caller has just seen that.
+ */
+export async function verifyNode(cluster: Cluster, node: NodeClient, role: Role, { isKubeletUp = false } = {}) {
   if (role === "controlplane") await waitForEtcdMember(cluster, node);
-  await waitForBoot(cluster, node);
-  if (cluster.options.withoutKubernetes)
-    return cluster.wait(`Kubernetes on ${node.label}`, "health", () => requireKubelet(node), node);
+  const { withoutKubernetes } = cluster.options;
+  // Beside the first question, since all is usually well.
+  const glance = withoutKubernetes ? undefined : requireKubernetesOn(cluster, node, role, isKubeletUp);
+  const [seen] = await Promise.all([glance?.catch(() => undefined), waitForBoot(cluster, node)]);
+  const what = `Kubernetes on ${node.label}`;
+  if (withoutKubernetes) return cluster.wait(what, "health", () => requireKubelet(node), node).then(() => undefined);
   await waitForKubernetes(cluster);
-  await cluster.wait(`Kubernetes on ${node.label}`, "health", () => requireKubernetesOn(cluster, node, role), node);
-  await undrainNode(cluster, node);
+  const name = seen ?? (await cluster.wait(what, "health", () => requireKubernetesOn(cluster, node, role), node));
+  if (name !== undefined) await undrainNode(cluster, node, name);
+  return name;
 }
 
 async function requireKubelet(node: NodeClient): Promise<void> {
@@ -37,26 +43,22 @@ export function waitForBoot(cluster: Cluster, node: NodeClient): Promise<void> {
 }
 
 /** The shared endpoint answers as long as any API server does, so a bad flag would otherwise reach every node. */
-export async function requireKubernetesOn(cluster: Cluster, node: NodeClient, role: Role): Promise<void> {
+export async function requireKubernetesOn(cluster: Cluster, node: NodeClient, role: Role, isKubeletUp = false) {
   const [api, { name, registers }] = await Promise.all([
     cluster.kubernetes(),
     node.kubernetesIdentity(),
-    requireKubelet(node),
+    isKubeletUp || requireKubelet(node),
   ]);
   if (name === undefined) throw new NotYet("it does not know the name of its Node yet");
-  if (!registers) return;
+  if (!registers) return undefined;
   if (!(await getNode(api, name))) throw new NotYet(`there is no Node ${name}; if it was removed earlier, reboot it`);
-  if (role === "worker") return;
+  if (role === "worker") return name;
   const [pods, wanted] = await Promise.all([listPods(api, name), wantedPodVersions(node)]);
   for (const [component, versions] of wanted) requireStaticPod(pods, component, versions);
+  return name;
 }
 
-export function waitForKubernetes(cluster: Cluster): Promise<void> {
-  return cluster.wait("the Kubernetes API", "health", async () => (await cluster.kubernetes()).requireReady());
-}
-
-export async function waitForProbes(cluster: Cluster, probes = cluster.options.probes ?? []): Promise<void> {
-  for (const probe of probes) {
-    await cluster.wait(describeProbe(probe), "health", async () => checkProbe(await cluster.kubernetes(), probe));
-  }
+export function waitForKubernetes(cluster: Cluster, patienceMs?: number): Promise<void> {
+  const timeout = patienceMs === undefined ? "health" : Math.min(patienceMs, cluster.options.timeouts.health);
+  return cluster.wait("the Kubernetes API", timeout, async () => (await cluster.kubernetes()).requireReady());
 }

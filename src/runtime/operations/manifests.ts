@@ -31,11 +31,6 @@ const BY_HAND = `If you sync them by hand, then run: kubectl annotate namespace 
 const REWRITTEN_IMAGES = ["apiserver", "controller-manager", "scheduler", "proxy"];
 const ANSWER_PATIENCE_MS = 10_000;
 
-/** The changed paths that wait for a sync, or undefined. It only reads, once, and throws when it cannot tell. */
-export async function owedManifests(cluster: Cluster): Promise<readonly string[] | undefined> {
-  return (await readManifestNote(await cluster.kubernetes()))?.paths;
-}
-
 /** Syncs the manifests if that is owed, and gives whether it was. Throws when something is in the way. */
 export async function settleManifests(cluster: Cluster, confirmed?: Confirmed): Promise<boolean> {
   const outcome = await trySyncManifests(cluster, undefined, confirmed);

@@ -10,25 +10,16 @@ import type { Cluster } from "./cluster";
 export interface SettleOptions {
   /** The node's running config, where the caller has read it. */
   readonly running?: MachineConfig;
+  readonly nodeName?: string;
   /** Leaves out a NoExecute taint that no apply has just asked for, since it evicts pods and no plan named it. */
   readonly sparePods?: boolean;
-}
-
-/**
- * What a worker's Node lacks of its running config, or has kept of an earlier one: `label a`, `removal of taint b`.
- * It only reads, once, and throws when it cannot tell. A control plane labels its Node with an administrator's rights.
- */
-export async function owedLabels(cluster: Cluster, node: NodeClient, running?: MachineConfig): Promise<string[]> {
-  const config = running ?? (await runningConfig(node));
-  const found = config.role === "worker" && (await kubernetesNodeOf(cluster, node));
-  return found ? describeLabelEdits(labelEdits(found, config)) : [];
 }
 
 /** Puts what is owed on the Node, once it has registered. Gives what it did. */
 export async function settleLabels(cluster: Cluster, node: NodeClient, options: SettleOptions = {}): Promise<string[]> {
   const attempt = async () => {
     const config = options.running ?? (await runningConfig(node));
-    const found = config.role === "worker" && (await kubernetesNodeOf(cluster, node));
+    const found = config.role === "worker" && (await kubernetesNodeOf(cluster, node, options.nodeName));
     if (!found) return { done: [], spared: [] };
     const owed = labelEdits(found, config);
     const isSpared = ({ key, effect }: Taint) =>
@@ -64,8 +55,9 @@ async function runningConfig(node: NodeClient): Promise<MachineConfig> {
 }
 
 /** Undefined for a node whose kubelet registers none. */
-async function kubernetesNodeOf(cluster: Cluster, node: NodeClient): Promise<LabelledNode | undefined> {
-  const [api, { name, registers }] = await Promise.all([cluster.kubernetes(), node.kubernetesIdentity()]);
+async function kubernetesNodeOf(cluster: Cluster, node: NodeClient, known?: string): Promise<LabelledNode | undefined> {
+  const identity = known === undefined ? node.kubernetesIdentity() : { name: known, registers: true };
+  const [api, { name, registers }] = await Promise.all([cluster.kubernetes(), identity]);
   if (name === undefined) throw new NotYet("it has no Node name yet");
   if (!registers) return undefined;
   const found = await getNode(api, name);

@@ -1,15 +1,19 @@
 import { deleteNode } from "../tools/kubernetes/nodes";
+import type { Probe } from "../tools/kubernetes/probes";
 import type { NodeClient } from "../tools/talosctl/node-client";
-import type { Removal, Target } from "./change";
+import type { ChangePolicy, Permissions, Removal, Target } from "./change";
 import type { Cluster } from "./cluster";
 import { drainNode, drainWhileReady } from "./drain";
 import { removeMember } from "./etcd";
+import { lookBeforeDrain } from "./gates/ahead";
+import { requireNoLastCopy } from "./gates/data";
 import { findRegistration } from "./gates/identity";
 import type { Leaver } from "./gates/identity";
 import { planLeaving } from "./gates/quorum";
-import { waitForKubernetes, waitForProbes } from "./health";
-import type { Act } from "./phases/turn";
-import { resetNode } from "./reset";
+import { waitForKubernetes } from "./health";
+import type { Act, Turn } from "./phases/turn";
+import { waitForProbes } from "./probes";
+import { OWN_PARTITIONS_ADVICE, resetNode } from "./reset";
 import type { ResetOptions } from "./reset";
 
 /** A machine on its way out of the cluster. */
@@ -30,6 +34,7 @@ export async function planDeparture(
   node: Target,
   { remaining, reset, replaced, deletesMachine }: Removal,
   state: "ours" | "gone" | "displaced",
+  plan: Permissions,
 ): Promise<Act[]> {
   const { route } = node.client;
   // Whatever is found at the address of a displaced machine belongs to another.
@@ -39,7 +44,8 @@ export async function planDeparture(
   const leaving = node.role === "controlplane" ? await planLeaving(cluster, client, leaver) : undefined;
   const registration = await findRegistration(cluster, client, leaver);
   if (leaver.alive && !leaving && registration.state === "absent") {
-    if (!deletesMachine) reportAlreadyOut(cluster, client, reset !== undefined);
+    if (deletesMachine) await requireNoLastCopy(cluster, { name: route.name, ...record }, plan);
+    else reportAlreadyOut(cluster, client, reset !== undefined);
     return [];
   }
   const nodeName = registration.state === "own" ? registration.name : undefined;
@@ -55,8 +61,16 @@ export async function snapshotBeforeRemoval({ options }: Cluster, through: NodeC
   await saveEtcdSnapshot(through, { stack: options.stack, reason: "before-removal", change: leaver.route.name });
 }
 
-export async function drainLeaver(cluster: Cluster, { client, leaver, nodeName }: Departure): Promise<void> {
+/** A machine that does not answer is not reset, but it can be deleted with all its disks. */
+export async function guardData({ cluster, policy }: Turn, departure: Departure): Promise<void> {
+  const { client, leaver, nodeName, reset, deletesMachine } = departure;
+  if (deletesMachine === true || (reset && leaver.alive))
+    await requireNoLastCopy(cluster, { name: client.route.name, ...leaver.record, nodeName }, policy.plan);
+}
+
+export async function drainLeaver(cluster: Cluster, { client, leaver, nodeName }: Departure, policy: ChangePolicy) {
   if (nodeName === undefined) return;
+  if (leaver.alive) await lookBeforeDrain(cluster, policy);
   await (leaver.alive ? drainNode(cluster, client) : drainWhileReady(cluster, client, nodeName));
 }
 
@@ -64,7 +78,7 @@ export async function drainLeaver(cluster: Cluster, { client, leaver, nodeName }
  * Takes a drained node out of etcd, resets it if asked and deletes its Node. Each part skips what is done.
  * The Node goes last: while it is there the removal is unfinished, and once it is gone the machine is not ours to wipe.
  */
-export async function depart(cluster: Cluster, departure: Departure): Promise<void> {
+export async function depart(cluster: Cluster, departure: Departure, probes?: readonly Probe[]): Promise<void> {
   const { log } = cluster;
   const { client: node, leaver, isMember, nodeName, reset, replaced } = departure;
   const { alive } = leaver;
@@ -82,8 +96,8 @@ export async function depart(cluster: Cluster, departure: Departure): Promise<vo
   if (!replaced) log.did(name, "removed from the cluster");
   else if (isMember || nodeName !== undefined) log.did(`${name} at ${address}`, "removed from the cluster");
   if (!cluster.options.withoutKubernetes) await waitForKubernetes(cluster);
-  // Once only: a delete runs with its stored probes, which no edit can take back, and other dead nodes may fail them.
-  if (alive && nodeName !== undefined) await waitForProbes(cluster);
+  // Not after a dead one, since other dead nodes may fail them.
+  if (alive && nodeName !== undefined) await waitForProbes(cluster, name, probes);
   if (alive && !reset && !departure.deletesMachine) log.warn(keptWarning(node));
   else log.progress(`${node.label} is out of the cluster`);
 }
@@ -97,6 +111,6 @@ function reportAlreadyOut({ log }: Cluster, node: NodeClient, reset: boolean): v
   log.warn(
     `${node.label} was already out of the cluster, so it was not reset. It still holds the cluster's keys. To wipe it, ` +
       `run: talos-stack talosctl -- reset --nodes ${node.route.address} --graceful=false --reboot ` +
-      "--system-labels-to-wipe STATE,EPHEMERAL",
+      `--system-labels-to-wipe STATE,EPHEMERAL\n${OWN_PARTITIONS_ADVICE}`,
   );
 }

@@ -10,8 +10,17 @@ export interface RolloutStanding {
   readonly underWay?: readonly string[];
 }
 
+const list = (names: readonly string[]) => names.join(", ") || "none";
+
+/** For a run that is killed while `failed` have their turn. */
+export function describeInterruption({ done, failed, untouched, underWay = [] }: RolloutStanding): string {
+  return (
+    `The rollout stopped. Done: ${list(done)}. Interrupted: ${list([...failed, ...underWay])}. Untouched: ${list(untouched)}.\n` +
+    "An interrupted node may be cordoned. The next pulumi up finishes it, and talos-stack plan --live shows what is left."
+  );
+}
+
 export function describeStanding({ done, failed, untouched, underWay = [] }: RolloutStanding): string {
-  const list = (names: readonly string[]) => names.join(", ") || "none";
   const parallel = underWay.length > 0 ? ` In the same batch: ${list(underWay)}.` : "";
   return `The rollout stopped. Done: ${list(done)}. Failed: ${list(failed)}.${parallel} Untouched: ${list(untouched)}.`;
 }

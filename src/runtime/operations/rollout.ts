@@ -6,12 +6,14 @@ import type { Role } from "../talos/node";
 import type { ChangePolicy, Target, Wanted } from "./change";
 import { changeNode } from "./change-node";
 import type { Cluster } from "./cluster";
-import { describeStanding } from "./rollout-report";
+import { describeInterruption, describeStanding } from "./rollout-report";
 
 export interface NodeChange {
   readonly node: Target;
   readonly wanted: Wanted;
   readonly policy: ChangePolicy;
+  /** What may mend a node that its upgrade has left unwell. */
+  readonly cure?: () => Promise<Wanted | undefined>;
 }
 
 export interface RolloutOptions {
@@ -32,26 +34,55 @@ export function inRolloutOrder<T extends { readonly role: Role; readonly pool?: 
   return [...inBatches(ofRole("controlplane"), 1), ...inPoolBatches(ofRole("worker"), batchSizeOf)];
 }
 
+const namesOf = (changes: readonly NodeChange[]) => [...new Set(changes.map(({ node }) => node.client.route.name))];
+
 /** The first batch with a failure is the last, and the error says where each node stands. */
 export async function rollOut(
   cluster: Cluster,
   batches: readonly (readonly NodeChange[])[],
   { beforeBatch, settled = [], remedy }: RolloutOptions,
 ): Promise<void> {
-  const namesOf = (changes: readonly NodeChange[]) => [...new Set(changes.map(({ node }) => node.client.route.name))];
+  const all = namesOf(batches.flat());
+  const due = all.filter((name) => !settled.includes(name));
   for (const [index, batch] of batches.entries()) {
+    const standingWith = (failed: readonly string[]) => {
+      const later = namesOf(batches.slice(index + 1).flat());
+      const untouched = later.filter((name) => !failed.includes(name) && due.includes(name));
+      return { done: all.filter((name) => ![...failed, ...untouched].includes(name)), failed, untouched };
+    };
+    const together = namesOf(batch);
     await beforeBatch?.(batch);
+    cluster.log.standing(describeInterruption(standingWith(together)));
     const results = await Promise.allSettled(
-      batch.map(({ node, wanted, policy }) => changeNode(cluster, node, wanted, policy)),
+      batch.map((change) => {
+        const { node, policy } = change;
+        const place = due.indexOf(node.client.route.name) + 1;
+        return changeOrCure(cluster, change, {
+          ...policy,
+          count: place > 0 ? `${place}/${due.length}` : undefined,
+          mayBeDown: (other) => together.includes(other.name) || (policy.mayBeDown?.(other) ?? other.skipped === true),
+        });
+      }),
     );
     const failed = namesOf(batch.filter((_, place) => results[place]!.status === "rejected"));
     if (failed.length === 0) continue;
     const reasons = results.flatMap((result) => (result.status === "rejected" ? messageOf(result.reason) : []));
-    const untouched = namesOf(batches.slice(index + 1).flat()).filter(
-      (name) => ![...failed, ...settled].includes(name),
+    const standing = standingWith(failed);
+    throw new TalosStackError(
+      [...reasons, describeStanding(standing), remedy([...failed, ...standing.untouched])].join("\n"),
     );
-    const left = [...failed, ...untouched];
-    const done = namesOf(batches.flat()).filter((name) => !left.includes(name));
-    throw new TalosStackError([...reasons, describeStanding({ done, failed, untouched }), remedy(left)].join("\n"));
+  }
+  if (batches.length > 0) cluster.log.standing("");
+}
+
+async function changeOrCure(cluster: Cluster, { node, wanted, cure }: NodeChange, policy: ChangePolicy) {
+  try {
+    await changeNode(cluster, node, wanted, policy);
+  } catch (failure) {
+    const isUpgraded = cure && (await node.client.version().catch(() => undefined)) === wanted.upgrade?.version;
+    const remedy = isUpgraded && (await cure().catch(() => undefined));
+    if (!remedy) throw failure;
+    cluster.log.progress(`${node.client.label} gets the rest of its new config now, since: ${messageOf(failure)}`);
+    await changeNode(cluster, node, remedy, policy);
   }
 }

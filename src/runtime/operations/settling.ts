@@ -45,8 +45,8 @@ const CRASHES = 2;
 /** Without a valid serving certificate the kubelet shows Talos no pods, and then Kubernetes has to tell. */
 const SHOWN_AGAIN_MS = 60_000;
 
-/** Gives the ailments that were excused. Throws `Unwell` as soon as a failure is certain. */
-export async function waitUntilSettled(cluster: Cluster, node: NodeClient, settling: Settling): Promise<Ailment[]> {
+/** Gives the last look, whose ailments were all excused. Throws `Unwell` as soon as a failure is certain. */
+export async function waitUntilSettled(cluster: Cluster, node: NodeClient, settling: Settling): Promise<Vitals> {
   const { role, config, before, isExcused = () => false } = settling;
   const patience = (ms: number) => Math.min(ms, cluster.options.timeouts.health / 10);
   let lastSign = Date.now();
@@ -68,7 +68,7 @@ export async function waitUntilSettled(cluster: Cluster, node: NodeClient, settl
     if (!ailment || awaited === ailment.name || (suspect && !goesOn(suspect, ailment))) suspect = undefined;
     if (awaited && (!ailment || awaited === ailment.name || isOld(ailment, before)))
       throw new NotYet(`its ${awaited} has yet to restart`);
-    if (!ailment) return [...vitals.ailments];
+    if (!ailment) return vitals;
     if (ailment.isFailing) {
       suspect ??= { ...ailment, since: Date.now() };
       const isCertain =

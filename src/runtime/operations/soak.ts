@@ -4,10 +4,12 @@ import { formatDuration, NotYet } from "../support/wait";
 import type { Role } from "../talos/node";
 import { isReady, listNodes } from "../tools/kubernetes/nodes";
 import { checkProbe } from "../tools/kubernetes/probes";
+import type { Probe } from "../tools/kubernetes/probes";
 import type { NodeClient } from "../tools/talosctl/node-client";
 import type { Cluster } from "./cluster";
 import { healthyMemberId } from "./etcd";
 import { requireKubernetesOn } from "./health";
+import { probeAccess } from "./probes";
 
 const LOOK_EVERY_MS = 10_000;
 
@@ -15,7 +17,7 @@ const LOOK_EVERY_MS = 10_000;
  * Holds a rollout until a node that has passed its gate, and the cluster with it, have been healthy for `rollout.soak`
  * on end. A failed check starts that time again, for as long as the health timeout lasts.
  */
-export async function soak(cluster: Cluster, node: NodeClient, role: Role): Promise<void> {
+export async function soak(cluster: Cluster, node: NodeClient, role: Role, probes: readonly Probe[]): Promise<void> {
   const { soakMs, timeouts } = cluster.options;
   if (!soakMs) return;
   await cluster.log.step("soak", node.route.name, async () => {
@@ -26,9 +28,11 @@ export async function soak(cluster: Cluster, node: NodeClient, role: Role): Prom
         if ((await node.bootId()) !== bootId)
           throw new TalosStackError(`${node.label} rebooted by itself during its soak. Its console shows why.`);
         await requireHealthy(cluster, node, role);
+        for (const probe of probes) await checkProbe(probeAccess(cluster, node.route.name), probe);
         if (isLast) return;
       }
     };
+    cluster.log.status("soak");
     cluster.log.progress(`${node.label} soaks for ${formatDuration(soakMs)}`);
     await cluster.wait(
       `${node.label} to stay healthy for ${formatDuration(soakMs)}`,
@@ -44,10 +48,8 @@ async function requireHealthy(cluster: Cluster, node: NodeClient, role: Role): P
   if (cluster.options.withoutKubernetes) return;
   const api = await cluster.kubernetes();
   await api.requireReady();
-  await requireKubernetesOn(cluster, node, role);
-  const [nodes, name] = await Promise.all([listNodes(api), node.kubernetesName()]);
+  const [nodes, name] = await Promise.all([listNodes(api), requireKubernetesOn(cluster, node, role)]);
   // Without a CNI no Node is Ready.
   if (nodes.some(isReady) && nodes.some((own) => own.metadata.name === name && !isReady(own)))
     throw new NotYet("its Node is not Ready");
-  for (const probe of cluster.options.probes ?? []) await checkProbe(api, probe);
 }

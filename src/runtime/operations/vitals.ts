@@ -24,6 +24,8 @@ export interface Run {
   readonly wanted: string;
   /** Undefined where Talos does not show it. */
   readonly started?: string;
+  /** Only for the kubelet. */
+  readonly isHealthy?: boolean;
 }
 
 export interface Vitals {
@@ -61,16 +63,23 @@ export async function readVitals(node: NodeClient, role: Role, config?: MachineC
   const [services, [spec], running, volumes, wanted, statuses] = await Promise.all([
     failingServices((...args) => node.run(args, { secretOutput: true })),
     node.get("kubeletspecs"),
-    node.get("services"),
+    node.get<{ healthy?: boolean }>("services"),
     config && declaredVolumes(config).length === 0 ? [] : volumesOf(node),
     isControlPlane ? wantedPodVersions(node) : new Map<string, never>(),
     isControlPlane ? node.get<PodStatus>("staticpodstatus") : [],
   ]);
   const statusOf = (name: string) => statuses.find(({ metadata }) => metadata.id.startsWith(`kube-system/${name}-`));
   // Talos makes this resource anew at each start of the service.
-  const kubelet = running.find(({ metadata }) => metadata.id === "kubelet")?.metadata;
+  const kubelet = running.find(({ metadata }) => metadata.id === "kubelet");
   const runs = new Map<string, Run>([
-    ["kubelet", { wanted: String(spec?.metadata.version), started: kubelet && stableJson(kubelet) }],
+    [
+      "kubelet",
+      {
+        wanted: String(spec?.metadata.version),
+        started: kubelet && stableJson(kubelet.metadata),
+        isHealthy: kubelet?.spec.healthy,
+      },
+    ],
     ...[...wanted].map(([name, versions]): [string, Run] => [
       name,
       // A new pod inherits the start time of the old one.

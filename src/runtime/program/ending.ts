@@ -17,6 +17,7 @@ class Ending {
   private readonly relayed = new Set<string>();
   private readonly timer: NodeJS.Timeout;
   private isClosed = false;
+  private status?: string;
 
   constructor(private readonly openTalosctl: () => Promise<Talosctl>) {
     // In this order, so that of an up and a repair that start together, at least one sees the other.
@@ -28,14 +29,19 @@ class Ending {
       throw error;
     }
     // At once, since after a failure or a Ctrl-C Pulumi does not wait for the program.
-    this.timer = setInterval(() => void this.relayWarnings(), RELAY_EVERY_MS).unref();
+    this.timer = setInterval(() => void this.relay(), RELAY_EVERY_MS).unref();
     process.once("exit", this.endEarly);
     afterLastStep(() => this.end());
     whenEngineIsGone(() => this.close());
   }
 
-  private async relayWarnings(): Promise<void> {
-    await Promise.all(this.newWarnings(this.report.read()).map((text) => pulumi.log.warn(text)));
+  private async relay(): Promise<void> {
+    const entries = this.report.read();
+    const status = entries.findLast(({ kind }) => kind === "status")?.text;
+    // A Command's own row is filled by its status and its diff. The stack's has room, and keeps no such message.
+    if (status !== undefined && status !== this.status)
+      void pulumi.log.info((this.status = status), undefined, undefined, true);
+    await Promise.all(this.newWarnings(entries).map((text) => pulumi.log.warn(text)));
   }
 
   private newWarnings(entries: readonly ReportEntry[]): string[] {
@@ -71,6 +77,7 @@ class Ending {
     const lines = [
       ...this.newWarnings(entries).map((text) => `warning: ${text}`),
       ...(outcomes.length > 0 ? ["What this update had done when the program stopped:", ...outcomes] : []),
+      ...((!isTold && entries.findLast(({ kind }) => kind === "standing")?.text.split("\n")) || []).filter(Boolean),
     ];
     try {
       if (lines.length > 0) writeSync(2, `${lines.join("\n")}\n`);

@@ -1,7 +1,7 @@
 // The nodes of a stack, on either API, as their records and requests have them.
 import { versionsOf } from "../formats/cluster/records";
 import type { ReleaseRecord, ReleaseRequest } from "../formats/cluster/releases";
-import type { ClusterRequest, NodeRequest, UpgradeRequest } from "../formats/cluster/request-types";
+import type { ClusterRequest, NodeRequest, PoolGates, UpgradeRequest } from "../formats/cluster/request-types";
 import { liveEntries } from "../formats/compat/entries";
 import { parseMachineRecord, recordedRoute } from "../formats/compat/records";
 import type { ApplyRequest, TalosUpgradeRequest } from "../formats/compat/requests";
@@ -39,6 +39,7 @@ export interface StoredNode {
   readonly wasStaged?: boolean;
   readonly refusesReboots?: boolean;
   readonly pool?: string;
+  readonly poolGates?: PoolGates;
   readonly fingerprint?: string;
   readonly maintenanceAddress?: string;
   readonly diskTraits?: DiskTraits;
@@ -108,6 +109,7 @@ export function readClusterNodes({ nodes, upgrade }: ClusterEntries, state?: Ope
         wasStaged: record.staged,
         refusesReboots: request?.reboot === "refuse",
         pool: request?.pool,
+        poolGates: request?.poolGates,
         fingerprint: request?.fingerprint,
         maintenanceAddress: record.maintenanceAddress,
         diskTraits: request?.diskTraits,

@@ -10,6 +10,7 @@ import { isRecord } from "../support/json";
 import { aimCommands } from "../support/own-command";
 import { useNotedProjectFolder } from "../support/outside-main";
 import { Masker } from "../talos/mask";
+import { checkedOnce } from "./checked-talosctl";
 import type { Handler } from "./handler";
 
 /** Operation names are stored in stacks: add to this table, and never rename or remove. Each loads only when used. */
@@ -56,7 +57,7 @@ export async function dispatch(verb: string, stdin: string, previous: string | u
     const { clusterId } = stored;
     const [handler, opened] = await Promise.all([
       HANDLERS[operation]!(),
-      openSession({ stack, clusterId, inCommand: true }, masker),
+      openSession({ stack, clusterId, inCommand: true }, masker, verb === "delete" ? undefined : checkedOnce(stack)),
     ]);
     session = opened;
     const context = { ...session, verb: verb as Verb, previous, roster, packing: packingOf(stdin) };

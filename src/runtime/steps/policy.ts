@@ -2,6 +2,7 @@ import type { Request } from "../formats/request";
 import { readUpdateLog } from "../formats/update-log";
 import type { ApiRules, ChangePolicy } from "../operations/change";
 import { announcedFor } from "../stack/announced";
+import { mayBeDown, outlookOf, sharedNotes } from "../stack/outlook";
 import { failedNodes, noteFailed } from "../stack/running-update";
 import type { NodeRoute } from "../talos/node";
 
@@ -13,6 +14,9 @@ export function stepPolicy(request: Request, route: NodeRoute, rules: ApiRules):
     plan: announcedFor(request, route),
     failedNodes: () => failedNodes(request),
     isPaused: () => readUpdateLog(request.stack).paused.length > 0,
+    mayBeDown: (other) => mayBeDown(request, route.name, other),
+    outlook: () => outlookOf(request),
+    notes: sharedNotes(request),
   };
 }
 

@@ -41,6 +41,7 @@ export class StepLog {
   readonly entries: ReportEntry[] = [];
   readonly report?: RunReport;
   private readonly attempts = new AsyncLocalStorage<Attempt[]>();
+  private readonly turns = new AsyncLocalStorage<string>();
   private warnings = 0;
 
   constructor(private readonly options: StepLogOptions) {
@@ -79,6 +80,22 @@ export class StepLog {
     const text = this.mask(message);
     this.print(text, this.options.inCommand ? progressLine(text) : text);
   };
+
+  /** Each status within `work` starts with `whose`, such as `2/6 w-1`. */
+  inTurn<T>(whose: string, work: () => Promise<T>): Promise<T> {
+    return this.turns.run(whose, work);
+  }
+
+  /** For the program to show, in the few columns that Pulumi's table leaves it. */
+  status(text: string): void {
+    const line = [this.turns.getStore(), text].filter(Boolean).join(": ");
+    this.report?.add({ kind: "status", subject: "", text: this.mask(line) });
+  }
+
+  /** Pulumi kills a step at Ctrl-C, so the program has to know this beforehand. */
+  standing(text: string): void {
+    this.report?.add({ kind: "standing", subject: "", text: this.mask(text) });
+  }
 
   /** Also marks the running step's outcome. It is printed whole, since a destroy has no program to repeat it. */
   warn(text: string): void {

@@ -13,13 +13,15 @@ export interface WaitOptions {
   readonly longestPauseMs?: number;
   /** Hears each new reason once, so that the real error shows early and is not repeated. */
   readonly onProgress?: (message: string) => void;
+  /** Has `onProgress` hear a reason again after this long, with its present figures. */
+  readonly repeatMs?: number;
 }
 
 /** Repeats an attempt until it returns. Any error but `NotYet` ends the wait at once. */
 export async function waitFor<T>(options: WaitOptions, attempt: () => Promise<T>): Promise<T> {
-  const { what, timeoutMs, onProgress, longestPauseMs = 3000 } = options;
+  const { what, timeoutMs, onProgress, longestPauseMs = 3000, repeatMs = Infinity } = options;
   const deadline = Date.now() + timeoutMs;
-  const reported = new Set<string>();
+  const reported = new Map<string, number>();
   for (let pause = 100; ; pause = Math.min(pause * 1.5, longestPauseMs)) {
     try {
       return await attempt();
@@ -32,8 +34,10 @@ export async function waitFor<T>(options: WaitOptions, attempt: () => Promise<T>
       }
       // Source ports and the like would make every attempt look new.
       const reason = error.message.replace(/\d+/g, "");
-      if (!reported.has(reason)) onProgress?.(`waiting for ${what}: ${error.message}`);
-      reported.add(reason);
+      if (Date.now() - (reported.get(reason) ?? -Infinity) >= repeatMs) {
+        onProgress?.(`waiting for ${what}: ${error.message}`);
+        reported.set(reason, Date.now());
+      }
     }
     await sleep(Math.max(0, Math.min(pause, deadline - Date.now())));
   }

@@ -1,6 +1,7 @@
 // The part of a config that decides whether a node can be reached.
 import { parseAllDocuments } from "yaml";
 import type { Document } from "yaml";
+import type { MachineConfig } from "./machine-config";
 import { isAt, isDocumentKey, kindOf, placesOf } from "./setting-places";
 import type { ConfigPath } from "./setting-places";
 import type { SettingName } from "./setting-table";
@@ -42,4 +43,10 @@ export function withNetworkOf(running: string, wanted: string): string {
   return [...own.filter((document) => !isNetwork(document)), ...other.filter(isNetwork)]
     .map((document) => document.toString({ lineWidth: 0, directives: false }))
     .join("---\n");
+}
+
+/** etcd then listens on the node's own addresses, and learns of a new one only when it starts. */
+export function bindsEtcdToAddress(config: MachineConfig): boolean {
+  const subnets = [...config.list("etcdAdvertisedSubnets"), ...config.list("etcdListenSubnets")];
+  return config.role === "controlplane" && subnets.length > 0;
 }

@@ -21,10 +21,11 @@ import { installer, type Lab, STACK } from "./lab";
 export interface Change {
   readonly names: string[];
   /** A patch, or else a Talos version. */
-  readonly patch?: string;
+  readonly patch?: string | string[];
   readonly upgrade?: string;
   readonly confirm?: string[];
   readonly unannounced?: boolean;
+  readonly gates?: object;
 }
 
 /** What a stack has of the lab's machines now. Taken before a situation arises. */
@@ -53,9 +54,9 @@ async function runSteps(stack: Stack, names: string[], step: (node: Stack[number
   if (errors.length > 0) throw errors[0];
 }
 
-async function talosCluster(lab: Lab, stack: Stack, { names, patch, upgrade, confirm, unannounced }: Change) {
+async function talosCluster(lab: Lab, stack: Stack, { names, patch, upgrade, confirm, unannounced, gates }: Change) {
   const timeouts = Object.fromEntries(["node", "health", "drain", "upgrade"].map((key) => [key, `${lab.patience}s`]));
-  const access = { stack: STACK, clusterId: "id", ca: parse(lab.secrets).certs.os, timeouts };
+  const access = { stack: STACK, clusterId: "id", ca: parse(lab.secrets).certs.os, timeouts, ...gates };
   const common = { version: 1, cluster: clusterKey("id") };
   const recordOf = ({ config: _, ...node }) => ({ ...node, ...common, kind: "node", nonce: node.name, attempt: 0 });
   const kubernetesVersion = lab.sim.node("cp-1").config.image("kubelet").split(":").at(-1);
@@ -74,13 +75,19 @@ async function talosCluster(lab: Lab, stack: Stack, { names, patch, upgrade, con
     return void (await handleUpgrade(request as never, { ...lab.session, verb: "create" }));
   }
   await runSteps(stack, names, (node) => {
-    const config = { base: node.config, patches: [{ text: patch }], digest: patch, attempt: 0, reboot: "drain" };
+    const config = {
+      base: node.config,
+      patches: [patch].flat().map((text) => ({ text })),
+      digest: `${patch}`,
+      attempt: 0,
+      reboot: "drain",
+    };
     const request = { ...access, ...config, route: routeOf(node), role: node.role, talosVersion: node.version };
     return handleNode(request as never, { ...lab.session, verb: "update", previous: JSON.stringify(recordOf(node)) });
   });
 }
 
-async function migratedProgram(lab: Lab, stack: Stack, { names, patch, upgrade, confirm, unannounced }: Change) {
+async function migratedProgram(lab: Lab, stack: Stack, { names, patch, upgrade, confirm, unannounced, gates }: Change) {
   const requestOf = ({ name, address }, more = {}) => lab.request(name, { node: address, endpoint: "", ...more });
   const recordOf = (node) => machineRecord(requestOf(node), { role: node.role, identity: node.identity });
   const resources = stack.map((node) => entry(`${node.name}-talos-apply`, recordOf(node)));
@@ -89,14 +96,14 @@ async function migratedProgram(lab: Lab, stack: Stack, { names, patch, upgrade, 
     ...(await machineOf(lab.session.talosctl, { ...node, hostname: undefined })),
     key: machineKey(lab.credentials.ca, node.route.address),
   }));
-  addToUpdateLog(STACK, { kind: "standIns", machines: await Promise.all(standIns) });
+  addToUpdateLog(STACK, { kind: "standIns", machines: await Promise.all(standIns) }, { kind: "gates", gates });
   await runSteps(stack, names, (node) =>
     upgrade
       ? handleTalosUpgrade(requestOf(node, { release: upgrade, image: installer(upgrade), controlPlaneNodes: [] }), {
           ...lab.session,
           verb: "create",
         })
-      : handleApply(requestOf(node, { config: node.config, patches: [patch], mode: "auto" }), {
+      : handleApply(requestOf(node, { config: node.config, patches: [patch].flat(), mode: "auto" }), {
           ...lab.session,
           verb: "update",
           previous: recordOf(node),
@@ -104,7 +111,7 @@ async function migratedProgram(lab: Lab, stack: Stack, { names, patch, upgrade, 
   );
 }
 
-function stackCluster(lab: Lab, stack: Stack, more = (_node) => ({})) {
+export function stackCluster(lab: Lab, stack: Stack, more = (_node) => ({})) {
   const nodes = stack.map(({ name, address, config, ...node }) => ({
     ...node,
     route: { name, address },
@@ -125,13 +132,18 @@ function stackCluster(lab: Lab, stack: Stack, more = (_node) => ({})) {
 const gatesOf = (lab: Lab, stack: Stack) => lab.connection.cluster(stack.filter(({ role }) => role === "controlplane"));
 
 /** The stack has applied the change, and the nodes have lost it. */
-async function repair(lab: Lab, stack: Stack, { names, patch, upgrade }: Change) {
+function repair(lab: Lab, stack: Stack, { names, patch, upgrade }: Change) {
   const { talosctl } = lab.session;
-  const cluster = stackCluster(lab, stack, ({ config }) =>
+  return repairTo(lab, stack, names, ({ config }) =>
     upgrade
       ? { talos: { version: upgrade, image: installer(upgrade) } }
-      : { render: () => patchConfig(talosctl, config, [patch!]) },
+      : { render: () => patchConfig(talosctl, config, [patch].flat()) },
   );
+}
+
+export async function repairTo(lab: Lab, stack: Stack, names: string[], more?: (node) => object) {
+  const { talosctl } = lab.session;
+  const cluster = stackCluster(lab, stack, more);
   const plan = await planRepair(talosctl, cluster, names);
   if (plan.left.length > 0) throw new Error(plan.left.map(({ reason }) => reason).join("\n"));
   await carryOut(plan, { ...lab.session, gates: gatesOf(lab, stack), cluster, requireNoUpdate: async () => {} });

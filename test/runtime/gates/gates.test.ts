@@ -73,7 +73,7 @@ describe("removing a worker", () => {
   useTalosctl();
   const lab = fresh(new Lab({ workers: 4, talosVersion: "v1.12.6" }));
 
-  it("is not held up by another node that is down, unless Kubernetes cannot tell the two apart", async () => {
+  it("is not held up by a skipped node that is down, unless Kubernetes cannot tell the two apart", async () => {
     lab.patience = 1;
     const unknown = { name: "unknown", hostname: "unknown", address: await lab.sim.addFloatingAddress() };
     await expect(lab.remove("w-1", { remaining: [unknown] })).rejects.toThrow(/unknown .* may be the same machine/);
@@ -81,7 +81,8 @@ describe("removing a worker", () => {
 
     lab.patience = 60;
     lab.sim.node("w-4").powerOff();
-    await lab.remove("w-1", { reset: false });
+    const remaining = lab.others("w-1").map((other) => ({ ...other, skipped: other.name === "w-4" }));
+    await lab.remove("w-1", { reset: false, remaining });
     expect(journal.changes()).toEqual(["cordon w-1", "evict w-1", "node-deleted w-1"]);
     lab.forget("w-1");
     await lab.sim.node("w-4").powerOn();

@@ -5,6 +5,8 @@ import { Eviction } from "../../../src/runtime/tools/kubernetes/eviction";
 import { useTalosctl } from "../../toolchain";
 import { runningCluster } from "./running-cluster";
 
+const routesOf = (clients) => clients.map(({ route }) => route);
+
 const ready = (status: string) => ({ conditions: [{ type: "Ready", status }] });
 const pod = (name: string, owner?: string, labels = {}, more = {}) => ({
   metadata: {
@@ -37,13 +39,13 @@ describe("a drain", () => {
     const workers = ["w-1", "w-2"].map((name) => c.client(name));
     const named =
       /db\/pg-0 cannot be evicted from w-2: the disruption budget db\/pg never[^]*add db\/pg to rollout.ignoreBudgets/;
-    await expect(requireDrainable(c.cluster(), workers)).rejects.toThrow(named);
+    await expect(requireDrainable(c.cluster(), routesOf(workers))).rejects.toThrow(named);
     await expect(drainNode(c.cluster(), workers[1]!)).rejects.toThrow(named);
     expect(c.journal.changes()).toEqual([]);
-    await requireDrainable(c.cluster(), [c.client("cp-1"), workers[0]!]);
+    await requireDrainable(c.cluster(), routesOf([c.client("cp-1"), workers[0]]));
 
     const listed = (timeouts = {}) => c.cluster(timeouts, { ignoreBudgets: ["db/pg"] });
-    await requireDrainable(listed(), workers);
+    await requireDrainable(listed(), routesOf(workers));
     await c.sim.kubernetesRequest("PATCH", `${budgets}/pg`, { status: { expectedPods: 2 } });
     await expect(drainNode(listed({ drain: 1 }), workers[1]!)).rejects.toThrow(
       /db\/pg-0 cannot be evicted \(Cannot evict/,

@@ -1,12 +1,26 @@
 import { describe, expect, it } from "vitest";
 import { settleFoundedCluster } from "../../../src/runtime/operations/follow-up";
-import { owedManifests, settleManifests } from "../../../src/runtime/operations/manifests";
-import { owedLabels, settleLabels } from "../../../src/runtime/operations/node-labels";
+import { settleManifests } from "../../../src/runtime/operations/manifests";
+import { describeLabelEdits, settleLabels } from "../../../src/runtime/operations/node-labels";
+import { MachineConfig } from "../../../src/runtime/talos/machine-config";
+import { readManifestNote } from "../../../src/runtime/tools/kubernetes/manifest-note";
+import { labelEdits } from "../../../src/runtime/tools/kubernetes/node-labels";
+import { getNode } from "../../../src/runtime/tools/kubernetes/nodes";
 import { describeEachTalosctl, useTalosctl } from "../../toolchain/each-talosctl";
 import { sendConfig } from "../changes";
 import { runningCluster } from "./running-cluster";
 
 useTalosctl();
+
+const owedManifests = async (cluster) => (await readManifestNote(await cluster.kubernetes()))?.paths;
+
+async function owedLabels(cluster, client) {
+  const [node, { running }] = await Promise.all([
+    getNode(await cluster.kubernetes(), client.route.name),
+    client.configs(),
+  ]);
+  return describeLabelEdits(labelEdits(node as never, new MachineConfig(running)));
+}
 
 const ROLE = "node-role.kubernetes.io/worker";
 /** The layout whose patches these tests write. */

@@ -13,8 +13,13 @@ useTalosctl();
 async function start(options = {}) {
   const c = await runningCluster({ workers: 1, talosVersion: "v1.12.2", ...options }, { contract: "v1.12" });
   /** Gives the message with which the change has failed. */
-  const change = (name: string, patch: object, { confirm = [] as string[], isPaused = () => false, ...rules } = {}) =>
-    sendConfig(c.cluster({ health: 15_000 }, rules), c.client(name), c.patched(name, patch), {
+  const change = (
+    name: string,
+    patch: object,
+    { confirm = [] as string[], isPaused = () => false, ...rules } = {},
+    health = 15_000,
+  ) =>
+    sendConfig(c.cluster({ health }, rules), c.client(name), c.patched(name, patch), {
       confirm,
       isPaused,
     }).then(
@@ -88,6 +93,16 @@ it("takes nothing back from another machine that has got the address", async () 
   sim.hooks.on({ where: isUndoing, times: 1 }, () => sim.swapAddresses("w-1", "w-2"));
   expect(await change("w-1", CRASHES_KUBELET)).toMatch(/Taking the config back has not finished: The machine at/);
   expect(journal.changes()).toEqual(["apply w-1"]);
+});
+
+it("asks a new endpoint before any node takes it", async () => {
+  const { change, journal, sim } = await start();
+  const at = (address: string) => ({ cluster: { controlPlane: { endpoint: `https://${address}:6443` } } });
+  expect(await change("cp-1", at(await sim.claim()), {}, 1000)).toMatch(
+    /the new endpoint .*ECONNREFUSED[^]*Nothing was sent/,
+  );
+  expect(journal.changes()).toEqual([]);
+  expect(await change("w-1", at(sim.node("cp-1").address))).toBeUndefined();
 });
 
 it("does not begin with a node once the update is paused", async () => {

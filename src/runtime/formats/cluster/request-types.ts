@@ -7,15 +7,22 @@ import type { RolloutRules } from "../../talos/rollout-rules";
 import type { ConfigSettings } from "../../tools/talosctl/configs";
 import type { Request } from "../request";
 
-/** What every request of a `TalosCluster` that reaches nodes holds. */
-export interface ClusterRequest extends Request, RolloutRules {
-  readonly clusterId: string;
-  /** The Talos CA. Each run issues itself a certificate, so no stored request ever expires. */
-  readonly ca: KeyPair;
+/** What the spec says of every rollout. */
+export interface ClusterGates extends RolloutRules {
   readonly timeouts: Spec["timeouts"];
   readonly probes?: Spec["probes"];
   readonly allowQuorumLoss?: boolean;
   readonly soak?: string;
+}
+
+/** What a pool adds to those. */
+export type PoolGates = Pick<ClusterGates, "probes" | "soak">;
+
+/** What every request of a `TalosCluster` that reaches nodes holds. */
+export interface ClusterRequest extends Request, ClusterGates {
+  readonly clusterId: string;
+  /** The Talos CA. Each run issues itself a certificate, so no stored request ever expires. */
+  readonly ca: KeyPair;
 }
 
 export interface SecretsRequest extends Request {
@@ -39,6 +46,7 @@ export interface NodeRequest extends ClusterRequest {
   readonly fingerprint?: string;
   readonly maintenanceAddress?: string;
   readonly pool?: string;
+  readonly poolGates?: PoolGates;
   /** It is skipped, and has never had a config. */
   readonly reserved?: boolean;
   /** The addresses of the control planes that are skipped. */
@@ -79,13 +87,19 @@ export interface UpgradeRequest extends ClusterRequest {
   readonly schematic?: { readonly factory: string; readonly text: string; readonly image: string };
   /** The same for the images of pools and nodes. */
   readonly moreSchematics?: readonly NonNullable<UpgradeRequest["schematic"]>[];
-  /** `services` are the ExtensionServiceConfig documents of a node that is already in the cluster. */
+  /** The versions that `confirm` lets nodes go back to. */
+  readonly downgrades?: readonly string[];
+  /** What the new configs are made from, when the update also edits a running node's. Each patch stands once. */
+  readonly edits?: Pick<RenderRequest, "bundle" | "settings"> &
+    Pick<NodeRequest, "reboot"> & { readonly patches: NodeRequest["patches"] };
   readonly nodes: readonly {
     route: NodeRoute;
     role: Role;
     machine?: string;
     image: string;
-    services?: NodeRequest["patches"];
+    /** Places in `edits.patches`. */
+    patches?: readonly number[];
+    poolGates?: PoolGates;
     /** Only where it is not the cluster's. */
     talosVersion?: string;
     pool?: string;

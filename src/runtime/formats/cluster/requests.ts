@@ -3,6 +3,7 @@ import { createHmac } from "node:crypto";
 import { isConfirmed } from "../../spec/confirm";
 import { installerImageOf, schematicsOf } from "../../spec/installer";
 import { patchesOfNode } from "../../spec/node-config";
+import type { ConfigPatch } from "../../spec/node-config";
 import { configSettingsOf, endpointOf } from "../../spec/node-plan";
 import type { NodePlan } from "../../spec/node-plan";
 import { poolOf } from "../../spec/pools";
@@ -10,7 +11,7 @@ import type { Spec } from "../../spec/schema";
 import { stableJson } from "../../support/json";
 import { breakingPhrase } from "../../talos/change-classes";
 import { traitsOf } from "../../talos/disks";
-import { extensionServicesIn } from "../../talos/extension-services";
+import { downgradePhrase } from "../../talos/downgrades";
 import { sameMachinePhrase } from "../../talos/machine-identity";
 import { routeOnly } from "../../talos/node";
 import type { NodeRoute } from "../../talos/node";
@@ -19,7 +20,14 @@ import { rolloutRulesOf } from "../../talos/rollout-rules";
 import type { CommandShape } from "../request";
 import { versionsOf } from "./records";
 import type { NodeRecord, UpgradeRecord } from "./records";
-import type { BootstrapRequest, NodeRequest, RenderRequest, UpgradeRequest } from "./request-types";
+import type {
+  BootstrapRequest,
+  ClusterGates,
+  NodeRequest,
+  PoolGates,
+  RenderRequest,
+  UpgradeRequest,
+} from "./request-types";
 
 export const COMMAND_SHAPES = {
   secrets: { verbs: ["create"] },
@@ -41,6 +49,8 @@ export interface ClusterFacts {
   readonly live?: ReadonlyMap<string, { readonly record: NodeRecord }>;
   /** Of those that move to new addresses, by name. */
   readonly moves?: ReadonlyMap<string, NodeRecord>;
+  /** The running nodes whose configs the update changes beyond their images. */
+  readonly edited?: readonly string[];
   /** What each skipped node was last sent, by name. */
   readonly lastSent?: ReadonlyMap<string, NodeRequest>;
 }
@@ -49,8 +59,13 @@ function accessOf({ stack, spec, bundle }: ClusterFacts) {
   return { stack, clusterId: bundle.cluster.id, ca: bundle.certs.os, timeouts: spec.timeouts };
 }
 
-function gatesOf({ probes, rollout }: Spec) {
-  return { probes, allowQuorumLoss: rollout.allowQuorumLoss, soak: rollout.soak, ...rolloutRulesOf(rollout) };
+export function gatesOf({ probes, rollout, timeouts }: Spec): ClusterGates {
+  return { timeouts, probes, allowQuorumLoss: rollout.allowQuorumLoss, soak: rollout.soak, ...rolloutRulesOf(rollout) };
+}
+
+export function poolGatesOf({ pools }: Pick<Spec, "pools">, pool: string | undefined): PoolGates | undefined {
+  const { probes, soak } = poolOf(pools, pool) ?? {};
+  return (probes ?? soak) ? { probes, soak } : undefined;
 }
 
 export function renderRequest({ stack, spec, bundle }: ClusterFacts): RenderRequest {
@@ -76,6 +91,7 @@ export function nodeRequest(facts: ClusterFacts, node: NodePlan, base: string, a
     ...{ route, role, machine, fingerprint, onRemove, base, attempt, maintenanceAddress, pool, talosVersion },
     hostname: node.hostname ?? node.name,
     diskTraits: traitsOf(node.installDisk),
+    poolGates: poolGatesOf(facts.spec, pool),
     patches: patchesOfNode(node),
     digest: nodeDigest(facts, node),
     reboot: facts.spec.rollout.reboot,
@@ -112,18 +128,23 @@ export function upgradeRequest(facts: ClusterFacts): UpgradeRequest {
   const { talosVersion, kubernetesVersion, contract, rollout } = facts.spec;
   // Behind an air gap the installer is in the bundle, and the factory out of reach.
   const [schematic, ...more] = facts.spec.airgap ? [] : schematicsOf(facts.spec);
+  const { edits, placesOf } = editsOf(facts);
+  const downgrades = downgradesOf(facts.spec, facts.nodes);
   return {
     operation: "upgrade",
     ...accessOf(facts),
     ...gatesOf(facts.spec),
     ...{ talosVersion, kubernetesVersion, contract, workerBatchSize: rollout.workerBatchSize },
     schematic,
+    edits,
+    downgrades: downgrades.length > 0 ? downgrades : undefined,
     moreSchematics: more.length > 0 ? more : undefined,
     nodes: facts.nodes.map((node) => {
       const { route, role, machine, installerImage: image } = node;
       const former = facts.moves?.get(node.name);
       return {
-        ...{ route, role, machine, image, services: newServicesOf(facts, node) },
+        ...{ route, role, machine, image, patches: placesOf.get(node.name) },
+        poolGates: poolGatesOf(facts.spec, node.pool),
         talosVersion: ownVersionOf(facts.spec, node),
         pool: node.pool,
         batchSize: poolOf(facts.spec.pools, node.pool)?.batchSize,
@@ -133,15 +154,26 @@ export function upgradeRequest(facts: ClusterFacts): UpgradeRequest {
   };
 }
 
-/** Only for a node whose config this up changes: in any other up, the request is what it has always been. */
-function newServicesOf(facts: ClusterFacts, node: NodePlan): NodeRequest["patches"] | undefined {
-  const record = facts.live?.get(node.name)?.record;
-  if (!record) return undefined;
-  const services = node.patches.flatMap(({ text, secret }) =>
-    extensionServicesIn(text).map((service) => ({ text: service.text, secret })),
-  );
-  return services.length > 0 && record.digest !== nodeDigest(facts, node) ? services : undefined;
+/** Without an edit, the request is what it has always been. */
+function editsOf({ spec, nodes, bundle, edited = [] }: ClusterFacts) {
+  const [patches, placeOf] = [[] as ConfigPatch[], new Map<string, number>()];
+  const place = (patch: ConfigPatch) => {
+    if (!placeOf.has(patch.text)) placeOf.set(patch.text, patches.push(patch) - 1);
+    return placeOf.get(patch.text)!;
+  };
+  const own = nodes.filter(({ name }) => edited.includes(name));
+  const placesOf = new Map(own.map((node) => [node.name, patchesOfNode(node).map(place)]));
+  const edits = { bundle, settings: configSettingsOf(spec), reboot: spec.rollout.reboot, patches };
+  return { edits: own.length > 0 ? edits : undefined, placesOf };
 }
+
+function downgradesOf({ confirm }: Spec, nodes: readonly NodePlan[]): string[] {
+  const versions = new Set(nodes.map(({ talosVersion }) => talosVersion));
+  return [...versions].filter((version) => isConfirmed(confirm, downgradePhrase(version)));
+}
+
+/** No node's name starts like this. */
+const DOWNGRADE_TRIGGER = "(back to) ";
 
 /** What an upgrade brings a node to, as its trigger has it. So the end of a skip starts an upgrade. */
 export function triggerOf(node: { route: NodeRoute; image: string; talosVersion?: string }): string {
@@ -165,14 +197,19 @@ export function upgradeTriggers(spec: Spec, nodes: readonly NodePlan[]): string[
     `contract ${spec.contract}`,
     image,
     ...own.sort(),
+    // After an upgrade that stopped halfway, the former version alone would change nothing here.
+    ...downgradesOf(spec, nodes).map((version) => DOWNGRADE_TRIGGER + version),
   ];
 }
 
 /** The images in stored triggers. Undefined when they cannot be read, as when an image is a secret. */
-export function readUpgradeTriggers(triggers: unknown): { image: string; own: Map<string, string> } | undefined {
+export function readUpgradeTriggers(triggers: unknown) {
   if (!Array.isArray(triggers) || !triggers.every((line) => typeof line === "string")) return undefined;
-  const [image, ...own] = triggers.slice(3);
-  return image ? { image, own: new Map(own.map((line) => line.split(/ (.*)/) as [string, string])) } : undefined;
+  const goesBack = (line: string) => line.startsWith(DOWNGRADE_TRIGGER);
+  const [image, ...own] = triggers.slice(3).filter((line) => !goesBack(line));
+  const downgrades = triggers.filter(goesBack).map((line) => line.slice(DOWNGRADE_TRIGGER.length));
+  if (!image) return undefined;
+  return { image, downgrades, own: new Map(own.map((line) => line.split(/ (.*)/) as [string, string])) };
 }
 
 /** The image that the last upgrade left a node at. */

@@ -1,5 +1,5 @@
-import { createCipheriv, createDecipheriv } from "node:crypto";
 import { sha256, tryParseJson } from "../../support/json";
+import { seal, unseal } from "../../support/seal";
 import type { MachineIdentity, RecordedMachine } from "../../talos/machine-identity";
 import type { NodeRoute, Role } from "../../talos/node";
 import type { StateResource } from "../../tools/pulumi/state";
@@ -26,7 +26,7 @@ export interface MachineRecord {
 }
 
 export function machineRecord(request: MachineRequest, facts: Omit<MachineRecord, "version" | "route">): string {
-  const route = seal(JSON.stringify(routeOfMachine(request)), request.credentials.ca);
+  const route = seal(JSON.stringify(routeOfMachine(request)), hashOfCa(request.credentials.ca));
   return JSON.stringify({ version: 1, route, ...facts } satisfies MachineRecord);
 }
 
@@ -41,7 +41,7 @@ export function applyDigest({ node, config, patches }: ApplyRequest): string {
 
 /** Undefined for a node of another cluster. */
 export function recordedRoute(record: MachineRecord | undefined, ca: string): NodeRoute | undefined {
-  return record && (tryParseJson(unseal(record.route, ca)) as NodeRoute | undefined);
+  return record && (tryParseJson(unseal(record.route, hashOfCa(ca))) as NodeRoute | undefined);
 }
 
 /** The nodes that a cluster's applies or Bootstraps have finished with. */
@@ -58,24 +58,4 @@ export function recordedNodes(
 
 export function appliedNodes(resources: readonly StateResource[], ca: string) {
   return recordedNodes(liveEntries(resources, "apply"), ca);
-}
-
-const keyOf = (ca: string) => Buffer.from(hashOfCa(ca), "hex");
-
-/** Equal text gives equal bytes, so that a record only changes with its content. */
-function seal(text: string, ca: string): string {
-  const nonce = Buffer.from(sha256(hashOfCa(ca) + text), "hex").subarray(0, 12);
-  const cipher = createCipheriv("aes-256-gcm", keyOf(ca), nonce);
-  const body = Buffer.concat([cipher.update(text), cipher.final()]);
-  return Buffer.concat([nonce, cipher.getAuthTag(), body]).toString("hex");
-}
-
-function unseal(sealed: string, ca: string): string {
-  try {
-    const bytes = Buffer.from(sealed, "hex");
-    const cipher = createDecipheriv("aes-256-gcm", keyOf(ca), bytes.subarray(0, 12)).setAuthTag(bytes.subarray(12, 28));
-    return Buffer.concat([cipher.update(bytes.subarray(28)), cipher.final()]).toString();
-  } catch {
-    return "";
-  }
 }

@@ -7,7 +7,7 @@ import type { Cluster, WaitLimits } from "../cluster";
 export interface Question {
   /** Completes "waiting for ...". */
   readonly what: string;
-  readonly timeout: keyof WaitLimits;
+  readonly timeout: keyof WaitLimits | number;
   /** What was not done, and how to go on. */
   readonly refusal: string;
 }

@@ -6,18 +6,23 @@ import { describeAlarms, quotaOf, readEtcdHealth } from "../etcd-health";
 import type { Act, Turn } from "../phases/turn";
 
 const PATIENCE_MS = 5_000;
+/** etcd does not fill up from one worker to the next. */
+const FRESH_MS = 30_000;
+const HAS_SPACE = "etcd has space";
 
 /** Lets only a higher quota through while etcd is out of space, and has that turn do without Kubernetes. */
 export async function allowOnlyCure(turn: Turn, acts: readonly Act[]): Promise<void> {
-  const { cluster, client, node, wanted } = turn;
+  const { cluster, client, node, wanted, policy } = turn;
   const isControlPlane = node.role === "controlplane";
+  if (wanted.shutdown === "withCluster" || (!isControlPlane && policy.notes?.has(HAS_SPACE, FRESH_MS))) return;
   // A dead member has to go, or be replaced, before the others can reboot for the cure.
   if (wanted.removal ?? wanted.destroy ?? acts.some(({ kind }) => kind === "install")) return;
   if ((acts.length === 0 && !isControlPlane) || !(await turn.isFounded())) return;
   const controlPlanes = cluster.controlPlanes.filter(({ route }) => !route.skipped);
   // An etcd that cannot tell has no quorum, which the other gates judge, and the change may be the cure for that.
   const ask = firstAnswer(isControlPlane ? [client] : controlPlanes, (one) => etcdAlarms(one, PATIENCE_MS));
-  if (!(await ask.catch(() => [])).some(({ alarm }) => alarm === "NOSPACE")) return;
+  const alarms = await ask.catch(() => undefined);
+  if (!alarms?.some(({ alarm }) => alarm === "NOSPACE")) return void (alarms && policy.notes?.add(HAS_SPACE));
 
   if (acts.length > 0 && !(isControlPlane && acts.some(raisesQuota))) {
     const reasons = describeAlarms(await readEtcdHealth(controlPlanes)).map((text) => `The cluster ${text}`);

@@ -16,6 +16,7 @@ import type { NodeClient } from "../../tools/talosctl/node-client";
 import type { ChangePolicy, Target } from "../change";
 import { howToConfirm } from "../change";
 import type { Cluster } from "../cluster";
+import { OWN_PARTITIONS_ADVICE } from "../reset";
 import { answerOrRefuse } from "./answer";
 
 export type IdentityPolicy = Pick<ChangePolicy, "plan" | "setAddress">;
@@ -186,7 +187,7 @@ function describeMismatch(
   const confirm = howToConfirm(plan, sameMachinePhrase(name));
   const wipe = `--nodes ${elsewhere ?? "ADDRESS"} --graceful=false --reboot --system-labels-to-wipe STATE,EPHEMERAL`;
   const advice = isDestroy
-    ? `Wipe each machine that has moved by hand, and destroy again: talos-stack talosctl -- reset ${wipe}`
+    ? `Wipe each machine that has moved by hand, and destroy again: talos-stack talosctl -- reset ${wipe}\n${OWN_PARTITIONS_ADVICE}`
     : verdict?.is === "replaced"
       ? `Power the old machine off first. If the one that answers is the right one, ${confirm}.`
       : isRemoval && elsewhere

@@ -5,7 +5,11 @@ import { applyLive, confirmConfig, stageConfig } from "../apply-config";
 import type { ConfigChange } from "../apply-config";
 import { drainNode } from "../drain";
 import { sendFirstConfig } from "../first-config";
+import { lookBeforeDrain } from "../gates/ahead";
+import { waitForKubernetes } from "../health";
 import { makeRoomInEtcd } from "../join";
+import { powerOff } from "../power";
+import { pullInstallers } from "../pull";
 import { rebootNode } from "../reboot";
 import { depart, drainLeaver, snapshotBeforeRemoval } from "../remove";
 import { resetNode } from "../reset";
@@ -14,16 +18,34 @@ import type { Ailment } from "../vitals";
 import { configActs } from "./prepare";
 import type { Act, Turn } from "./turn";
 
-export const takesDown = ({ kind }: Act): boolean => kind === "reboot" || kind === "upgrade" || kind === "remove";
+export function takesDown({ wanted }: Turn, { kind }: Act): boolean {
+  return kind === "shutdown" ? wanted.shutdown === "alone" : ["reboot", "upgrade", "remove"].includes(kind);
+}
 
 /** Ours comes first: talosctl's follows the install, and on failure leaves a new OS that has not booted. */
 export async function drain(turn: Turn, act: Act): Promise<void> {
-  if (act.kind === "remove") await drainLeaver(turn.cluster, act.departure);
-  else if ((await turn.isFounded()) && !holdsKubernetesDown(turn)) await drainNode(turn.cluster, turn.client);
+  const { cluster, policy } = turn;
+  if (act.kind === "remove") await drainLeaver(cluster, act.departure, policy);
+  else if ((await turn.isFounded()) && !holdsKubernetesDown(turn) && !(await isCureForKubernetes(turn))) {
+    await lookBeforeDrain(cluster, policy);
+    await drainNode(cluster, turn.client);
+  }
+  turn.isDrained = true;
 }
 
+/** With several control planes, only the operator can know that. */
+async function isCureForKubernetes({ cluster, node, isVouchedUnwell }: Turn): Promise<boolean> {
+  if (node.role !== "controlplane" || !isVouchedUnwell || cluster.options.withoutKubernetes) return false;
+  return waitForKubernetes(cluster, KUBERNETES_PATIENCE_MS).then(
+    () => false,
+    () => true,
+  );
+}
+
+const KUBERNETES_PATIENCE_MS = 30_000;
+
 /** The only control plane cannot be drained while it has no API server, and its reboot may be the cure. */
-function holdsKubernetesDown({ cluster, client, node, before }: Turn): boolean {
+export function holdsKubernetesDown({ cluster, client, node, before }: Turn): boolean {
   const isOnly = node.role === "controlplane" && cluster.controlPlanesBut(client).length === 0;
   const isVital = ({ name, isFailing }: Ailment) => isFailing && ["etcd", "kubelet", "kube-apiserver"].includes(name);
   return isOnly && before !== undefined && before.ailments.some(isVital);
@@ -33,6 +55,7 @@ function holdsKubernetesDown({ cluster, client, node, before }: Turn): boolean {
 export async function carryOut(turn: Turn, act: Act): Promise<Act[]> {
   const { cluster, client, node, policy } = turn;
   if ("change" in act && act.change && act.kind !== "network") await turn.followUp.note(cluster);
+  cluster.log.status(act.kind);
   switch (act.kind) {
     case "install":
       if (act.vacancy) await makeRoomInEtcd(cluster, node.client, act.vacancy);
@@ -56,6 +79,12 @@ export async function carryOut(turn: Turn, act: Act): Promise<Act[]> {
     case "reboot":
       await reboot(turn, act.change);
       break;
+    case "pull":
+      await pullInstallers(cluster, [{ client, image: act.target.image }]);
+      break;
+    case "shutdown":
+      await powerOff(cluster, client);
+      break;
     case "upgrade":
       await upgradeTalos(cluster, client, node.role, act.target);
       break;
@@ -63,13 +92,14 @@ export async function carryOut(turn: Turn, act: Act): Promise<Act[]> {
       await snapshotBeforeRemoval(cluster, act.through, node.client);
       break;
     case "remove":
-      await depart(cluster, act.departure);
+      await depart(cluster, act.departure, turn.isVouchedUnwell ? turn.greenProbes : undefined);
       break;
     case "reset":
       await resetNode(cluster, client, act.options);
       break;
   }
   turn.done.push(act);
+  if (node.role === "controlplane" && "change" in act) cluster.forgetKubeconfig();
   return [];
 }
 

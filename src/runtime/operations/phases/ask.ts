@@ -1,17 +1,26 @@
 // The gates before an act. No caller chooses among them.
 import type { Harm } from "../../formats/harms";
 import { TalosStackError } from "../../support/errors";
+import { lookAtProbes } from "../../tools/kubernetes/probes";
 import type { ChangePolicy } from "../change";
+import { lookBeforeChange } from "../gates/ahead";
 import { planLeaving, requireEtcdCanRisk, requireEtcdCanSpare } from "../gates/quorum";
 import { requireUnchangedMachine } from "../gates/recorded-machine";
+import { requireWorkloadsCanSpare } from "../gates/spare";
+import { probeAccess, probesOf } from "../probes";
+import { guardData } from "../remove";
 import { readVitals } from "../vitals";
+import { holdsKubernetesDown, takesDown } from "./act";
 import type { Act, Turn } from "./turn";
+
+const FRESH_IDENTITY_MS = 1_000;
 
 function harmOf(act: Act): Harm | undefined {
   if (act.kind === "remove") {
     const { reset, leaver, isMember, nodeName } = act.departure;
     return reset && leaver.alive ? "reset" : isMember || nodeName !== undefined ? "remove" : undefined;
   }
+  if (act.kind === "shutdown") return "drain";
   return act.kind === "install" || act.kind === "reboot" || act.kind === "upgrade" ? act.kind : undefined;
 }
 
@@ -19,9 +28,16 @@ function harmOf(act: Act): Harm | undefined {
 export async function beginTurn(turn: Turn, first: Act): Promise<void> {
   const { cluster, client, node, policy } = turn;
   if (policy.isPaused?.()) throw new TalosStackError(`The update was paused before ${client.label}.`);
-  if (!["apply", "network", "reboot", "upgrade"].includes(first.kind) || !(await turn.isFounded())) return;
+  // A first update has no data to lose, and a destroy no outlook.
+  if (policy.bootstrap !== "pending") await lookBeforeChange(cluster, policy);
+  if (turn.isVouchedUnwell) {
+    const probes = probesOf(cluster);
+    const reasons = await lookAtProbes(probeAccess(cluster, client.route.name), probes);
+    turn.greenProbes = probes.filter((_, index) => reasons[index] === undefined);
+  }
+  if (!["apply", "network", "reboot", "pull", "upgrade"].includes(first.kind) || !(await turn.isFounded())) return;
   const running = "change" in first ? first.change?.running : undefined;
-  const answers = async () => (await turn.usesKubernetes()) && (await cluster.with({}).kubernetes()).requireReady();
+  const answers = async () => (await turn.usesKubernetes()) && (await cluster.kubernetes()).requireReady();
   const [vitals, isServing] = await Promise.all([
     cluster.wait(`the health of ${client.label}`, "node", () => readVitals(client, node.role, running), client),
     // Only a config is ever taken back.
@@ -48,26 +64,34 @@ export async function ask(turn: Turn, act: Act): Promise<void> {
   const { cluster, client, node, policy, identity } = turn;
   refuseAfterFailure(policy, client.label);
   // A first config is tied to its machine by the fingerprint.
-  if (act.kind === "install" || act.kind === "snapshot") return;
+  if (act.kind === "install" || act.kind === "snapshot" || act.kind === "pull") return;
 
   if (act.kind === "remove") {
-    if (act.departure.isMember) await planLeaving(cluster, act.departure.client, act.departure.leaver);
-  } else if (act.kind === "reboot" || act.kind === "upgrade") {
+    const { isMember, leaver, nodeName } = act.departure;
+    if (isMember) await planLeaving(cluster, act.departure.client, leaver);
+    if (leaver.alive && nodeName !== undefined) await requireWorkloadsCanSpare(turn);
+    await guardData(turn, act.departure);
+  } else if (takesDown(turn, act)) {
     if (await turn.isFounded()) await requireSpare(turn);
-  } else if (act.kind !== "reset" && (await turn.isFounded())) {
+  } else if ("change" in act && (await turn.isFounded())) {
     await turn.usesKubernetes();
-    const takesEffect = act.kind !== "stage" && act.change.changes.length > 0;
+    const takesEffect = act.kind !== "stage" && act.change!.changes.length > 0;
     if (takesEffect && node.role === "controlplane") await requireEtcdCanRisk(cluster, client);
   }
-  // Last, since the other gates may wait.
-  if (identity) await requireUnchangedMachine(cluster, { ...node, client }, identity, policy);
+  // Last, since the other gates may wait. Only a change that can be taken back relies on an answer of a moment ago.
+  const isFresh = act.kind === "apply" && Date.now() - turn.identifiedAt < FRESH_IDENTITY_MS;
+  if (identity && !isFresh) await requireUnchangedMachine(cluster, { ...node, client }, identity, policy);
 }
 
-async function requireSpare({ cluster, client, node }: Turn): Promise<void> {
+async function requireSpare(turn: Turn): Promise<void> {
+  const { cluster, client, node } = turn;
   const { withoutKubernetes, kubernetesAdvice = "" } = cluster.options;
   if (node.role === "controlplane") await requireEtcdCanSpare(cluster, client);
-  if (cluster.controlPlanes.length > 0 || withoutKubernetes) return;
-  throw new TalosStackError(
-    `${client.label} has to be drained, and this stack records no control plane to do that through, so it was left as it is. ${kubernetesAdvice}`,
-  );
+  if (cluster.controlPlanes.length === 0 && !withoutKubernetes) {
+    throw new TalosStackError(
+      `${client.label} has to be drained, and this stack records no control plane to do that through, so it was left as it is. ${kubernetesAdvice}`,
+    );
+  }
+  if (holdsKubernetesDown(turn)) return;
+  await requireWorkloadsCanSpare(turn);
 }

@@ -19,19 +19,22 @@ export type Machine =
 export async function identify(turn: Turn): Promise<Machine> {
   const { cluster, node, wanted, policy } = turn;
   if (wanted.removal) return identifyLeaver(turn, wanted.removal);
-  if (wanted.config) turn.config = new MachineConfig(await wanted.config());
-  if (wanted.movesFrom && turn.config)
-    turn.client = (await locateMover(cluster, node, wanted.movesFrom, turn.config)) ?? node.client;
+  // It is rendered while the machine is asked who it is.
+  const rendering = wanted.config?.().then((text) => (turn.config = new MachineConfig(text)));
+  rendering?.catch(() => {});
+  if (wanted.movesFrom && rendering)
+    turn.client = (await locateMover(cluster, node, wanted.movesFrom, await rendering)) ?? node.client;
 
   const reached = await reachNode(cluster, turn.client, "node", wanted.install?.maintenanceAddress);
   if (reached.state === "ours") {
-    turn.identity = await requireRecorded(cluster, { ...node, client: turn.client }, policy, {
-      config: turn.config,
-      isDestroy: wanted.destroy !== undefined,
-    });
+    const identity = await readIdentity(cluster, turn.client);
+    turn.identifiedAt = Date.now();
+    const occasion = { identity, config: await rendering, isDestroy: wanted.destroy !== undefined };
+    turn.identity = await requireRecorded(cluster, { ...node, client: turn.client }, policy, occasion);
     return reached;
   }
   if (wanted.destroy) return { state: "kept" };
+  await rendering;
   if (wanted.install) return reached;
   // It may have moved, and left its address to a new machine.
   await refuseIfElsewhere(cluster, node, policy);

@@ -1,11 +1,12 @@
 // After the acts: the node is healthy, and what Talos leaves to an administrator is done.
 import { needsAdministrator } from "../../talos/node-labels";
 import type { Outcome } from "../change";
-import { howToConfirm } from "../change";
+import { howToConfirm, unwellPhrase } from "../change";
 import type { Cluster } from "../cluster";
 import { readIdentity, requireUnchangedMachine } from "../gates/recorded-machine";
-import { verifyNode, waitForBoot, waitForProbes } from "../health";
+import { verifyNode, waitForBoot } from "../health";
 import { waitForNewMember, warnAboutVersion } from "../join";
+import { probesOf, waitForProbes } from "../probes";
 import { isOld, Unwell, waitUntilSettled } from "../settling";
 import { soak } from "../soak";
 import type { Ailment } from "../vitals";
@@ -20,24 +21,28 @@ export async function observe(turn: Turn): Promise<Outcome> {
     staged,
     owesLabels: !hasKubernetes && turn.config !== undefined && needsAdministrator(turn.config),
   });
-  if (wanted.removal ?? wanted.destroy) return outcome(true);
+  if (wanted.removal ?? wanted.destroy ?? wanted.shutdown) return outcome(true);
   if (!(await isWatched(turn))) return outcome(false);
 
   const hasKubernetes = await turn.hasKubernetes();
   const cluster = hasKubernetes ? turn.cluster : turn.cluster.with({ withoutKubernetes: true });
-  await cluster.log
+  const nodeName = await cluster.log
     .step("verify", client.route.name, () => requireHealthy(turn, cluster))
     .catch(async (failure: unknown) => Promise.reject((await undo(turn, failure)) as Error));
   // A red probe stops the rollout, and undoes nothing: it may be red for any reason.
-  if (hasKubernetes && cluster.options.probes?.length)
-    await cluster.log.step("verify", client.route.name, () => waitForProbes(cluster));
-  if (wanted.config ?? wanted.everyTaint) await turn.followUp.settle(cluster, turn);
+  const probes = probesOf(cluster).filter((probe) => !turn.isVouchedUnwell || turn.greenProbes.includes(probe));
+  if (probes.length > 0 && !turn.isEtcdFull)
+    await cluster.log.step("verify", client.route.name, () => waitForProbes(cluster, client.route.name, probes));
+  if (wanted.config ?? wanted.everyTaint) await turn.followUp.settle(cluster, turn, nodeName);
+  // The node's own step settles it, after the upgrade.
+  else await turn.followUp.note(cluster);
   if (wanted.movesFrom) reportMove(turn, wanted.movesFrom.route.address);
-  if (turn.done.some(needsSoak)) await soak(cluster, client, node.role);
+  if (turn.done.some(needsSoak)) await soak(cluster, client, node.role, probes);
   return outcome(hasKubernetes);
 }
 
-async function requireHealthy(turn: Turn, cluster: Cluster): Promise<void> {
+/** Gives the name of its Node. */
+async function requireHealthy(turn: Turn, cluster: Cluster): Promise<string | undefined> {
   const { node, client, wanted, policy, before } = turn;
   const hasRebooted = turn.did("reboot", "upgrade");
   if (turn.did("install")) {
@@ -47,14 +52,14 @@ async function requireHealthy(turn: Turn, cluster: Cluster): Promise<void> {
   // A machine asks for its address anew when it boots.
   if (hasRebooted) await requireUnchangedMachine(cluster, node, turn.identity!, policy);
 
-  const phrase = `unwell ${client.route.name}`;
+  const phrase = unwellPhrase(client.route.name);
   // Kubernetes cannot be well without its kubelet and its static pods, so no phrase covers those.
   const isExcusable = (ailment: Ailment) =>
     ailment.isFailing && isOld(ailment, before) && ailment.kind !== "pod" && ailment.name !== "kubelet";
   const isExcused = (ailment: Ailment) =>
     (turn.isEtcdFull && ailment.kind === "pod") || (isExcusable(ailment) && policy.plan.confirmed(phrase));
   const config = turn.did("stage") ? undefined : turn.config;
-  const excused = await waitUntilSettled(cluster, client, {
+  const { ailments: excused, runs } = await waitUntilSettled(cluster, client, {
     role: node.role,
     config,
     before,
@@ -67,10 +72,12 @@ async function requireHealthy(turn: Turn, cluster: Cluster): Promise<void> {
       error.ailment,
     );
   });
+  const isKubeletUp = runs.get("kubelet")?.isHealthy;
   for (const { text } of excused.filter(isExcusable))
     cluster.log.warn(`On ${client.label}, ${text}. You have confirmed "${phrase}".`);
-  await verifyNode(cluster, client, node.role);
+  const nodeName = await verifyNode(cluster, client, node.role, { isKubeletUp });
   if (turn.did("install")) turn.identity = await readIdentity(cluster, client);
+  return nodeName;
 }
 
 /** Before the bootstrap no node can be healthy, and the bootstrap waits for all at once. */

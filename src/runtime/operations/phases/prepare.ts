@@ -1,12 +1,14 @@
 // Turns what is wanted of a node into acts. It only reads, and throws every refusal that needs no gate.
 import { TalosStackError } from "../../support/errors";
 import { listPaths } from "../../talos/machine-config";
+import { bindsEtcdToAddress } from "../../talos/network-changes";
 import { MachineFacts } from "../../tools/talosctl/machine-facts";
 import { compareConfig, refuseBreakingBoot, refuseUnfitConfig } from "../apply-config";
 import type { ConfigChange } from "../apply-config";
 import type { Install } from "../change";
 import { applyOf } from "../decision";
 import { requireFingerprint } from "../first-config";
+import { requireNewEndpoint } from "../gates/endpoint";
 import { planInstallation } from "../installation";
 import { findVacancy, hasDroppedOut, joinsCluster } from "../join";
 import { planDeparture } from "../remove";
@@ -17,19 +19,28 @@ import type { Act, Turn } from "./turn";
 export async function prepare(turn: Turn, machine: Machine): Promise<Act[]> {
   const { cluster, client, node, wanted, policy } = turn;
   if (machine.state === "kept") return [];
-  if (machine.state === "maintenance") return [await prepareInstall(turn, machine, wanted.install!)];
+  const validate = () => turn.config && wanted.validate?.(turn.config.text);
+  if (machine.state === "maintenance") {
+    await validate();
+    return [await prepareInstall(turn, machine, wanted.install!)];
+  }
+  if (wanted.shutdown) return [{ kind: "shutdown" }];
   if (wanted.destroy) return [{ kind: "reset", options: wanted.destroy }];
-  if (wanted.removal) return planDeparture(cluster, node, wanted.removal, machine.state);
+  if (wanted.removal) return planDeparture(cluster, node, wanted.removal, machine.state, policy.plan);
 
   const acts = await prepareConfig(turn);
+  if (acts.some(({ kind }) => kind !== "apply")) await validate();
   const isNew = wanted.config && node.recorded.length === 0 && !policy.bootstrap;
   const rejoins = isNew && (await turn.usesKubernetes()) && (await hasDroppedOut(cluster, node));
-  if (!wanted.upgrade && (!(wanted.reboot ?? rejoins) || acts.at(-1)?.kind === "reboot")) return acts;
+  const relistens = wanted.movesFrom && turn.config && bindsEtcdToAddress(turn.config) && (await turn.isFounded());
+  if (!wanted.upgrade && (!(wanted.reboot ?? (rejoins === true || relistens)) || acts.at(-1)?.kind === "reboot"))
+    return acts;
   // Any config that is sent takes the place of one that waits.
   if (acts.length === 0) await refuseBreakingBoot(cluster, client);
   if (!wanted.upgrade) return acts.at(-1)?.kind === "stage" ? acts : [...acts, { kind: "reboot" }];
   await requireUpgradeFits(cluster, client, wanted.upgrade.image);
-  return [...acts, { kind: "upgrade", target: wanted.upgrade }];
+  const { upgrade: target } = wanted;
+  return [...acts, ...(target.isPulled ? [] : [{ kind: "pull", target } as const]), { kind: "upgrade", target }];
 }
 
 async function prepareConfig(turn: Turn): Promise<Act[]> {
@@ -39,7 +50,8 @@ async function prepareConfig(turn: Turn): Promise<Act[]> {
   if (!change) return [];
   // Before etcd has data there is no Kubernetes to move, and an edit of ours moves it in the right order.
   await refuseUnfitConfig(client, change, policy, async () => !wanted.config || !(await turn.isFounded()));
-  if (wanted.config) await turn.followUp.plan(turn, change);
+  await requireNewEndpoint(turn, change);
+  await turn.followUp.plan(turn, change);
   return configActs(turn, change, applyOf(change.changes, policy) ?? "live");
 }
 

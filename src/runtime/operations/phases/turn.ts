@@ -1,9 +1,11 @@
 import { WaitTimeout } from "../../support/wait";
 import type { MachineConfig } from "../../talos/machine-config";
 import type { MachineIdentity } from "../../talos/machine-identity";
+import type { Probe } from "../../tools/kubernetes/probes";
 import type { NodeClient } from "../../tools/talosctl/node-client";
 import type { ConfigChange } from "../apply-config";
 import { isBootstrapped } from "../bootstrap";
+import { unwellPhrase } from "../change";
 import type { ChangePolicy, Target, Wanted } from "../change";
 import type { Cluster } from "../cluster";
 import { askEtcd } from "../etcd";
@@ -21,13 +23,15 @@ export type Act =
   /** `network` sends only that part of the config, so that it is tried before a reboot makes it final. */
   | { readonly kind: "apply" | "network" | "stage"; readonly change: ConfigChange }
   | { readonly kind: "reboot"; readonly change?: ConfigChange }
-  | { readonly kind: "upgrade"; readonly target: TalosTarget }
+  | { readonly kind: "pull" | "upgrade"; readonly target: TalosTarget }
+  | { readonly kind: "shutdown" }
   | { readonly kind: "snapshot"; readonly through: NodeClient }
   | { readonly kind: "remove"; readonly departure: Departure }
   | { readonly kind: "reset"; readonly options: ResetOptions };
 
 const BOOTSTRAP_PATIENCE_MS = 60_000;
 const KUBERNETES_PATIENCE_MS = 10_000;
+const FOUNDED = "etcd is founded";
 
 /** One node's turn in a rollout, with what its phases learn on the way. */
 export class Turn {
@@ -40,6 +44,11 @@ export class Turn {
   before?: Vitals & { readonly wasServing: boolean };
   /** The static pods then lose their leases and crash, whatever their config. */
   isEtcdFull = false;
+  isDrained = false;
+  /** When its identity was last read. */
+  identifiedAt = 0;
+  /** Under `unwell`, the probes that passed before its first act. Only those have to pass afterwards. */
+  greenProbes: readonly Probe[] = [];
   readonly done: Act[] = [];
   readonly followUp: FollowUp;
   private founded?: Promise<boolean>;
@@ -57,11 +66,16 @@ export class Turn {
 
   /** Its name in the step log. */
   get phase(): string {
-    const { removal, destroy, upgrade, config, edit, reboot } = this.wanted;
+    const { removal, destroy, upgrade, config, edit, reboot, shutdown } = this.wanted;
     if (removal ?? destroy) return "remove";
+    if (shutdown) return "shutdown";
     if (upgrade) return "upgrade";
     if (!config && !edit) return reboot ? "reboot" : "verify";
     return this.node.recorded.length === 0 && !this.policy.bootstrap ? "join" : "apply";
+  }
+
+  get isVouchedUnwell(): boolean {
+    return this.policy.plan.confirmed(unwellPhrase(this.node.client.route.name));
   }
 
   did(...kinds: Act["kind"][]): boolean {
@@ -70,7 +84,16 @@ export class Turn {
 
   /** Whether there is an etcd to be careful with, and so a Kubernetes to drain in. */
   isFounded(): Promise<boolean> {
-    return (this.founded ??= this.askForEtcd());
+    const { notes, bootstrap } = this.policy;
+    // A control plane answers for itself.
+    const isShared = bootstrap === "unknown" && this.node.role === "worker" && this.cluster.controlPlanes.length > 0;
+    const ask = async () => {
+      if (isShared && notes?.has(FOUNDED)) return true;
+      const isFounded = await this.askForEtcd();
+      if (isShared && isFounded) notes?.add(FOUNDED);
+      return isFounded;
+    };
+    return (this.founded ??= ask());
   }
 
   private async askForEtcd(): Promise<boolean> {
@@ -110,7 +133,7 @@ export class Turn {
     const { withoutKubernetes, timeouts } = this.cluster.options;
     if (withoutKubernetes || this.policy.needsKubernetes) return !withoutKubernetes;
     if (this.cluster.controlPlanes.length === 0) return false;
-    const cluster = this.cluster.with({});
+    const { cluster } = this;
     try {
       await cluster.wait("the Kubernetes API", Math.min(KUBERNETES_PATIENCE_MS, timeouts.health / 4), async () =>
         (await cluster.kubernetes()).requireReady(),

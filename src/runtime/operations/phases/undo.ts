@@ -61,7 +61,7 @@ async function takeBack(turn: Turn, { running, stored }: ConfigChange): Promise<
   if (hasRebooted) await rebootNode(cluster, client);
 
   const isExcused = (ailment: Ailment) => isOld(ailment, turn.before);
-  const left = await waitUntilSettled(cluster, client, {
+  const { ailments: left } = await waitUntilSettled(cluster, client, {
     role: node.role,
     config: running,
     before: broken,

@@ -1,7 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
-import type { Announcement } from "../../formats/update-log";
 import { locateInSpec } from "../../spec/load";
-import { harmsOf, harmsOfCluster, subjectOf } from "../../stack/plan/harms";
+import { harmsOfCluster } from "../../stack/plan/harms";
 import type { PlanInput } from "../../stack/plan/input";
 import type { Plan } from "../../stack/plan/plan";
 import { formatPlan } from "../../stack/plan/text";
@@ -15,12 +14,12 @@ import { beforeDeletes, settle } from "../sdk-internals";
 
 export type PlanFacts = Omit<PlanInput, "state" | "talosctl">;
 
-/** Prints the plan among the component's diagnostics, and then rejects if it is refused. Gives what steps ask. */
+/** Prints the plan among the component's diagnostics, and then rejects if it is refused. */
 export async function announcePlan(
   facts: PlanFacts,
   component: pulumi.Resource,
   { besideEngine = false } = {},
-): Promise<Pick<Announcement, "harms" | "deletedMachines">> {
+): Promise<Plan> {
   const [{ planChanges }, state, talosctl] = await Promise.all([
     import("../../stack/plan/cluster.js"),
     import("../open-state.js").then(({ openState }) => openState()),
@@ -35,7 +34,7 @@ export async function announcePlan(
     watchForRemovals(plan);
     await requireDisks(facts, plan);
   }
-  return { harms: harmsOf(plan), deletedMachines: plan.nodes.filter((node) => node.deletesMachine).map(subjectOf) };
+  return plan;
 }
 
 /** For the nodes that the plan installs by the traits of a disk, and not by a path or a patch's own selector. */

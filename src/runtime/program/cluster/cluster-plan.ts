@@ -2,7 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { clusterKey } from "../../formats/cluster/records";
 import type { NodeRecord } from "../../formats/cluster/records";
 import type { NodeRequest } from "../../formats/cluster/request-types";
-import { nodeDigest } from "../../formats/cluster/requests";
+import { gatesOf, nodeDigest, poolGatesOf } from "../../formats/cluster/requests";
 import { addToUpdateLog } from "../../formats/update-log";
 import { isStandIn } from "../../spec/from-code";
 import { planNodes } from "../../spec/node-plan";
@@ -13,8 +13,12 @@ import { unlockPatches } from "../../spec/unlock";
 import { requireVariables } from "../../spec/user-patches";
 import { findCluster } from "../../stack/cluster-entries";
 import type { ClusterEntries, Entry } from "../../stack/cluster-entries";
-import { hasMoreThanApplies } from "../../stack/plan/due";
+import { sealGates } from "../../stack/outlook";
+import type { RunningGates } from "../../stack/outlook";
+import { hasMoreThanApplies, isUpgradeDue } from "../../stack/plan/due";
+import { harmsOf, subjectOf } from "../../stack/plan/harms";
 import { departuresOf, keepsEntry, movesOf, ownResetsOf } from "../../stack/plan/machines";
+import type { NodeAction } from "../../stack/plan/plan";
 import { requestOf } from "../../stack/read";
 import { mapLimited } from "../../support/concurrency";
 import type { NodeRoute } from "../../talos/node";
@@ -37,6 +41,7 @@ export interface ClusterPlan {
   readonly live: ReadonlyMap<string, Entry<NodeRecord>>;
   readonly moves: ReadonlyMap<string, NodeRecord>;
   readonly lastSent: ReadonlyMap<string, NodeRequest>;
+  readonly edited?: readonly string[];
   readonly extras?: ExtrasPlan;
   readonly ownResets: readonly string[];
   /** In a preview whose plan can wait for the engine. */
@@ -76,7 +81,9 @@ export async function planCluster(
   const facts = { stack, file, spec, nodes, releases: extras?.releases ?? [], unknown, bundle, resources, entries };
   if (pulumi.runtime.isDryRun() && !hasMoreThanApplies(resources, entries, spec, nodes))
     return { ...plan, unannounced: { facts, hasEdits: pending.length > 0 } };
-  const { harms, deletedMachines } = await announcePlan(facts, component);
+  const announced = await announcePlan(facts, component);
+  const harms = harmsOf(announced);
+  const named = (holds: (action: NodeAction) => unknown) => announced.nodes.filter(holds).map(subjectOf);
   if (bundle && !pulumi.runtime.isDryRun()) {
     rememberSchematics(spec);
     if (harms.length + pending.length > 0 || hasMoreThanApplies(resources, entries, spec, nodes))
@@ -86,11 +93,24 @@ export async function planCluster(
     const controlPlanes = reachableControlPlanes(nodes);
     addToUpdateLog(
       stack,
-      { kind: "announced", scope, harms, deletedMachines, controlPlanes, pending: batches },
+      {
+        ...{ kind: "announced", scope, harms, controlPlanes, pending: batches },
+        deletedMachines: named(({ deletesMachine }) => deletesMachine),
+        drains: named(({ drain, talos, apply, remove }) => drain && (remove || apply === "reboot" || !talos)),
+        away: named(({ skipped, remove }) => skipped ?? remove),
+        gates: sealGates(runningGates(spec, nodes), bundle.certs.os),
+      },
       { kind: "phrases", scope, confirm: spec.confirm, place: file ?? "the spec" },
     );
   }
-  return plan;
+  // The upgrade's request is stored only when it runs.
+  if (!isUpgradeDue(entries, spec, nodes)) return plan;
+  return { ...plan, edited: named(({ changes, install }) => changes.length > 0 && !install) };
+}
+
+function runningGates(spec: Spec, nodes: readonly NodePlan[]): RunningGates {
+  const pools = Object.fromEntries(Object.keys(spec.pools).map((pool) => [pool, poolGatesOf(spec, pool)]));
+  return { ...gatesOf(spec), pools, poolOf: Object.fromEntries(nodes.map(({ name, pool }) => [name, pool])) };
 }
 
 export function reachableControlPlanes(nodes: readonly NodePlan[]): NodeRoute[] {

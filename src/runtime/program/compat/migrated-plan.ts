@@ -1,7 +1,9 @@
 // A migrated program has no component that knows all its nodes, so its resources gather here for one plan.
 import * as pulumi from "@pulumi/pulumi";
+import type { TalosUpgradeRequest } from "../../formats/compat/requests";
 import { addToUpdateLog } from "../../formats/update-log";
 import { isConfirmed } from "../../spec/confirm";
+import { migratedGatesOf, requireExpressions } from "../../spec/probe-checks";
 import { harmsAllowedBy, harmsOfNode } from "../../stack/plan/harms";
 import { machineOfPart, planDropped, settledIn } from "../../stack/plan/migrated-parts";
 import type { Part } from "../../stack/plan/migrated-parts";
@@ -27,6 +29,8 @@ interface Line {
   readonly action: NodeAction;
   /** Its `machineKey`, once that is known. */
   readonly machine?: string;
+  /** What its upgrade pulls, unless that may need a config which the node has yet to get. */
+  readonly installer?: string;
 }
 
 class MigratedPlan {
@@ -43,13 +47,16 @@ class MigratedPlan {
   private timer?: NodeJS.Timeout;
 
   private async open(): Promise<void> {
-    const { confirm = [] } = await this.settings;
+    const settings = await this.settings;
+    const { confirm = [] } = settings;
+    const gates = migratedGatesOf(settings);
+    await requireExpressions(gates);
     if (isMocked()) return;
     // After the roster's own hook, so that a refusal comes before the roster says that deletes have begun.
     beforeDeletes(() => this.startRound(true));
     planBinding().announce(harmsAllowedBy(confirm));
     if (!pulumi.runtime.isDryRun())
-      addToUpdateLog(qualifiedStack(), { kind: "phrases", confirm, place: SETTINGS_FILE });
+      addToUpdateLog(qualifiedStack(), { kind: "phrases", confirm, place: SETTINGS_FILE }, { kind: "gates", gates });
   }
 
   async isConfirmed(phrase: string): Promise<boolean> {
@@ -103,6 +110,7 @@ class MigratedPlan {
     for (const warning of warnings.filter((text) => isNew(this.warned, text))) await pulumi.log.warn(warning);
     if (problems.length > 0) throw new ProblemsError(problems);
     if (!isMocked()) announce([...lines, ...(isLast ? dropped : [])].filter(({ machine }) => isPreview || machine));
+    if (!isPreview && !isMocked() && (isLast || this.unknown.size === 0)) noteAway(dropped);
     const visitsNodes = held.size > 0 || (isLast && dropped.some(({ action }) => action.wipe));
     if (visitsNodes && !isPreview && !isMocked()) await noteStandIns();
     held.forEach((release) => release());
@@ -123,7 +131,17 @@ class MigratedPlan {
       input,
       due.map((part) => ({ ...part })),
     );
-    return { ...findings, lines: planned.map(({ part, action }) => ({ action, machine: machineOfPart(part) })) };
+    const edited = planned.flatMap(({ part }) => (part.kind === "apply" ? machineOfPart(part) : []));
+    const lines = planned.map(({ part, action }) => {
+      const machine = machineOfPart(part);
+      const canPull = part.kind === "upgrade" && this.unknown.size === 0 && !edited.includes(machine);
+      return {
+        action,
+        machine,
+        installer: canPull ? (part.request as TalosUpgradeRequest | undefined)?.image : undefined,
+      };
+    });
+    return { ...findings, lines };
   }
 
   private async resetProblems(dropped: readonly Line[], declared: Part[]): Promise<Problem[]> {
@@ -163,16 +181,25 @@ const noteStandIns = perRun(async () => {
 
 const isNew = (seen: Set<string>, text: string) => seen.size < seen.add(text).size;
 
+/** Pulumi deletes last, so a dead machine would otherwise hold up every reboot of the update that removes it. */
+function noteAway(dropped: readonly Line[]): void {
+  const entries = dropped.map(({ action, machine }) => ({ scope: machine!, harms: [], away: [action.name] }));
+  addToUpdateLog(qualifiedStack(), ...entries.map((entry) => ({ kind: "announced" as const, ...entry })));
+}
+
 function announce(lines: readonly Line[]): void {
   planBinding().announce(lines.flatMap(({ action }) => harmsOfNode(action)));
   if (pulumi.runtime.isDryRun() || lines.length === 0) return;
   watchForRemovals({ nodes: lines.map(({ action }) => action), releases: [] });
   addToUpdateLog(
     qualifiedStack(),
-    ...lines.map(({ action, machine }) => ({
+    ...lines.map(({ action, machine, installer }) => ({
       kind: "announced" as const,
       scope: machine!,
       harms: harmsOfNode(action),
+      installer,
+      // A first upgrade may find its node there already.
+      drains: action.drain && (!action.talos || action.talos.from) ? [action.name] : [],
     })),
   );
 }

@@ -9,7 +9,9 @@ import { encodeRequest } from "../../formats/request";
 import type { Part } from "../../stack/plan/migrated-parts";
 import { InputError } from "../../support/errors";
 import { parseVersion, withV } from "../../support/versions";
-import { talosctlObstacle } from "../../talos/upgrade-paths";
+import { downgradeCaveat, downgradePhrase, isDowngrade } from "../../talos/downgrades";
+import { SETTINGS_FILE } from "../../talos/talosctl-pin";
+import { talosctlObstacle, talosUpgradeObstacle } from "../../talos/upgrade-paths";
 import { watchForLeftOut } from "../owed";
 import { guardedState, programTalosctl } from "../program";
 import { isMocked, resourcesBehind, valueOf } from "../sdk-internals";
@@ -28,11 +30,18 @@ interface UpgradePlan {
   readonly operation: string;
   readonly target: pulumi.Output<{ release: string }>;
   /** Why the step from the version that this resource last reached is not possible. */
-  readonly obstacle: (from: string, to: string) => string | undefined;
+  readonly obstacle: (from: string, to: string) => string | undefined | Promise<string | undefined>;
 }
 
 /** The release that each `machine.Upgrade` goes to. */
 export const talosTargets = new WeakMap<pulumi.Resource, pulumi.Output<{ release: string }>>();
+
+export async function talosObstacle(from: string, to: string): Promise<string | undefined> {
+  if (!isDowngrade(from, to)) return talosUpgradeObstacle(from, to);
+  if (await migratedPlan().isConfirmed(downgradePhrase(to))) return undefined;
+  const fix = `Keep ${from} or later. If you mean it, add "${downgradePhrase(to)}" to confirm in ${SETTINGS_FILE}.`;
+  return [`Talos ${from} to ${to} is a downgrade.`, downgradeCaveat(from, to), fix].filter(Boolean).join(" ");
+}
 
 /** Kubernetes goes last, so a talosctl that is too old would show only after every node has rebooted. */
 export async function toolObstacle(
@@ -88,7 +97,8 @@ export function upgradeCommand(wiring: Wiring, args: object, { kind, operation, 
     const reason =
       reached &&
       reached !== goal.release &&
-      (obstacle(reached, goal.release) ?? (kind === "kubernetes" && (await toolObstacle(goal.release, earlier))));
+      ((await obstacle(reached, goal.release)) ??
+        (kind === "kubernetes" && (await toolObstacle(goal.release, earlier))));
     if (reason) throw new InputError(reason);
     const request = { ...machineRequest(operation, await wiring.owner(given), values), ...goal };
     await migratedPlan().clear(Object.assign(part, { request, entry }));

@@ -1,4 +1,4 @@
-import type { ClusterRequest } from "../../formats/cluster/request-types";
+import type { ClusterGates, ClusterRequest } from "../../formats/cluster/request-types";
 import { bootstrapOnce, bootstrapTargetOf } from "../../operations/bootstrap";
 import { Connection, policyOf } from "../../operations/connection";
 import { isGone } from "../../operations/gates/liveness";
@@ -18,8 +18,9 @@ export class ClusterAccess extends Connection {
     session: Session,
     /** The addresses that this update skips. A record only tells what the last one did. */
     private readonly skipped: readonly string[] = [],
+    gates: ClusterGates = request,
   ) {
-    super(session, issueTalosAdmin(request.ca, 7 * DAY_MS), { stack: request.stack, ...policyOf(request) });
+    super(session, issueTalosAdmin(request.ca, 7 * DAY_MS), { stack: request.stack, ...policyOf(gates) });
   }
 
   override client(route: NodeRoute): NodeClient {

@@ -5,6 +5,7 @@ import { CLUSTER_RULES } from "../../operations/change";
 import { changeNode } from "../../operations/change-node";
 import { refuseIfElsewhere } from "../../operations/gates/recorded-machine";
 import { decideNodeDelete } from "../../stack/deletes/decisions";
+import { runningGatesOf } from "../../stack/outlook";
 import { deletesMachineOf, standInsOf } from "../../stack/running-update";
 import { readClusterStandIn } from "../../stack/stand-ins";
 import { TalosStackError } from "../../support/errors";
@@ -29,7 +30,9 @@ export async function deleteNodeEntry(
   const { route, role } = request;
   const declared = roster?.clusters.flatMap(({ nodes }) => nodes.flatMap(({ record }) => record ?? [])) ?? [];
   const skipped = declared.filter((other) => other.skipped).map(({ address }) => address);
-  const access = new ClusterAccess(request, session, skipped);
+  // A stored probe may be one that the operator has long since taken out. A destroy has no program, and no gates.
+  const gates = roster && runningGatesOf(request);
+  const access = new ClusterAccess(request, session, skipped, gates);
   const client = access.client(route);
   const reset = request.onRemove === "reset" ? { graceful: false, reboot: true } : undefined;
 
@@ -53,7 +56,8 @@ export async function deleteNodeEntry(
     const staying = declared.filter(({ cluster, kind }) => cluster === previous.cluster && kind === "node").map(known);
     const leaving = stored.filter(({ name }) => name !== route.name && !staying.some((other) => other.name === name));
     const others = [...staying, ...leaving.map(known)].filter(({ name }) => name !== route.name);
-    const node = { client, role, recorded: [known(previous)], others };
+    const poolGates = gates ? gates.pools[request.pool ?? ""] : request.poolGates;
+    const node = { client, role, recorded: [known(previous)], others, poolGates };
     const controlPlanes = [...staying, previous, ...leaving].filter((other) => other.role === "controlplane");
     const policy =
       decision.action === "destroy" ? destroyPolicy(CLUSTER_RULES) : stepPolicy(request, route, CLUSTER_RULES);

@@ -8,6 +8,7 @@ import { CLUSTER_RULES } from "../../operations/change";
 import type { ChangePolicy, Outcome, Wanted } from "../../operations/change";
 import { changeNode } from "../../operations/change-node";
 import { tryReachNode } from "../../operations/reach";
+import { describeInterruption } from "../../operations/rollout-report";
 import { isConfirmed } from "../../spec/confirm";
 import { renderNodeConfig } from "../../spec/node-config";
 import { controlPlanesIn } from "../../stack/cluster-entries";
@@ -22,7 +23,7 @@ import { validateConfig } from "../../tools/talosctl/configs";
 import type { Handler } from "../handler";
 import { orStopRollout, stepPolicy } from "../policy";
 import { bootstrapFromSpec, ClusterAccess } from "./access";
-import { comesAfter, describeStoppedRollout } from "./stopped-rollout";
+import { comesAfter, countOf, describeStoppedRollout, standingOf } from "./stopped-rollout";
 import { recordsOf } from "./target";
 import type { Records } from "./target";
 
@@ -124,11 +125,8 @@ async function configure(request: NodeRequest, step: NodeStep): Promise<Outcome>
         spec && role === "controlplane" && ![...listed, ...(request.skipped ?? [])].includes(address),
     );
   const wanted: Wanted = {
-    async config() {
-      const config = await renderNodeConfig(talosctl, request);
-      await validateConfig(talosctl, config);
-      return config;
-    },
+    config: () => renderNodeConfig(talosctl, request),
+    validate: (config) => validateConfig(talosctl, config),
     talosVersion: isFounding ? undefined : talosVersion,
     install: step.mayInstall ? { fingerprint, maintenanceAddress, diskTraits, departing } : undefined,
     movesFrom: move && access.client(move),
@@ -137,10 +135,15 @@ async function configure(request: NodeRequest, step: NodeStep): Promise<Outcome>
     ...stepPolicy(request, route, CLUSTER_RULES),
     ...rebootPolicyOf(request.reboot),
     bootstrap: isFounding ? "pending" : undefined,
+    count: countOf(request),
     comesLater: (other) => comesAfter(request, other.route.name),
   };
+  const node = { client, role, poolGates: request.poolGates, ...records };
   try {
-    return await orStopRollout(request, route, changeNode(cluster, { client, role, ...records }, wanted, policy));
+    if (!isFounding) cluster.log.standing(describeInterruption(standingOf(request)));
+    const outcome = await orStopRollout(request, route, changeNode(cluster, node, wanted, policy));
+    cluster.log.standing("");
+    return outcome;
   } catch (error) {
     if (isFounding) throw error;
     throw new TalosStackError(`${messageOf(error)}\n${describeStoppedRollout(request, error)}`, { cause: error });

@@ -13,8 +13,12 @@ export function nodesInScope(request: UpgradeRequest, entries: ClusterEntries): 
   const { record, resource } = entries.upgrade ?? {};
   const last = readUpgradeTriggers(resource?.inputs?.triggers);
   if (!last || record?.talosVersion !== talosVersion || record.kubernetesVersion !== kubernetesVersion) return nodes;
+  const { downgrades = [] } = request;
+  if (downgrades.some((version) => !last.downgrades.includes(version))) return nodes;
   const own = nodes.flatMap((node) => (triggerOf(node) === last.image ? [] : [[node.route.name, triggerOf(node)]]));
-  if (stableJson(Object.fromEntries(own)) === stableJson(Object.fromEntries(last.own))) return nodes;
+  if (stableJson(Object.fromEntries(own)) === stableJson(Object.fromEntries(last.own)))
+    // Taking a used phrase out is no reason to visit anything.
+    return last.downgrades.length > downgrades.length ? [] : nodes;
   return nodes.filter((node) => {
     const { route, machine } = node;
     const known = entries.nodes.find(({ record: other }) => isSameMachine(other, { ...route, machine }))?.record;

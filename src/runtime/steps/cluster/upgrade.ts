@@ -6,11 +6,15 @@ import { CLUSTER_RULES } from "../../operations/change";
 import type { DepartingWorker } from "../../operations/dead-workers";
 import type { UpgradingNode } from "../../operations/upgrade-cluster";
 import { isStandIn } from "../../spec/from-code";
+import { renderBaseConfigs, renderNodeConfig } from "../../spec/node-config";
+import type { StoredConfigs } from "../../spec/node-config";
 import { announcedFor } from "../../stack/announced";
 import { controlPlanesIn } from "../../stack/cluster-entries";
 import type { ClusterEntries } from "../../stack/cluster-entries";
+import { rebootPolicyOf } from "../../stack/plan/node";
 import { TalosStackError } from "../../support/errors";
 import { schematicIdOf } from "../../talos/image-names";
+import type { Role } from "../../talos/node";
 import type { Handler } from "../handler";
 import { stepPolicy } from "../policy";
 import { ClusterAccess } from "./access";
@@ -101,8 +105,15 @@ async function presentNodes(
     );
   const declared = request.nodes.map(({ route }) => route.name);
   const movesKubernetes = entries.upgrade?.record.kubernetesVersion !== request.kubernetesVersion;
+  const { edits } = request;
+  const { talosctl } = access.session;
+  let bases: Promise<StoredConfigs> | undefined;
+  const configOf = (role: Role, places: readonly number[]) => async () => {
+    const base = (await (bases ??= renderBaseConfigs(talosctl, edits!.bundle, edits!.settings)))[role];
+    return renderNodeConfig(talosctl, { base, patches: places.map((place) => edits!.patches[place]!) });
+  };
   const nodes = await Promise.all(
-    nodesInScope(request, entries).map(async ({ route, machine, movesFrom, ...node }) => {
+    nodesInScope(request, entries).map(async ({ route, machine, movesFrom, patches, ...node }) => {
       if (route.skipped) return [];
       // Its move comes later in this update, unless the machine has gone ahead.
       const isBehind =
@@ -114,9 +125,10 @@ async function presentNodes(
       const client = access.client(isBehind ? movesFrom : route);
       const records = recordsOf({ ...(movesFrom ?? route), machine }, entries, declared);
       if (records.recorded.length === 0 && (records.replaces ?? (await client.presence()).state !== "ours")) return [];
-      const policy = stepPolicy(request, route, CLUSTER_RULES);
+      const policy = { ...stepPolicy(request, route, CLUSTER_RULES), ...(edits && rebootPolicyOf(edits.reboot)) };
       const keepsTalos = movesKubernetes && !announcedFor(request, route).allows("upgrade");
-      return [{ client, ...node, ...records, policy, keepsTalos }];
+      const config = patches && configOf(node.role, patches);
+      return [{ client, ...node, ...records, policy, keepsTalos, config, moves: !!isBehind }];
     }),
   );
   return nodes.flat();

@@ -9,7 +9,7 @@ import { readUpdateLog } from "../../formats/update-log";
 import type { StandIn } from "../../formats/update-log";
 import type { ChangePolicy, Target } from "../../operations/change";
 import type { Cluster } from "../../operations/cluster";
-import { Connection } from "../../operations/connection";
+import { Connection, migratedPolicyOf } from "../../operations/connection";
 import { healthyMemberId } from "../../operations/etcd";
 import { standInsOf, stateSoFar } from "../../stack/running-update";
 import { splitHostPort } from "../../support/hosts";
@@ -18,8 +18,6 @@ import { workDirectory } from "../../support/project";
 import type { MachineIdentity, RecordedMachine } from "../../talos/machine-identity";
 import type { NodeRoute, Role } from "../../talos/node";
 import { DAY_MS } from "../../talos/pki/certificate";
-import { rolloutRulesOf } from "../../talos/rollout-rules";
-import { loadSettings } from "../../talos/settings";
 import type { NodeClient } from "../../tools/talosctl/node-client";
 import type { CommandContext } from "../handler";
 
@@ -41,7 +39,7 @@ export class MachineAccess extends Connection {
       stack: request.stack,
       timeouts: { node: ms, health: ms, drain: ms, upgrade: ms },
       ...compatOverrides(),
-      ...rolloutRulesOf(loadSettings()),
+      ...migratedPolicyOf(readUpdateLog(request.stack).gates[0]?.gates),
       quorumAdvice: `${QUORUM_ADVICE}, or use applyMode "staged" and reboot the node yourself.`,
       kubernetesAdvice: `If the Kubernetes API cannot be reached from here, drain it yourself and set ${SKIP_DRAIN}=1.`,
     });

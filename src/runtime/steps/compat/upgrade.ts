@@ -1,17 +1,20 @@
-import { clusterKey } from "../../formats/cluster/records";
 import { machineRecord, parseMachineRecord, recordedRoute } from "../../formats/compat/records";
-import { upgradeDigest } from "../../formats/compat/requests";
+import { machineKey, upgradeDigest } from "../../formats/compat/requests";
 import type { MachineUpgradeRequest, TalosUpgradeRequest } from "../../formats/compat/requests";
-import { addToUpdateLog, readUpdateLog } from "../../formats/update-log";
+import { readUpdateLog } from "../../formats/update-log";
 import { MIGRATED_RULES } from "../../operations/change";
 import { changeNode } from "../../operations/change-node";
 import { firstAnswer } from "../../operations/cluster";
 import type { Cluster } from "../../operations/cluster";
 import { requireRecorded } from "../../operations/gates/recorded-machine";
+import { pullInstallers } from "../../operations/pull";
+import type { Pull } from "../../operations/pull";
 import { waitForApi } from "../../operations/reach";
 import { snapshotBeforeUpgrade } from "../../operations/upgrade-cluster";
 import { oldestBehind, upgradeKubernetes } from "../../operations/upgrade-kubernetes";
 import { distanceFromTarget } from "../../operations/upgrade-talos";
+import { sharedNotes } from "../../stack/outlook";
+import { mapLimited } from "../../support/concurrency";
 import { TalosStackError } from "../../support/errors";
 import { minorOf } from "../../support/versions";
 import { MachineConfig } from "../../talos/machine-config";
@@ -35,13 +38,18 @@ export const handleTalosUpgrade: Handler<TalosUpgradeRequest> = async (request, 
 
   await waitForApi(access.cluster(), node);
   const { role, kubernetesVersions } = await configOf(access);
+  const policy = stepPolicy(request, node.route, MIGRATED_RULES);
   const distance = await access
     .cluster()
-    .wait(`the version of ${node.label}`, "node", () => distanceFromTarget(node, { version, image }), node);
+    .wait(
+      `the version of ${node.label}`,
+      "node",
+      () => distanceFromTarget(node, { version, image }, policy.plan),
+      node,
+    );
   if (distance) requireSupported(node, version, kubernetesVersions.kubelet);
   const isSameAddress = recordedRoute(previous, request.credentials.ca)?.address === request.node;
   const target = access.target(node, role, isSameAddress ? previous?.identity : undefined);
-  const policy = stepPolicy(request, node.route, MIGRATED_RULES);
   const upgrade = async () => {
     const peers = await controlPlanesOf(access, role === "controlplane" ? [node] : entrances(access, request));
     const quorumAdvice = "To go on all the same, set allowQuorumLoss: true on this resource.";
@@ -49,10 +57,11 @@ export const handleTalosUpgrade: Handler<TalosUpgradeRequest> = async (request, 
     if (distance) {
       policy.plan.allow("upgrade");
       await requireRecorded(cluster, target, policy);
+      await pullAhead(access, cluster, image);
       await snapshotOnce(cluster, request, `Talos ${version}`);
     }
     // One that is there already has its turn too: an earlier run may have been killed between the reboot and the gate.
-    return changeNode(cluster, target, { upgrade: distance ? { version, image } : undefined }, policy);
+    return changeNode(cluster, target, { upgrade: distance ? { version, image, isPulled: true } : undefined }, policy);
   };
   const { identity } = await access.inTurn(() => orStopRollout(request, node.route, upgrade()));
   return machineRecord(request, { role, identity, digest, reached: version });
@@ -90,11 +99,31 @@ export const handleKubernetesUpgrade: Handler<MachineUpgradeRequest> = async (re
 };
 
 /** Each node's upgrade is a Command of its own, and those of one update share a snapshot. */
-async function snapshotOnce(cluster: Cluster, { stack, clusterId = "" }: MachineUpgradeRequest, target: string) {
-  const key = clusterKey(clusterId);
-  if (readUpdateLog(stack).snapshot.some((taken) => taken.cluster === key)) return;
+async function snapshotOnce(cluster: Cluster, request: MachineUpgradeRequest, target: string) {
+  const notes = sharedNotes(request);
+  if (notes.has("snapshot")) return;
   await cluster.log.step("snapshot", undefined, () => snapshotBeforeUpgrade(cluster, target));
-  addToUpdateLog(stack, { kind: "snapshot", cluster: key });
+  notes.add("snapshot");
+}
+
+/** The first upgrade of an update has the nodes of all the others pull too. One that is away is its own step's matter. */
+async function pullAhead(access: MachineAccess, cluster: Cluster, image: string): Promise<void> {
+  const { request, node } = access;
+  const { announced } = readUpdateLog(request.stack);
+  const notes = sharedNotes(request);
+  const keyOf = ({ client, image }: Pull) => `pulled ${client.route.address} ${image}`;
+  const others = access.machines().flatMap((machine) => {
+    const key = machineKey(request.credentials.ca, machine.address);
+    const installer = announced.find((one) => one.scope === key && one.installer)?.installer;
+    return installer && machine.address !== node.route.address
+      ? { client: access.client(machine), image: installer }
+      : [];
+  });
+  const due = [{ client: node, image }, ...others].filter((pull) => !notes.has(keyOf(pull)));
+  const states = await mapLimited(due, 16, async ({ client }) => (await client.presence()).state);
+  const pulls = due.filter(({ client }, index) => client === node || states[index] === "ours");
+  await cluster.log.step("pull", undefined, () => pullInstallers(cluster, pulls));
+  pulls.map(keyOf).forEach((key) => notes.add(key));
 }
 
 async function configOf(access: MachineAccess): Promise<MachineConfig> {

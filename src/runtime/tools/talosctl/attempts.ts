@@ -33,6 +33,8 @@ export function attemptOf(
       return attempt("a reboot", REBOOTED);
     case "upgrade":
       return attempt("an upgrade", `upgraded to ${tagOf(flag("image") ?? "") ?? flag("image")} and ${REBOOTED}`);
+    case "shutdown":
+      return attempt("a shutdown", "shut down");
     case "reset":
       return attempt("a reset", "wiped");
     case "bootstrap":

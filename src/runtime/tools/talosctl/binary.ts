@@ -21,7 +21,7 @@ const NO_PIN: Settings["talosctl"] = { sha256: {}, strict: false };
 
 /** Finds the operator's talosctl, at $TALOS_STACK_TALOSCTL or on PATH, and checks it before any real use. */
 export async function findTalosctl(pin: Settings["talosctl"] = NO_PIN): Promise<TalosctlBinary> {
-  const path = locate();
+  const path = locateTalosctl();
   const platform = platformOf(path) ?? HOST_PLATFORM;
   // Rosetta runs either build on a Mac, and Node itself may be the translated one.
   if (platform !== HOST_PLATFORM && !(process.platform === "darwin" && platform.startsWith("darwin"))) {
@@ -62,7 +62,7 @@ export function requireContract({ path, version }: TalosctlBinary, contract: str
   );
 }
 
-function locate(): string {
+export function locateTalosctl(): string {
   const chosen = process.env.TALOS_STACK_TALOSCTL;
   const path = chosen ? resolve(chosen) : findOnPath("talosctl");
   if (!path)

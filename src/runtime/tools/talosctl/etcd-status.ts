@@ -23,6 +23,14 @@ export async function memberStatus(node: NodeClient): Promise<MemberStatus> {
   return { id, size: parseBytes(size), inUse: parseBytes(inUse), isLeader: leader === id };
 }
 
+/** The minor version of the etcd 3 whose layout the data has. It rises once every member runs that. etcd 3.5 names none. */
+export async function storageMinor(node: NodeClient): Promise<number> {
+  const status = await node.run(["etcd", "status"]);
+  const versions = /\b(?:true|false)\s+3\.(\d+)\.\d+(?:\s+3\.(\d+)\.\d+)?/.exec(status);
+  if (!versions) throw new TalosctlError("etcd status", "it names no version");
+  return Number(versions[2] ?? versions[1]);
+}
+
 /** Those of the whole cluster. It needs a quorum. */
 export async function etcdAlarms(node: NodeClient, timeoutMs = 30_000): Promise<EtcdAlarm[]> {
   const rows = (await node.run(["etcd", "alarm", "list"], { timeoutMs })).matchAll(/([0-9a-f]{16})\s+([A-Z]+)\s*$/gm);

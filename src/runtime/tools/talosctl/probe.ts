@@ -25,7 +25,13 @@ export function probe(
   const { host, port = TALOS_API_PORT } = splitHostPort(endpoint);
   return new Promise((resolve) => {
     let connected = false;
-    const socket = connect({ host, port, ALPNProtocols: ["h2"], rejectUnauthorized: false, timeout: timeoutMs });
+    const socket = connect({
+      host,
+      port,
+      ALPNProtocols: ["h2", "http/1.1"],
+      rejectUnauthorized: false,
+      timeout: timeoutMs,
+    });
     const finish = (presence: Presence) => {
       resolve(presence);
       socket.destroy();

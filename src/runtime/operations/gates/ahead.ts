@@ -1,0 +1,60 @@
+// Each node has its own gates. These ask once for a whole update, so that it does not stop halfway for what could be
+// known at its start.
+import { TalosStackError } from "../../support/errors";
+import { WaitTimeout } from "../../support/wait";
+import { hasOurCordon, isReady, listNodes } from "../../tools/kubernetes/nodes";
+import { howToConfirm, unwellPhrase } from "../change";
+import type { ChangePolicy } from "../change";
+import type { Cluster } from "../cluster";
+import { requireDrainable } from "../drain";
+import { waitForProbes } from "../probes";
+import { dataAtRisk } from "./data";
+import { fits } from "./identity";
+
+const PATIENCE_MS = 10_000;
+
+async function once({ notes }: ChangePolicy, check: string, names: readonly string[], ask: () => Promise<void>) {
+  const key = `${check} ${names.join()}`;
+  if (names.length === 0 || notes?.has(key)) return;
+  await ask();
+  notes?.add(key);
+}
+
+/** Without an answer the update goes on, since it may be the cure for Kubernetes. The erasing itself still asks. */
+export async function lookBeforeChange(cluster: Cluster, policy: ChangePolicy): Promise<void> {
+  const { erased = [] } = policy.outlook?.() ?? {};
+  if (cluster.options.withoutKubernetes) return;
+  const names = erased.map(({ name }) => name);
+  await once(policy, "data", names, async () => {
+    const look = async () => dataAtRisk(await cluster.kubernetes(), erased, policy.plan);
+    const patience = Math.min(PATIENCE_MS, cluster.options.timeouts.health);
+    const risks = await cluster.wait("the cluster's volumes", patience, look).catch((error: unknown) => {
+      if (error instanceof WaitTimeout) return [];
+      throw error;
+    });
+    if (risks.length > 0) throw new TalosStackError([...risks, "No node was changed or erased for this."].join("\n"));
+  });
+}
+
+export async function lookBeforeDrain(cluster: Cluster, policy: ChangePolicy): Promise<void> {
+  const { drained = [], probed = [] } = policy.outlook?.() ?? {};
+  if (cluster.options.withoutKubernetes || cluster.controlPlanes.length === 0) return;
+  const namesOf = (machines: readonly { name: string }[]) => machines.map(({ name }) => name);
+  await once(policy, "budgets", namesOf(drained), () => requireDrainable(cluster, drained));
+  await once(policy, "probes", namesOf(probed), async () => {
+    const nodes = await cluster.wait("the Kubernetes API", "health", () => cluster.kubernetes().then(listNodes));
+    // One that is out of service may be why they are red, and its turn is still to come.
+    const inService = (machine: (typeof probed)[number]) =>
+      nodes.some((node) => fits(node, machine) && isReady(node) && !hasOurCordon(node));
+    if (!probed.every((machine) => inService(machine) && !policy.plan.confirmed(unwellPhrase(machine.name)))) return;
+    for (const { name, probes } of new Map(probed.map((one) => [JSON.stringify(one.probes), one])).values()) {
+      await waitForProbes(cluster, name, probes).catch((error: unknown) => {
+        if (!(error instanceof WaitTimeout)) throw error;
+        const cure = `If this change is the cure, ${howToConfirm(policy.plan, unwellPhrase(name))}.`;
+        throw new TalosStackError(
+          `${error.message}\nIt is a probe of the pool of ${name}, so no node was drained. ${cure}`,
+        );
+      });
+    }
+  });
+}

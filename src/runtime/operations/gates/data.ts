@@ -1,0 +1,69 @@
+// Would any data go with these machines?
+import { TalosStackError } from "../../support/errors";
+import { etcdNameOf } from "../../talos/node";
+import type { KubernetesApi } from "../../tools/kubernetes/api";
+import { isReady, listNodes } from "../../tools/kubernetes/nodes";
+import type { KubernetesNode } from "../../tools/kubernetes/nodes";
+import { replicatedHoldings } from "../../tools/kubernetes/storage";
+import { localHoldings } from "../../tools/kubernetes/storage/volumes";
+import { howToConfirm } from "../change";
+import type { Permissions } from "../change";
+import type { Cluster } from "../cluster";
+import { answerOrRefuse } from "./answer";
+import { fits } from "./identity";
+import type { DeclaredNode } from "./identity";
+
+/** A machine that is to be erased or deleted, with the name of its Node where that is known. */
+export type Doomed = DeclaredNode & { readonly nodeName?: string };
+
+const MOST_NAMED = 20;
+
+const erasePhrase = (node: string) => `erase data on ${node}`;
+
+function nodeOf(machine: Doomed, nodes: readonly KubernetesNode[]): KubernetesNode {
+  const name = machine.nodeName ?? etcdNameOf(machine.hostname ?? machine.name);
+  return (
+    nodes.find(({ metadata }) => metadata.name === name) ??
+    nodes.find((node) => !machine.nodeName && fits(node, machine)) ??
+      // Its volumes still name it after its Node has gone.
+      { metadata: { name, labels: { "kubernetes.io/hostname": name } } }
+  );
+}
+
+/** One refusal for each machine that has data which no other has, and no phrase. One look, which throws if it cannot tell. */
+export async function dataAtRisk(api: KubernetesApi, doomed: readonly Doomed[], plan: Omit<Permissions, "allow">) {
+  const registered = await listNodes(api);
+  const own = doomed.map((machine) => nodeOf(machine, registered));
+  const leaving = own.map(({ metadata }) => metadata.name);
+  const [local, replicated] = await Promise.all([
+    localHoldings(api, [...new Set([...registered, ...own])], leaving),
+    replicatedHoldings(api),
+  ]);
+  // A copy on a Node that is down may never be read again.
+  const safe = new Set(registered.filter(isReady).map(({ metadata }) => metadata.name));
+  leaving.forEach((name) => safe.delete(name));
+  const lost = [...local, ...replicated].filter(({ nodes }) => !nodes.some((name) => safe.has(name)));
+  return doomed.flatMap(({ name }, index) => {
+    const held = lost.filter(({ nodes }) => nodes.includes(leaving[index]!)).map(({ what }) => `  ${what}`);
+    if (held.length === 0 || plan.confirmed(erasePhrase(name))) return [];
+    return [
+      `${name} holds data that no other node can serve:`,
+      ...held.slice(0, MOST_NAMED),
+      ...(held.length > MOST_NAMED ? [`  and ${held.length - MOST_NAMED} more`] : []),
+      `Move that data, or delete its claims. To lose it, ${howToConfirm(plan, erasePhrase(name))}.`,
+    ].join("\n");
+  });
+}
+
+/** Just before a machine is erased, or let go to be deleted. */
+export async function requireNoLastCopy(cluster: Cluster, machine: Doomed, plan: Permissions): Promise<void> {
+  const { name } = machine;
+  if (cluster.options.withoutKubernetes || plan.confirmed(erasePhrase(name))) return;
+  const refusal = `${name} was not erased. If it holds no data that you need, ${howToConfirm(plan, erasePhrase(name))}.`;
+  const [risk] = await answerOrRefuse(
+    cluster,
+    { what: `the volumes of ${name}`, timeout: "health", refusal },
+    async () => dataAtRisk(await cluster.kubernetes(), [machine], plan),
+  );
+  if (risk) throw new TalosStackError(`${risk}\n${name} was not erased.`);
+}
