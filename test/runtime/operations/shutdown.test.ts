@@ -1,0 +1,68 @@
+// Each test goes on from the one before.
+import { expect, it } from "vitest";
+import { targetsOf } from "../../../src/runtime/features/machines";
+import {
+  byPower,
+  resumeNodes,
+  shutDownCluster,
+  shutDownNodes,
+  shutdownOrder,
+} from "../../../src/runtime/features/shutdown";
+import { useTalosctl } from "../../toolchain";
+import { stackCluster, stackOf } from "../gates/callers";
+import { Lab } from "../gates/lab";
+import { longhornReplica, longhornVolume } from "../gates/storage-objects";
+
+useTalosctl();
+const lab = new Lab({ controlPlanes: 3, workers: 2 });
+let cluster;
+
+async function open(pattern: RegExp, policy = {}) {
+  cluster ??= stackCluster(lab, stackOf(lab));
+  const nodes = (await targetsOf(lab.session.talosctl, cluster)).filter(({ route }) => pattern.test(route.name));
+  const job = { gates: lab.cluster(undefined, policy), cluster };
+  return { job, nodes, names: nodes.map(({ route }) => route.name), journal: lab.sim.journal.fromNow() };
+}
+
+const brief = (ms: number) => ({ timeouts: { node: ms, health: ms, drain: ms, upgrade: ms }, storageMs: ms });
+
+it("drains one control plane and powers it off after a snapshot, and refuses a second", async () => {
+  const { job, nodes, names, journal } = await open(/cp-[23]/, {
+    timeouts: { ...brief(30_000).timeouts, health: 3000 },
+  });
+  await expect(shutDownNodes(job, nodes, names)).rejects.toThrow(/cp-2 is not healthy[^]*talos-stack shutdown cp-3/);
+  expect([journal.changes(), journal.count("snapshot")]).toEqual([["cordon cp-2", "evict cp-2", "shutdown cp-2"], 1]);
+  expect(journal.of("shutdown")).toMatchObject([{ force: true }]);
+});
+
+it("takes the rest down past red probes and short storage, those that keep storage after those that use it", async () => {
+  for (const { path, object } of [longhornVolume("data", "degraded"), longhornReplica("data", "w-1")])
+    await lab.sim.kubernetesRequest("POST", path, object);
+  const { job, nodes, journal } = await open(/./, { probes: [{ deployment: "shop/web" }] });
+  await shutDownCluster(job, await shutdownOrder(job.gates, (await byPower(nodes)).on));
+  expect(journal.nodes("shutdown").join(" ")).toMatch(/^w-2 w-1 cp-[13] cp-[13]$/);
+  expect([journal.count("cordon"), journal.count("evict"), journal.count("snapshot")]).toEqual([4, 0, 1]);
+});
+
+it("lifts no cordon while a node is missing, and then all of them", async () => {
+  for (const node of lab.sim.nodes.slice(0, -1)) await node.powerOn();
+  await lab.sim.settled(lab.sim.nodes.slice(0, -1));
+  const { job, nodes, names, journal } = await open(/./, brief(2000));
+  await expect(resumeNodes(job, nodes)).rejects.toThrow(/w-2 .* switched on[^]*talos-stack resume cp-1 cp-2 cp-3 w-1$/);
+  expect(journal.changes()).toEqual([]);
+  await lab.sim.node("w-2").powerOn();
+  expect(await resumeNodes((await open(/./)).job, nodes)).toEqual(names);
+  expect(journal.count("uncordon")).toBe(5);
+});
+
+it("powers the cluster off without a quorum, but no machine that is at another's address", async () => {
+  for (const name of ["cp-2", "cp-3"]) lab.sim.node(name).powerOff();
+  await lab.sim.swapAddresses("w-1", "w-2");
+  const { job, nodes, journal } = await open(/./, { timeouts: { ...brief(30_000).timeouts, health: 500 } });
+  const done = shutDownCluster(job, await shutdownOrder(job.gates, (await byPower(nodes)).on));
+  await expect(done).rejects.toThrow(/is w-\d, not w-\d[^]*The other nodes are off/);
+  expect([journal.changes(), lab.printed.join()]).toEqual([
+    ["shutdown cp-1"],
+    expect.stringContaining("without a snapshot"),
+  ]);
+});
