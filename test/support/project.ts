@@ -44,7 +44,12 @@ export class Project {
 
   /** The project's own command. */
   talosStack(args: string[], options?: RunOptions): Promise<RunResult> {
-    return this.run(this.path("node_modules", ".bin", "talos-stack"), args, onLoopback(options));
+    return this.startTalosStack(args, options).done;
+  }
+
+  startTalosStack(args: string[], options?: RunOptions): Running {
+    const program = this.path("node_modules", ".bin", "talos-stack");
+    return this.workspace.start(program, args, { cwd: this.directory, ...onLoopback(options) });
   }
 
   pulumi(args: string[], options?: RunOptions): Promise<RunResult> {

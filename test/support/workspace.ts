@@ -47,6 +47,7 @@ export class Workspace {
       KUBECONFIG: this.path("tmp", "kubeconfig"),
       KUBECACHEDIR: this.path("tmp", "kube-cache"),
       NO_COLOR: "1",
+      NODE_OPTIONS: `${process.env.NODE_OPTIONS ?? ""} --require ${JSON.stringify(path.join(__dirname, "loopback-only.cjs"))}`,
       PULUMI_HOME: this.path("pulumi-home"),
       ...(options.stateServer?.env ?? {
         PULUMI_BACKEND_URL: pathToFileURL(this.path("backend")).href,

@@ -1,6 +1,6 @@
 import { Option } from "commander";
 import type { Command } from "commander";
-import type { LivePlan } from "../features/plan-live";
+import type { LivePlan } from "../features/live/plan";
 import { ExitCode, ProblemsError } from "../support/errors";
 import { placeOf, projectOption } from "./backup";
 import type { PlaceOptions } from "./backup";
@@ -26,9 +26,10 @@ export function addPlanCommand(program: Command): void {
     .option("--spec <file>", "the spec's file, if the program names one of its own")
     .option("--against <ref>", "compare with the files at a git ref, which needs no stack, key or node")
     .addOption(
-      new Option("--live", "also ask the nodes, and change nothing; exits 3 if one would stop the update").conflicts(
-        "against",
-      ),
+      new Option(
+        "--live",
+        "also ask the cluster, and change nothing; exits 3 if something would stop the update",
+      ).conflicts("against"),
     )
     .option("--json", "print the result as JSON")
     .action(async (options: PlanOptions) =>
@@ -49,11 +50,15 @@ async function showPlan(options: PlanOptions): Promise<void> {
   const [talosctl, resources] = await Promise.all([Talosctl.open(place.directory), decryptedResources(place)]);
   const source = { ...place, file: options.spec, cluster: options.cluster };
   const offline = await planFromFiles(talosctl, resources, source);
-  const { harms, problems, warnings } = offline;
-  const { plan, findings = [] }: Partial<LivePlan> =
-    options.live && offline.plan
-      ? await (await import("../features/plan-live.js")).planLive(talosctl, offline.plan, { ...offline, place })
-      : offline;
+  const { harms, problems } = offline;
+  const {
+    plan,
+    findings = [],
+    doubts = [],
+  }: Partial<LivePlan> = options.live && offline.plan
+    ? await (await import("../features/live/plan.js")).planLive(talosctl, offline.plan, { ...offline, place })
+    : offline;
+  const warnings = [...offline.warnings, ...doubts];
   for (const warning of warnings) process.stderr.write(`warning: ${warning}\n`);
   if (findings.length > 0) process.exitCode = ExitCode.finding;
   if (options.json) {
@@ -63,6 +68,7 @@ async function showPlan(options: PlanOptions): Promise<void> {
     return;
   }
   if (plan) process.stdout.write(`${formatPlan(plan)}\n`);
-  if (findings.length > 0) process.stdout.write(["This would stop the update:", ...findings].join("\n  ") + "\n");
+  if (findings.length > 0)
+    process.stdout.write(["This would stop the update:", ...findings].join("\n").replaceAll("\n", "\n  ") + "\n");
   if (problems.length > 0) throw new ProblemsError(problems);
 }

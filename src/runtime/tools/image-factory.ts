@@ -40,8 +40,8 @@ export async function registerSchematic(factoryUrl: string, schematic: string, t
   throw unexpected("a schematic's id");
 }
 
-export async function factoryList<T>(factoryUrl: string, path: string): Promise<T[]> {
-  const answer = await call(factoryUrl, path);
+export async function factoryList<T>(factoryUrl: string, path: string, timeoutMs?: number): Promise<T[]> {
+  const answer = await call(factoryUrl, path, undefined, timeoutMs);
   if (answer === null || Array.isArray(answer)) return (answer ?? []) as T[];
   throw unexpected("a list");
 }

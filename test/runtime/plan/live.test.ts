@@ -1,16 +1,20 @@
-import { expect, it } from "vitest";
+import { expect, it, onTestFinished } from "vitest";
 import { parse } from "yaml";
-import { planLive } from "../../../src/runtime/features/plan-live";
+import { planLive } from "../../../src/runtime/features/live/plan";
 import { nodeAction } from "../../../src/runtime/stack/plan/plan";
 import { formatPlan } from "../../../src/runtime/stack/plan/text";
 import { DAY_MS } from "../../../src/runtime/talos/pki/certificate";
 import { issueTalosAdmin } from "../../../src/runtime/talos/pki/credentials";
+import { startImageFactory } from "../../support/image-factory";
 import { useTalosctl } from "../../toolchain";
+import { cephCluster, localVolume } from "../gates/storage-objects";
 import { runningCluster } from "../operations/running-cluster";
 
 useTalosctl();
 
-const spec = { confirm: [], rollout: {} } as never;
+const SPEC = { confirm: [], rollout: {}, probes: [], pools: {}, nodes: {}, airgap: {} };
+
+const NO_EDITS = {};
 
 async function liveCluster(options) {
   const { sim, secrets, client, journal, directory } = await runningCluster(options);
@@ -20,11 +24,19 @@ async function liveCluster(options) {
     route: client(name).route,
     identity: { id: identity.nodeId, uuid: identity.uuid },
   }));
-  const ask = (actions, known = stored) => {
+  const ask = (actions, known = stored, edits = NO_EDITS, image = {}) => {
+    const spec = { ...SPEC, ...edits } as never;
     const nodes = [...new Set([...stored.map(({ route }) => route.name), ...sim.nodes.map(({ name }) => name)])].map(
-      (name) => ({ name, route: stored.find(({ route }) => route.name === name)?.route ?? client(name).route }),
+      (name) => ({
+        name,
+        talosVersion: sim.talosVersion,
+        installerImage: "",
+        ...image,
+        route: stored.find(({ route }) => route.name === name)?.route ?? client(name).route,
+      }),
     );
-    const cluster = known.length > 0 ? ({ credentials, nodes: known } as never) : undefined;
+    const cluster =
+      known.length > 0 ? ({ credentials, nodes: known, isFounded: edits !== NO_EDITS } as never) : undefined;
     const plan = { stack: "dev", nodes: actions, releases: [], settings: [] };
     return planLive(client("cp-1").talosctl, plan, { place: { stack: "dev", directory }, cluster, spec, nodes });
   };
@@ -73,4 +85,58 @@ it("names a machine at another's address, and a control plane that etcd cannot s
     expect.stringContaining("would lose its quorum"),
     expect.stringContaining("is w-2, not w-1"),
   ]);
+});
+
+it("names red probes, Nodes that are down, storage, budgets, volumes and alarms, but not for a change that is excused", async () => {
+  const { sim, stored, journal, ask } = await liveCluster({ workers: 3 });
+  const selector = { matchLabels: { node: "w-1" } };
+  const budget = { metadata: { name: "pg" }, spec: { selector }, status: { expectedPods: 1, desiredHealthy: 1 } };
+  await sim.kubernetesRequest("PATCH", "/api/v1/namespaces/default/pods/app-w-1", {
+    metadata: { ownerReferences: null },
+  });
+  await sim.kubernetesRequest("POST", "/apis/policy/v1/namespaces/default/poddisruptionbudgets", budget);
+  for (const { path, object } of [localVolume("data", "w-2"), cephCluster({ PG_DEGRADED: "7 pgs" })])
+    await sim.kubernetesRequest("POST", path, object);
+  sim.node("w-3").powerOff();
+  await sim.kubernetes.settle();
+  const actions = [
+    nodeAction("w-1", { apply: "reboot", reboot: true, drain: true }),
+    nodeAction("w-2", { remove: true, wipe: true, drain: true }),
+  ];
+  const probes = [{ statefulSet: "db/pg" }];
+  expect((await ask(actions, stored, { probes })).findings.join("\n")).toMatch(
+    /^The probe of StatefulSet db\/pg is red.*\n.*w-3 is not Ready.*\n.*PG_DEGRADED.*\n.*budget default\/pg never.*\nw-2 holds[^]*shop\/data/,
+  );
+  const confirm = ["unwell w-1", "unwell w-2", "erase data on w-2"];
+  const excused = { probes, confirm, rollout: { ignoreBudgets: ["default/pg"] } };
+  expect((await ask(actions, stored, excused)).findings).toEqual([]);
+  sim.etcd.grow({ size: 2 ** 31, inUse: 2 ** 30 });
+  expect((await ask(actions, stored, excused)).findings).toEqual([expect.stringContaining("NOSPACE")]);
+  expect(journal.changes()).toEqual([]);
+});
+
+it("names an installer or an extension that does not exist, and only doubts one that it cannot ask for", async () => {
+  const [{ sim, stored, ask }, factory] = await Promise.all([
+    liveCluster({ talosVersion: "v1.12.2" }),
+    startImageFactory(),
+  ]);
+  onTestFinished(factory.stop);
+  const look = (talosVersion: string, edits: object, installerImage = "") =>
+    ask(
+      [nodeAction("cp-1", { talos: { to: talosVersion } })],
+      stored,
+      { airgap: undefined, ...edits },
+      { talosVersion, installerImage },
+    );
+  const image = { factory: factory.url, extensions: ["siderolabs/zfs", "siderolabs/iscsi"], kernelArgs: [] };
+  expect((await look("v1.12.6", { image })).findings).toEqual([
+    expect.stringContaining("no extension siderolabs/iscsi "),
+  ]);
+  expect((await look("v1.12.5", { image })).findings).toEqual(["The Image Factory has no Talos v1.12.5."]);
+  const own = (host: string) => look("v1.12.6", { installerImage: `${host}/installer` }, `${host}/installer:v1.12.6`);
+  expect((await own(new URL(factory.url).host)).findings).toEqual([expect.stringContaining("does not exist")]);
+  expect(await own(`${await sim.claim()}:5000`)).toMatchObject({
+    findings: [],
+    doubts: [expect.stringContaining("could not be checked")],
+  });
 });
