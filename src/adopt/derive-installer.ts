@@ -31,7 +31,11 @@ export async function installerOf(node: LiveNode): Promise<string> {
   for (const candidate of candidates) {
     const image = tagOf(candidate) || candidate.includes("@") ? candidate : `${candidate}:${version}`;
     if (image === configured && !id) return candidate;
-    if (schematicIdOf(image) === schematic || !(await distanceFromTarget(client, { version, image }))) return candidate;
+    if (
+      schematicIdOf(image) === schematic ||
+      !(await distanceFromTarget(client, { version, image }, { confirmed: () => false }))
+    )
+      return candidate;
   }
   throw new InputError(
     `${client.label} runs Talos ${version} with extensions that no Image Factory built, and its config names ` +

@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from "vitest";
+import { localVolume } from "../runtime/gates/storage-objects";
 import { type Journal, type Simulator, startSimulator } from "../simulator";
 import { clusterProject, type Project, succeeds, Workspace } from "../support";
 import { anyTalosctl } from "../toolchain";
@@ -74,5 +75,46 @@ describe("a fleet", () => {
     expect(sim.node("w-2").config.machine.sysctls).toEqual({ "vm.swappiness": "10" });
     expect(journal.changes().filter((change) => !/w-[23]$/.test(change))).toEqual([]);
     expect(await project.preview()).toEqual([]);
+  });
+
+  it("takes a node back that an upgrade had reached before it stopped, and visits none when the phrase goes", async () => {
+    project.editSpec((spec) => (spec.rollout = {}));
+    const ahead = NEW.replace(/\d+$/, "20");
+    Object.assign(sim.node("w-2"), { version: ahead });
+    project.editSpec((spec) => (spec.confirm = [`downgrade to ${NEW}`]));
+    expect((await project.up()).output).toContain(`if it runs a later Talos, it is drained and taken back to ${NEW}`);
+    expect([journal.nodes("upgrade"), sim.node("w-2").version]).toEqual([["w-2"], NEW]);
+    const afterwards = sim.journal.fromNow();
+    project.editSpec((spec) => delete spec.confirm);
+    await project.up();
+    expect(afterwards.contacted()).toEqual([]);
+  });
+
+  it("refuses to erase a node's volume before it changes another, and removes it under the probes of today", async () => {
+    const { path, object } = localVolume("data", "w-3");
+    await sim.kubernetesRequest("POST", path, object);
+    project.editSpec((spec) => (spec.probes = [{ deployment: "shop/gone", timeout: "1s" }]));
+    await project.up();
+    project.editSpec((spec) => {
+      spec.probes = [{ command: ["sh", "-c", 'echo "$TALOS_STACK_NODE" >> asked; grep -q server: "$KUBECONFIG"'] }];
+      spec.nodes["w-2"].labels = { edited: "yes" };
+      delete spec.nodes["w-3"];
+    });
+    const live = await project.talosStack(["plan", "--live"]);
+    expect([live.code, live.stdout]).toEqual([3, expect.stringContaining("shop/data")]);
+    expect((await project.tryUp()).output).toMatch(/claim shop\/data[^]*"erase data on w-3"/);
+    expect(journal.changes()).toEqual([]);
+
+    project.editSpec((spec) => (spec.confirm = ["erase data on w-3"]));
+    await project.up();
+    expect([journal.nodes("reset"), project.read("asked")]).toEqual([["w-3"], expect.stringContaining("w-3")]);
+  });
+
+  it("shuts the cluster down, workers first and with no eviction, and resumes it", async () => {
+    await succeeds(project.talosStack(["shutdown", "--all", "--yes"]));
+    expect([journal.count("snapshot"), journal.count("cordon"), journal.count("evict")]).toEqual([1, 3, 0]);
+    expect(journal.nodes("shutdown").join(" ")).toMatch(/^w-[12] w-[12] cp-1$/);
+    for (const name of ["cp-1", "w-1", "w-2"]) await sim.node(name).powerOn();
+    expect((await succeeds(project.talosStack(["resume"]))).stdout).toContain("Taking pods again: cp-1, w-1, w-2.");
   });
 });

@@ -5,6 +5,7 @@ import { startImageFactory } from "../support/image-factory";
 import { anyTalosctl } from "../toolchain";
 
 const CHILD = "urn:pulumi:dev::lab::talos-stack:index:TalosCluster$";
+const UPGRADES = ["Upgrade", "LifecycleUpgrade"];
 const NEW = anyTalosctl().version;
 const OLD = `v1.${anyTalosctl().minor - 1}.2`;
 
@@ -34,15 +35,32 @@ describe("a cluster that is upgraded", () => {
     expect(journal.contacted()).toEqual([]);
   });
 
-  it("stops at the second control plane, then at a drain, and the next up finishes", async () => {
+  it("stops for a pull, a pause, Ctrl-C and a drain, and the next up finishes", async () => {
     const encryption = ({ cluster }) => cluster.secretboxEncryptionSecret;
     const before = sim.node("cp-1").config;
     project.editSpec((spec) => Object.assign(spec, { talosVersion: NEW, kubernetesVersion: "v1.34.1" }));
     sim.node("cp-2").faults.pullFails = true;
-    expect((await project.tryUp()).output).toMatch(/Done: cp-1\. Failed: cp-2\. Untouched: cp-3, w-1\./);
-    expect(journal.forNode("cp-3").changes()).toEqual([]);
+    expect((await project.tryUp()).output).toMatch(/cp-2 .* cannot pull[^]*this run changed no node/);
+    expect(journal.changes()).toEqual([]);
 
     sim.node("cp-2").faults = {};
+    const first = sim.hooks.hold({ node: "cp-1", method: UPGRADES });
+    const paused = project.tryUp();
+    await first.reached;
+    await succeeds(project.talosStack(["pause"]));
+    first.release();
+    expect((await paused).output).toMatch(/paused before cp-2[^]*Done: cp-1\./);
+    expect(journal.forNode("cp-2").changes()).toEqual([]);
+
+    const second = sim.hooks.hold({ node: "cp-2", method: UPGRADES });
+    const interrupted = project.startUp();
+    await second.reached;
+    process.kill(-interrupted.pid, "SIGINT");
+    expect((await interrupted.done).output).toContain("Done: cp-1. Interrupted: cp-2. Untouched: cp-3, w-1.");
+    second.release();
+    const { stdout } = await project.talosStack(["plan", "--live"]);
+    expect(stdout).toMatch(new RegExp(`cp-1 .*runs Talos ${NEW} already`, "s"));
+
     sim.node("w-1").faults.drain = "error";
     expect((await project.tryUp()).output).toMatch(/drain failed[^]*Done: cp-1, cp-2, cp-3\. Failed: w-1\./);
     expect(journal.count("kubernetes-version")).toBe(0);

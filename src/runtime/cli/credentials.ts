@@ -85,6 +85,8 @@ export function addCredentialCommands(program: Command): void {
     .action(async (args: string[], options: ClusterFlags) => {
       const { Talosctl } = await import("../tools/talosctl/talosctl.js");
       const [talosctl, { cluster, talosconfig }] = await Promise.all([Talosctl.open(), open(options)]);
+      if (args.includes("rollback"))
+        await (await import("../features/rollback-guard.js")).refuseRollback(talosctl, cluster, args);
       // A command that changes a node must name it: a default would reset or reboot a machine that nobody chose.
       const first =
         args.some((word) => READS.test(word)) && !args.some((word) => CHANGES.test(word))

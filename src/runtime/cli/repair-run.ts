@@ -20,7 +20,7 @@ export async function runRepair(names: readonly string[], options: RepairOptions
     throw new InputError(`The first up of cluster ${cluster.clusterName} has not finished. Run pulumi up.`);
   await requireNoUpdate();
 
-  const plan = await planRepair(talosctl, cluster, names);
+  const plan = await planRepair(talosctl, cluster, names, options.confirm);
   const repairs = repairsOf(plan);
   const finish = (now: RepairPlan, lines: readonly string[], done: boolean) => {
     const { left, unknown } = now;
@@ -47,7 +47,7 @@ export async function runRepair(names: readonly string[], options: RepairOptions
     throw new TalosStackError(talosctl.masker.mask(lines.join("\n")), { cause: error });
   });
 
-  const after = await planRepair(talosctl, cluster, names);
+  const after = await planRepair(talosctl, cluster, names, options.confirm);
   const again = repairsOf(after).map(({ subject, actions }) => ({
     subject,
     reason: `It still needs this: ${actions.join("; ")}. Run the same command again.`,

@@ -1,12 +1,12 @@
 import type { ClusterRequest } from "../formats/cluster/request-types";
 import { ALLOW_QUORUM_LOSS, compatOverrides } from "../formats/compat/overrides";
-import { Connection, policyOf } from "../operations/connection";
+import { Connection, migratedPolicyOf, policyOf } from "../operations/connection";
+import { migratedGatesOf } from "../spec/probe-checks";
 import { specSchema } from "../spec/schema";
 import { readGates } from "../stack/read";
 import { chooseCluster } from "../stack/stack-cluster";
 import type { StackCluster } from "../stack/stack-cluster";
 import { StepLog } from "../support/step-log";
-import { rolloutRulesOf } from "../talos/rollout-rules";
 import { loadSettings } from "../talos/settings";
 import { exportStack } from "../tools/pulumi/cli";
 import { resourcesOf } from "../tools/pulumi/state";
@@ -45,7 +45,7 @@ export function connectTo(
   return new Connection({ talosctl, log }, credentials, {
     stack,
     ...policyOf({ ...last, timeouts: timeouts ?? last?.timeouts ?? specSchema.shape.timeouts.parse({}) }),
-    ...(!entries && { ...rolloutRulesOf(loadSettings(project)) }),
+    ...(!entries && { ...migratedPolicyOf(migratedGatesOf(loadSettings(project))) }),
     ...(!entries && { ...compatOverrides(), quorumAdvice: `To go on all the same, set ${ALLOW_QUORUM_LOSS}=1.` }),
   });
 }

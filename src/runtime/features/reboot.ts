@@ -71,7 +71,7 @@ export async function rebootNodes(
   await mapLimited(batches.flat(), 8, ({ client }) => refuseBreakingBoot(gates, client));
   await requireDrainable(
     gates,
-    batches.flat().map(({ client }) => client),
+    batches.flat().flatMap(({ recorded }) => recorded),
   );
   const changeOf = (node: StackTarget) => ({
     node,

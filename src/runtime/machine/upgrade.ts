@@ -1,10 +1,9 @@
 import { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
 import { requiredText } from "../formats/compat/arguments";
-import { requireRelease, talosTargets, upgradeCommand } from "../program/compat/upgrades";
+import { requireRelease, talosObstacle, talosTargets, upgradeCommand } from "../program/compat/upgrades";
 import { Wiring } from "../program/compat/wiring";
 import { tagOf } from "../talos/image-names";
-import { talosUpgradeObstacle } from "../talos/upgrade-paths";
 import type * as inputs from "../types/input";
 
 export interface UpgradeArgs {
@@ -46,7 +45,7 @@ export class Upgrade extends local.Command {
         allowQuorumLoss: known.allowQuorumLoss === true,
       }),
     );
-    const plan = { kind: "upgrade", operation: "machine-upgrade", target, obstacle: talosUpgradeObstacle } as const;
+    const plan = { kind: "upgrade", operation: "machine-upgrade", target, obstacle: talosObstacle } as const;
     const { given, inputs, options, declare } = upgradeCommand(wiring, args, plan);
     super(wiring.nameOf("upgrade"), inputs, options);
     declare(this);

@@ -17,6 +17,7 @@ import { isGone } from "./gates/liveness";
 import { waitForKubernetes } from "./health";
 import { planInstallation } from "./installation";
 import { reachNode, waitForApi } from "./reach";
+import { etcdVolumeOf } from "./reset";
 import { TRANSFER_TIMEOUT_MS } from "./snapshots/download";
 
 export interface Recovery {
@@ -43,8 +44,6 @@ export interface RecoveryTarget {
 }
 
 const AT_ONCE = 8;
-const WIPE =
-  "talos-stack talosctl -- reset --nodes ADDRESS --graceful=false --reboot --system-labels-to-wipe EPHEMERAL";
 
 /** Configures the control planes that need it, founds etcd from a snapshot, and waits for Kubernetes. */
 export async function recoverCluster(cluster: Cluster, recovery: Recovery): Promise<void> {
@@ -64,7 +63,7 @@ export async function recoverCluster(cluster: Cluster, recovery: Recovery): Prom
     if (await bootstrapOnce(cluster, undefined, { snapshot, beforeRequest, timeoutMs: TRANSFER_TIMEOUT_MS })) return;
     // Without the marker, the data came with a machine's disk, and the snapshot was not used.
     if (!existsSync(marker) || readFileSync(marker, "utf8") !== stamp)
-      throw hasData(
+      throw await hasData(
         targets.map(({ node }) => node),
         "One of",
       );
@@ -98,7 +97,7 @@ async function preflight(cluster: Cluster, { targets, former, consent }: Recover
   const requireNoData = async (nodes: readonly NodeClient[]) => {
     const suspects = nodes.filter((node) => !resuming || former.includes(node));
     const data = await Promise.all(suspects.map(holdsData));
-    if (data.includes(true)) throw hasData(suspects.filter((_, index) => data[index]));
+    if (data.includes(true)) throw await hasData(suspects.filter((_, index) => data[index]));
   };
   await requireNoData(everyone.filter((_, index) => answering[index]));
 
@@ -144,10 +143,14 @@ async function preflight(cluster: Cluster, { targets, former, consent }: Recover
   return blank;
 }
 
-function hasData(nodes: readonly NodeClient[], lead = ""): Error {
+async function hasData(nodes: readonly NodeClient[], lead = ""): Promise<Error> {
+  const wipes = await mapLimited(nodes, AT_ONCE, async (node) => {
+    const flags = `--graceful=false --reboot --system-labels-to-wipe ${await etcdVolumeOf(node)}`;
+    return `\n  talos-stack talosctl -- reset --nodes ${node.route.address} ${flags}`;
+  });
   return new InputError(
     `${lead} ${nodes.map(({ label }) => label).join(", ")} still has etcd data, so the snapshot was not restored: that would found a second cluster. `.trimStart() +
       "If etcd has a quorum, replace the lost nodes with pulumi up instead. If it has none, take a last " +
-      `talos-stack backup, then wipe the data on each control plane that has any:\n  ${WIPE}`,
+      `talos-stack backup, then wipe the data on each control plane that has any:${wipes.join("")}`,
   );
 }

@@ -43,11 +43,11 @@ async function requestReset(cluster: Cluster, node: NodeClient, { graceful, rebo
     const [stage, bootId] = await Promise.all([node.stage(), node.bootId()]);
     // Talos accepts a reset during a reboot or an upgrade, and drops it.
     if (isShuttingDown(stage) && stage !== "resetting") throw new NotYet(`its stage is ${stage}`);
-    return { bootId, underWay: stage === "resetting", hasEtcdPartition: await hasEtcdPartition(node) };
+    return { bootId, underWay: stage === "resetting", partitions: await ownPartitionsOf(node) };
   };
   const found = await cluster.wait(`${node.label} to be able to reset`, "node", ready, node);
   if (!found || found.underWay) return found?.bootId;
-  const labels = ["STATE", "EPHEMERAL", ...(found.hasEtcdPartition ? ["ETCD"] : [])];
+  const labels = ["STATE", "EPHEMERAL", ...found.partitions];
   const flags = [`--graceful=${graceful}`, `--reboot=${reboot}`, `--system-labels-to-wipe=${labels.join(",")}`];
   await node.run(["reset", "--wait=false", ...flags]).catch((error: unknown) => {
     // Otherwise a node that is off would pass for one that has wiped itself and powered off.
@@ -81,8 +81,19 @@ async function waitForWipe(cluster: Cluster, node: NodeClient, before: string, {
   }
 }
 
-/** From Talos 1.14 etcd can have a partition of its own, which wiping EPHEMERAL leaves. */
-async function hasEtcdPartition(node: NodeClient): Promise<boolean> {
+/** From Talos 1.14 each of these can have a partition of its own, which wiping EPHEMERAL leaves. */
+const MAY_BE_PARTITIONS = ["ETCD", "KUBELET", "CRI", "LOG"];
+
+export const OWN_PARTITIONS_ADVICE = `Add each of ${MAY_BE_PARTITIONS.join(", ")} that has a partition of its own there.`;
+
+async function ownPartitionsOf(node: NodeClient): Promise<string[]> {
   const volumes = await volumesOf<{ type?: string }>(node);
-  return volumes.some(({ metadata, spec }) => metadata.id === "ETCD" && spec.type === "partition");
+  return MAY_BE_PARTITIONS.filter((id) =>
+    volumes.some((one) => one.metadata.id === id && one.spec.type === "partition"),
+  );
+}
+
+/** The label of the volume that holds etcd's data. */
+export async function etcdVolumeOf(node: NodeClient): Promise<string> {
+  return (await ownPartitionsOf(node)).includes("ETCD") ? "ETCD" : "EPHEMERAL";
 }

@@ -1,31 +1,32 @@
 import { mapLimited } from "../support/concurrency";
 import { messageOf, TalosStackError } from "../support/errors";
+import { isDowngrade } from "../talos/downgrades";
 import { refuseBreakingBoot } from "./apply-config";
-import type { ChangePolicy, Target } from "./change";
+import type { Target } from "./change";
 import type { Cluster } from "./cluster";
 import { dropIfDead } from "./dead-workers";
 import type { DepartingWorker } from "./dead-workers";
 import { requireDrainable } from "./drain";
 import { viewEtcd } from "./etcd";
-import { withExtensionServices } from "./extension-services";
-import type { ServicePatches } from "./extension-services";
+import { lookBeforeChange } from "./gates/ahead";
 import { requireRecorded } from "./gates/recorded-machine";
+import { pullInstallers } from "./pull";
 import { reachNode } from "./reach";
 import { inRolloutOrder, rollOut } from "./rollout";
 import type { NodeChange } from "./rollout";
 import { REMEDY } from "./rollout-report";
 import { saveEtcdSnapshot } from "./snapshots/etcd-snapshot";
+import { configChanges, cureOf, unwellAmong } from "./upgrade-configs";
+import type { EditedNode } from "./upgrade-configs";
 import { requireUpgradeFits } from "./upgrade-fit";
 import { refuseStalledProxy, upgradeKubelets } from "./upgrade-kubelets";
-import { oldestBehind, upgradeKubernetes } from "./upgrade-kubernetes";
+import { oldestBehind, rehearseUpgradeK8s, upgradeKubernetes } from "./upgrade-kubernetes";
 import { distanceFromTarget } from "./upgrade-talos";
 
-export interface UpgradingNode extends Target {
-  readonly policy: ChangePolicy;
+export interface UpgradingNode extends EditedNode {
   /** The plan has no Talos upgrade for it, so it stays as it is even if it is behind. */
   readonly keepsTalos?: boolean;
   readonly image: string;
-  readonly services?: ServicePatches;
   /** Replaces the target's, for a canary. */
   readonly talosVersion?: string;
   readonly pool?: string;
@@ -52,36 +53,9 @@ export async function upgradeCluster(
 ): Promise<void> {
   const { policy } = nodes[0]!;
   const { skipped = [] } = target;
-  const { behind, kubernetesBehind } = await cluster.log
-    .step("preflight", undefined, async () => {
-      const distances = await mapLimited(nodes, 8, (node) => inspect(cluster, node, versionFor(node, target)));
-      const behind = nodes.filter((_, index) => distances[index]);
-      for (const node of behind) node.policy.plan.allow("upgrade");
-      await mapLimited(behind, 8, ({ client }) => refuseBreakingBoot(cluster, client));
-      await requireDrainable(
-        cluster,
-        behind.map(({ client }) => client),
-      );
-      if (target.lastKubernetesVersion !== target.kubernetesVersion)
-        await refuseStalledProxy(
-          cluster,
-          skipped.map(({ client }) => client),
-        );
-      return {
-        behind,
-        kubernetesBehind: await oldestBehind(cluster, nodes, target.kubernetesVersion),
-      };
-    })
-    .catch((error: unknown) => {
-      throw new TalosStackError(`${messageOf(error)}\nThe upgrade did not start, and this run changed no node.`, {
-        cause: error,
-      });
-    });
-
-  if (behind.length > 0 || kubernetesBehind)
+  const { behind, movesKubernetes } = await prepareUpgrade(cluster, nodes, target);
+  if (behind.length > 0 || movesKubernetes)
     await snapshotBeforeUpgrade(cluster, `${target.talosVersion} ${target.kubernetesVersion}`);
-  // An interrupted upgrade-k8s can leave every config new, and the kubelets or the manifests old.
-  const movesKubernetes = kubernetesBehind !== undefined || target.lastKubernetesVersion !== target.kubernetesVersion;
   if (movesKubernetes) for (const worker of target.departing ?? []) await dropIfDead(cluster, worker);
   await rollTalos(cluster, nodes, behind, target);
   if (!movesKubernetes) return;
@@ -97,8 +71,83 @@ export async function upgradeCluster(
   });
 }
 
+/** All that can fail before any node is drained for its upgrade, with the config that has to go first. */
+async function prepareUpgrade(cluster: Cluster, nodes: readonly UpgradingNode[], target: UpgradeTarget) {
+  const { kubernetesVersion, lastKubernetesVersion, skipped = [], departing = [] } = target;
+  let hasSent = false;
+  const check = <T>(work: () => Promise<T>) =>
+    cluster.log.step("preflight", undefined, work).catch((error: unknown) => {
+      const outcome = hasSent ? "only the config that it needs was sent" : "this run changed no node";
+      throw new TalosStackError(`${messageOf(error)}\nThe upgrade did not start, and ${outcome}.`, { cause: error });
+    });
+  const send = async (changes: readonly (NodeChange & { readonly node: UpgradingNode })[]) => {
+    hasSent ||= changes.length > 0;
+    const batches = batchesOf(
+      changes.map(({ node }) => node),
+      target,
+    );
+    const changeOf = (node: UpgradingNode) => changes.find((change) => change.node === node)!;
+    await rollOut(
+      cluster,
+      batches.map((batch) => batch.map(changeOf)),
+      { remedy: () => REMEDY },
+    );
+  };
+
+  const running = await check(() => mapLimited(nodes, 8, (node) => inspect(cluster, node, versionFor(node, target))));
+  const behind = nodes.filter((_, index) => running[index]);
+  const clients = behind.map(({ client }) => client);
+  // First, since the checks below need a cluster that works.
+  const unwell = await unwellAmong(
+    cluster,
+    nodes.filter((node) => !behind.includes(node)),
+  );
+  await send(await configChanges(cluster, unwell, () => true));
+
+  const movesKubernetes = await check(async () => {
+    for (const node of behind) node.policy.plan.allow("upgrade");
+    await mapLimited(clients, 8, (client) => refuseBreakingBoot(cluster, client));
+    await lookBeforeChange(cluster, nodes[0]!.policy);
+    await requireDrainable(
+      cluster,
+      behind.map(({ client, recorded }) => recorded[0] ?? client.route),
+    );
+    if (lastKubernetesVersion !== kubernetesVersion)
+      await refuseStalledProxy(
+        cluster,
+        skipped.map(({ client }) => client),
+      );
+    // An interrupted upgrade-k8s can leave every config new, and the kubelets or the manifests old.
+    return (
+      (await oldestBehind(cluster, nodes, kubernetesVersion)) !== undefined ||
+      lastKubernetesVersion !== kubernetesVersion
+    );
+  });
+
+  // The older Talos may not read what the edit takes out.
+  const goesBack = (node: UpgradingNode) =>
+    behind.includes(node) && isDowngrade(running[nodes.indexOf(node)]!, versionFor(node, target));
+  await send(await configChanges(cluster, movesKubernetes ? nodes : behind, goesBack));
+
+  if (behind.length > 0) {
+    cluster.log.status(`${behind.length} nodes pull`);
+    await check(async () => {
+      await pullInstallers(cluster, behind);
+      // It needs an answer from every Node.
+      const isWhole = skipped.length + departing.length === 0 && !target.catchesUp;
+      const finding = movesKubernetes && isWhole && (await rehearseUpgradeK8s(cluster, kubernetesVersion));
+      if (finding) throw new TalosStackError(finding);
+    });
+  }
+  return { behind, movesKubernetes };
+}
+
 const versionFor = (node: UpgradingNode, target: UpgradeTarget) => node.talosVersion ?? target.talosVersion;
 
+const batchesOf = (nodes: readonly UpgradingNode[], { workerBatchSize }: UpgradeTarget) =>
+  inRolloutOrder(nodes, ({ batchSize }) => batchSize ?? workerBatchSize);
+
+/** The version of a node that has yet to be upgraded. */
 async function inspect(cluster: Cluster, node: UpgradingNode, version: string): Promise<string | undefined> {
   const { client, image, policy } = node;
   if ((await reachNode(cluster, client)).state === "maintenance") {
@@ -108,10 +157,10 @@ async function inspect(cluster: Cluster, node: UpgradingNode, version: string): 
   }
   await requireRecorded(cluster, node, policy);
   if (node.keepsTalos) return undefined;
-  const read = () => distanceFromTarget(client, { version, image });
+  const read = () => distanceFromTarget(client, { version, image }, policy.plan);
   const distance = await cluster.wait(`the version of ${client.label}`, "node", read, client);
   if (distance) await requireUpgradeFits(cluster, client, image);
-  return distance;
+  return distance?.running;
 }
 
 export async function snapshotBeforeUpgrade(cluster: Cluster, target: string): Promise<string> {
@@ -135,16 +184,15 @@ function rollTalos(
 ): Promise<void> {
   // One that is there already has a turn too, as it may be the one that failed its gate last time.
   const changeOf = (node: UpgradingNode): NodeChange => {
-    const { client, image, services, policy } = node;
-    const edit = services && ((running: string) => withExtensionServices(client.talosctl, running, services));
-    const upgrade = behind.includes(node) ? { version: versionFor(node, target), image } : undefined;
-    return { node, wanted: { edit, upgrade }, policy };
+    const { image, policy } = node;
+    if (!behind.includes(node)) return { node, wanted: {}, policy };
+    const upgrade = { version: versionFor(node, target), image, isPulled: true };
+    return { node, wanted: { upgrade }, policy, cure: () => cureOf(cluster, node) };
   };
-  const batches = inRolloutOrder(nodes, ({ batchSize }) => batchSize ?? target.workerBatchSize);
   let started = 0;
   return rollOut(
     cluster,
-    batches.map((batch) => batch.map(changeOf)),
+    batchesOf(nodes, target).map((batch) => batch.map(changeOf)),
     {
       beforeBatch(batch) {
         for (const { node, wanted } of batch) {

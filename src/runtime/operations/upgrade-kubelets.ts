@@ -8,6 +8,7 @@ import { patchConfig } from "../tools/talosctl/configs";
 import type { NodeClient } from "../tools/talosctl/node-client";
 import type { ChangePolicy, Target } from "./change";
 import { changeNode } from "./change-node";
+import { firstAnswer } from "./cluster";
 import type { Cluster } from "./cluster";
 import { fits } from "./gates/identity";
 
@@ -21,7 +22,12 @@ export async function upgradeKubelets(
   for (const node of nodes) {
     const { client } = node;
     const edit = (running: string) => withKubelet(client, new MachineConfig(running), version);
-    await changeNode(cluster.with({ soakMs: 0 }), node, { edit }, { ...policy, onReboot: "refuse" });
+    await changeNode(
+      cluster.with({ soakMs: 0 }),
+      { ...node, poolGates: undefined },
+      { edit },
+      { ...policy, onReboot: "refuse" },
+    );
     await cluster.wait(
       `the kubelet of ${client.label}`,
       "health",
@@ -53,6 +59,9 @@ async function requireKubeletAt(cluster: Cluster, node: NodeClient, version: str
 export async function refuseStalledProxy(cluster: Cluster, skipped: readonly NodeClient[]): Promise<void> {
   if (skipped.length === 0) return;
   const down = await cluster.wait("the Kubernetes API", "health", async () => {
+    // One that is left from before Cilium is in no manifest, so nothing waits for it.
+    const { running } = await firstAnswer(cluster.controlPlanes, (node) => node.configs());
+    if (!new MachineConfig(running).isOn("proxyEnabled")) return [];
     const api = await cluster.kubernetes();
     if (!(await api.send("GET", "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy"))) return [];
     return (await listNodes(api)).filter((node) => !isReady(node) && skipped.some(({ route }) => fits(node, route)));

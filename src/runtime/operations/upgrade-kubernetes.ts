@@ -3,11 +3,15 @@ import { TalosStackError } from "../support/errors";
 import { compareVersions, minorOf, withoutV } from "../support/versions";
 import { NotYet } from "../support/wait";
 import { MachineConfig } from "../talos/machine-config";
+import { releaseOf } from "../talos/support-matrix";
 import { kubernetesUpgradeObstacle, talosctlObstacle } from "../talos/upgrade-paths";
+import type { NodeClient } from "../tools/talosctl/node-client";
+import { TalosctlError } from "../tools/talosctl/talosctl";
 import type { ChangePolicy, Target } from "./change";
 import type { Cluster } from "./cluster";
 import { viewEtcd } from "./etcd";
-import { waitForKubernetes, waitForProbes } from "./health";
+import { waitForKubernetes } from "./health";
+import { waitForProbes } from "./probes";
 import { pruneConfirmed } from "./prune";
 import { refuseAfterFailure } from "./phases/ask";
 import { upgradeKubelets } from "./upgrade-kubelets";
@@ -36,6 +40,8 @@ export function upgradeKubernetes(cluster: Cluster, nodes: readonly Target[], ve
   return cluster.log.step("upgrade", undefined, async () => {
     policy.plan.allow("kubernetes");
     refuseAfterFailure(policy, "Kubernetes");
+    if (policy.isPaused?.()) throw new TalosStackError("The update was paused before the upgrade of Kubernetes.");
+    cluster.log.status(`Kubernetes to ${version}`);
     const present = nodes.filter(({ client }) => !client.route.skipped);
     const skips = present.length < nodes.length;
     await runUpgradeK8s(
@@ -71,7 +77,28 @@ export async function runUpgradeK8s(
   if (obstacle) throw new TalosStackError(`Kubernetes cannot be upgraded: ${obstacle}`);
   await waitForKubernetes(cluster);
   cluster.log.progress(`${announcement} through ${leader.label}`);
+  await callUpgradeK8s(cluster, leader, version, moreFlags);
+}
 
+/** What `upgrade-k8s --dry-run` finds, such as flags that the new version has removed. It changes nothing. */
+export async function rehearseUpgradeK8s(cluster: Cluster, version: string): Promise<string | undefined> {
+  const leader = cluster.controlPlanes.find(({ route }) => !route.skipped)!;
+  const talos = await cluster.wait(`the version of ${leader.label}`, "node", () => leader.version(), leader);
+  // It would find only that Talos has yet to be upgraded.
+  if (minorOf(version) > (releaseOf(talos)?.kubernetes.newest ?? Infinity)) return undefined;
+  try {
+    await callUpgradeK8s(cluster, leader, version, ["--dry-run", "--pre-pull-images=false"]);
+    return undefined;
+  } catch (error) {
+    if (!(error instanceof TalosctlError)) throw error;
+    // A worker may have an older Talos than the control planes.
+    return /is not compatible with|too new to be used with Talos/.test(error.detail)
+      ? undefined
+      : `upgrade-k8s --dry-run finds: ${error.detail}`;
+  }
+}
+
+async function callUpgradeK8s(cluster: Cluster, leader: NodeClient, version: string, moreFlags: readonly string[]) {
   // The repositories in use, or talosctl would switch a mirrored cluster to its defaults.
   const { kubernetesImages } = new MachineConfig((await leader.configs()).running);
   const repositories = Object.entries(kubernetesImages).map(

@@ -1,12 +1,16 @@
 import { TalosStackError } from "../support/errors";
 import { compareVersions, minorOf, parseVersion } from "../support/versions";
+import { downgradeObstacle, downgradePhrase, ETCD_WAY_BACK, etcdMinorOf, isDowngrade } from "../talos/downgrades";
 import { schematicIdOf, tagOf } from "../talos/image-names";
 import { MachineConfig } from "../talos/machine-config";
 import type { Role } from "../talos/node";
 import { EMPTY_SCHEMATIC } from "../talos/schematics";
 import { dropsEtcd35, etcdUpgradeObstacle, pinnedEtcdObstacle, talosUpgradeObstacle } from "../talos/upgrade-paths";
+import { storageMinor } from "../tools/talosctl/etcd-status";
 import { schematicAmong } from "../tools/talosctl/machine-facts";
 import type { NodeClient } from "../tools/talosctl/node-client";
+import { howToConfirm } from "./change";
+import type { Permissions } from "./change";
 import type { Cluster } from "./cluster";
 import { throughBoot } from "./reboot";
 import { checkKernelArgs, lendKernelArgs, requireUpgradeFits } from "./upgrade-fit";
@@ -17,30 +21,49 @@ export interface TalosTarget {
   readonly image: string;
 }
 
-/** What keeps a node from being at its target, or undefined when it is there. */
+/** Undefined when the node is at its target. Throws when it cannot go there. */
 export async function distanceFromTarget(
   node: NodeClient,
   { version, image }: TalosTarget,
-): Promise<string | undefined> {
+  plan: Omit<Permissions, "allow">,
+): Promise<{ readonly running: string } | undefined> {
   const running = await node.version();
   if (schematicIdOf(image) === EMPTY_SCHEMATIC) await refuseUndeclaredLoss(node);
-  if (compareVersions(running, version) !== 0) {
+  if (isDowngrade(running, version)) await requireWayBack(node, running, version, plan);
+  else if (compareVersions(running, version) !== 0) {
     const obstacle = talosUpgradeObstacle(running, version) ?? (await etcdObstacle(node, running, version));
     if (obstacle) throw new TalosStackError(`${node.label} cannot be upgraded: ${obstacle}`);
-    return `it runs Talos ${running}`;
-  }
+  } else if (await runsImage(node, running, image)) return undefined;
+  return { running };
+}
+
+async function runsImage(node: NodeClient, running: string, image: string): Promise<boolean> {
   const wanted = schematicIdOf(image);
-  if (wanted !== undefined) {
-    const schematic = await runningSchematic(node);
-    return schematic === wanted ? undefined : `it runs schematic ${schematic}`;
-  }
+  if (wanted !== undefined) return (await runningSchematic(node)) === wanted;
   // Other images leave no trace on the node but their name in its config, whose tag lags until the config step.
   const configured = new MachineConfig((await node.configs()).running).installerImage ?? "";
-  const lags = parseVersion(tagOf(configured) ?? "") && compareVersions(tagOf(configured)!, running) < 0;
+  const lags = parseVersion(tagOf(configured) ?? "") && compareVersions(tagOf(configured)!, running) !== 0;
   const repository = (reference: string) => reference.replace(/(:[\w.-]+)?(@.*)?$/, "");
-  return configured === image || (lags && repository(configured) === repository(image))
-    ? undefined
-    : `it was installed from ${configured}`;
+  return configured === image || (!!lags && repository(configured) === repository(image));
+}
+
+async function requireWayBack(node: NodeClient, from: string, to: string, plan: Omit<Permissions, "allow">) {
+  const obstacle = downgradeObstacle(from, to) ?? (await etcdWayBack(node, from, to));
+  if (obstacle) throw new TalosStackError(`${node.label} cannot go back from Talos ${from} to ${to}. ${obstacle}`);
+  if (plan.confirmed(downgradePhrase(to))) return;
+  throw new TalosStackError(
+    `${node.label} runs Talos ${from}, so ${to} is a downgrade. Keep ${from}, or ${howToConfirm(plan, downgradePhrase(to))}.`,
+  );
+}
+
+/** etcd converts its data once every member runs the new minor version, and the older one then does not start on it. */
+export async function etcdWayBack(node: NodeClient, from: string, to: string): Promise<string | undefined> {
+  if (etcdMinorOf(from) === etcdMinorOf(to)) return undefined;
+  const config = new MachineConfig((await node.configs()).running);
+  if (config.role !== "controlplane" || config.textOf("etcdImage")) return undefined;
+  const stored = await storageMinor(node);
+  if (stored <= etcdMinorOf(to)) return undefined;
+  return `Its etcd has data of version 3.${stored}, on which the etcd 3.${etcdMinorOf(to)} of that Talos does not start. ${ETCD_WAY_BACK}`;
 }
 
 /** A worker has no etcd, and a config that names etcd's image keeps its version. */
@@ -90,6 +113,8 @@ async function upgradeFlags(
   { fromConfig }: KernelArgsPlan,
 ): Promise<string[]> {
   const running = await cluster.wait(`the version of ${node.label}`, "node", () => node.version(), node);
+  const countsOneDown =
+    cluster.options.allowQuorumLoss === true || cluster.controlPlanes.some(({ route }) => route.skipped);
   const hasNewCall = minorOf(node.talosctl.binary.version) >= 13;
   return [
     "--wait=false",
@@ -98,8 +123,8 @@ async function upgradeFlags(
     ...(hasNewCall && fromConfig ? ["--legacy"] : []),
     // Talos 1.7 wipes its data, etcd's too, in an upgrade unless told not to.
     ...(minorOf(running) <= 7 ? ["--preserve"] : []),
-    // The older upgrade call has a quorum check of its own.
-    ...(role === "controlplane" && cluster.options.allowQuorumLoss ? ["--force"] : []),
+    // The older upgrade call wants every member healthy, also one that our own gate has counted as down.
+    ...(role === "controlplane" && countsOneDown ? ["--force"] : []),
   ];
 }
 

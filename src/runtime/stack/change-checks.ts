@@ -1,10 +1,40 @@
 import { isSameMachine } from "../formats/cluster/records";
+import { unlessConfirmed } from "../spec/confirm";
 import type { NodePlan } from "../spec/node-plan";
 import type { Spec } from "../spec/schema";
 import type { Problem } from "../support/errors";
 import { compareVersions } from "../support/versions";
+import { downgradeCaveat, downgradeObstacle, downgradePhrase, isDowngrade } from "../talos/downgrades";
+import type { Role } from "../talos/node";
 import { talosctlObstacle, upgradeObstacle } from "../talos/upgrade-paths";
+import type { Versions } from "../talos/upgrade-paths";
 import type { ClusterEntries } from "./cluster-entries";
+
+/** With the phrase, each node decides: it may be back already, or its etcd may not have moved on. */
+export function downgradeProblems(
+  from: Versions,
+  to: Versions,
+  confirm: readonly string[],
+  subject = "Talos",
+  role: Role = "controlplane",
+): Problem[] {
+  const [was, is] = [from.talosVersion, to.talosVersion];
+  if (!isDowngrade(was, is)) return [];
+  const message = [
+    `${subject} ${was} to ${is} is a downgrade.`,
+    role === "worker" ? downgradeObstacle(was, is) : downgradeCaveat(was, is),
+  ]
+    .filter(Boolean)
+    .join(" ");
+  const unconfirmed = unlessConfirmed(confirm, { message, fix: `Keep ${was} or later.`, phrase: downgradePhrase(is) });
+  if (unconfirmed.length > 0 || from.kubernetesVersion === to.kubernetesVersion) return unconfirmed;
+  return [
+    {
+      message: `One update cannot take Talos back to ${is} and move Kubernetes to ${to.kubernetesVersion}.`,
+      fix: `Make two updates: first lower talosVersion with kubernetesVersion: ${from.kubernetesVersion}, and then raise that.`,
+    },
+  ];
+}
 
 /** What is wrong with going from a running cluster's state to this spec. It needs no node. */
 export function changeProblems(
@@ -23,6 +53,7 @@ export function changeProblems(
       fix: `Keep contract: ${last.contract}. Newer Talos versions read it, and an upgrade needs only talosVersion.`,
     });
   }
+  if (last) problems.push(...downgradeProblems(last, spec, spec.confirm));
   const obstacle = last && upgradeObstacle(last, spec);
   if (obstacle)
     problems.push({ message: obstacle, fix: "Change talosVersion and kubernetesVersion to a step that is allowed." });

@@ -8,8 +8,8 @@ export interface Versions {
   readonly kubernetesVersion: string;
 }
 
+/** A downgrade has its own rules. */
 export function talosUpgradeObstacle(from: string, to: string): string | undefined {
-  if (compareVersions(to, from) < 0) return `Talos ${from} to ${to} is a downgrade. Keep ${from} or later.`;
   const oldest = releaseOf(to)?.upgradesFrom ?? minorOf(to) - 1;
   return minorOf(from) < oldest ? `Talos ${to} upgrades from 1.${oldest} or later, not from ${from}.` : undefined;
 }
@@ -106,7 +106,7 @@ function runs(talos: number, kubernetes: number): boolean {
   return !range || (kubernetes >= range.oldest && kubernetes <= range.newest);
 }
 
-/** The longest allowed stride each time, with a stop before etcd 3.6 and 3.7. Empty when there is no way, as for a downgrade. */
+/** The longest allowed stride each time, with a stop before etcd 3.6 and 3.7. Empty when there is no way forward. */
 export function upgradePath(from: Versions, to: Versions): Versions[] {
   if (
     compareVersions(to.talosVersion, from.talosVersion) < 0 ||

@@ -17,12 +17,12 @@ describeEachTalosctl("an upgrade", (talosctl) => {
       { talosctl, installImage, kubernetesVersion: talosVersion.startsWith("v1.7.") ? "1.30.3" : "1.33.3" },
     );
     const current = c.sim.node("cp-1").config.image("kubelet").split(":").at(-1);
-    const upgrade = ({ image = factoryImage("a", to), timeouts = {}, more = {}, services, without, ...target } = {}) =>
+    const upgrade = ({ image = factoryImage("a", to), timeouts = {}, more = {}, without, ...target } = {}) =>
       upgradeCluster(
         c.cluster(timeouts, more),
         c.sim.nodes
           .filter(({ name }) => name !== without)
-          .map(({ name }) => ({ ...targetOf(c.client(name)), image, services, policy: policyOf() })),
+          .map(({ name }) => ({ ...targetOf(c.client(name)), image, policy: policyOf() })),
         { talosVersion: to, kubernetesVersion: current, lastKubernetesVersion: current, workerBatchSize: 1, ...target },
       );
     return { ...c, upgrade };
@@ -119,15 +119,6 @@ describeEachTalosctl("an upgrade", (talosctl) => {
     c.sim.node("w-1").powerOff();
     await expect(c.upgrade({ timeouts: { node: 1 } })).rejects.toThrow(/w-1 .* to answer/);
     expect(c.journal.changes()).toEqual([]);
-  });
-
-  it("gives a node the ExtensionServiceConfig that it lacks before the extension", async () => {
-    const c = await start({});
-    const document = { apiVersion: "v1alpha1", kind: "ExtensionServiceConfig", name: "ups", environment: ["A=b"] };
-    const services = [{ text: JSON.stringify(document) }];
-    for (let run = 0; run < 2; run++) await c.upgrade({ talosVersion: from, image: factoryImage("b", from), services });
-    expect(c.journal.changes().slice(0, 2)).toEqual(["apply cp-1", "upgrade cp-1"]);
-    expect([c.journal.count("apply"), c.sim.node("cp-1").config.document(document.kind)]).toEqual([1, document]);
   });
 
   it("deletes the Node of a dead, departing worker before Kubernetes moves, and of no living one", async () => {

@@ -43,7 +43,11 @@ describe.runIf(hasTools("talosctl-newer"))("an upgrade from 1.13", () => {
     const patches = () => [{ cluster: { etcd: { image: "registry.example/etcd:v3.5.26" } } }];
     const c = await runningCluster({ talosVersion: from }, { contract: "v1.13", patches });
     const distanceTo = (to: string) =>
-      distanceFromTarget(c.client("cp-1"), { version: to, image: `r.example/installer:${to}` });
+      distanceFromTarget(
+        c.client("cp-1"),
+        { version: to, image: `r.example/installer:${to}` },
+        { confirmed: () => false },
+      );
 
     await expect(distanceTo(version)).rejects.toThrow(/pins etcd v3.5.26/);
     expect(await distanceTo("v1.13.10")).toBe(`it runs Talos ${from}`);

@@ -1,7 +1,6 @@
 import { expect, it } from "vitest";
 import { upgradeTriggers } from "../../../src/runtime/formats/cluster/requests";
 import { nodesInScope } from "../../../src/runtime/steps/cluster/upgrade-scope";
-import { extensionServicesIn } from "../../../src/runtime/talos/extension-services";
 
 const versions = { talosVersion: "v1.14.1", kubernetesVersion: "v1.35.0" };
 const COMMON = "r.example/installer:v1.14.1";
@@ -31,8 +30,14 @@ it("looks at every node for a new version, for --replace, and when the last imag
   expect(scopeOf(BEFORE)).toEqual(["a", "b"]);
 });
 
-it("cuts the ExtensionServiceConfig documents out of a patch as they were typed", () => {
-  const document = "---\nkind: ExtensionServiceConfig\nname: ups\nenvironment: [1.10]\n";
-  const patch = `machine:\n  env: { A: b }\n${document}---\nkind: HostnameConfig\n`;
-  expect(extensionServicesIn(patch)).toEqual([{ name: "ups", text: document }]);
+it("looks at every node for a new phrase that allows a downgrade, and at none when that phrase goes", () => {
+  const plans = Object.entries(BEFORE).map(([name, installerImage]) => ({
+    name,
+    installerImage,
+    route: {},
+    ...versions,
+  }));
+  const triggers = upgradeTriggers({ ...versions, installerImage: COMMON, confirm: ["Downgrade to v1.14.1"] }, plans);
+  expect(scopeOf({ a: COMMON }, { downgrades: ["v1.14.1"] })).toEqual(["a"]);
+  expect(scopeOf(BEFORE, { triggers })).toEqual([]);
 });

@@ -39,9 +39,9 @@ it("upgrades only the rest after a canary, and refuses to take the canary back",
   ]);
   const revert = (spec) => delete spec.nodes["w-1"].talosVersion;
   expect((await planOf(canary, revert)).refusal).toMatch(
-    /w-1 cannot go there.*downgrade.*"rolled back w-1 from v1.12.9"/,
+    /For w-1, Talos v1.12.9 to (\S+) is a downgrade.*"downgrade to \1"/,
   );
-  const confirmed = (spec) => revert(spec) && (spec.confirm = ["rolled back w-1 from v1.12.9"]);
+  const confirmed = (spec) => revert(spec) && (spec.confirm = [`downgrade to ${spec.talosVersion}`]);
   expect((await planOf(canary, confirmed)).refusal).toBe("");
 });
 

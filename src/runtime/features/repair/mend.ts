@@ -1,7 +1,9 @@
 import type { Harm } from "../../formats/harms";
 import type { Wanted } from "../../operations/change";
 import type { Cluster } from "../../operations/cluster";
+import { requireDrainable } from "../../operations/drain";
 import { settleManifests } from "../../operations/manifests";
+import { pullInstallers } from "../../operations/pull";
 import { rollOut } from "../../operations/rollout";
 import type { NodeChange } from "../../operations/rollout";
 import type { Session } from "../../operations/session";
@@ -53,7 +55,16 @@ export async function carryOut(plan: RepairPlan, repair: Repair): Promise<void> 
   // First, since any other reboot would start the Talos that waits.
   const upgradeOf = ({ name, upgrade, dropsStaged }: NodeRepair) =>
     upgrade
-      ? [change(name, { upgrade, edit: dropsStaged ? (running) => Promise.resolve(running) : undefined }, ["upgrade"])]
+      ? [
+          change(
+            name,
+            {
+              upgrade: { ...upgrade, isPulled: true },
+              edit: dropsStaged ? (running) => Promise.resolve(running) : undefined,
+            },
+            ["upgrade"],
+          ),
+        ]
       : [];
   const restOf = ({ name, config, rejoins, upgrade }: NodeRepair) => {
     const reboot = rejoins && !upgrade;
@@ -68,6 +79,22 @@ export async function carryOut(plan: RepairPlan, repair: Repair): Promise<void> 
     );
 
   await roll(plan.deadMembers.map(removalOf));
+  const rebooting = targets.filter(({ route }) =>
+    plan.nodes.some(({ name, reboots }) => reboots && name === route.name),
+  );
+  // A node that rejoins may be what the Kubernetes API is waiting for.
+  if (!plan.nodes.some(({ rejoins }) => rejoins))
+    await requireDrainable(
+      gates,
+      rebooting.flatMap(({ recorded }) => recorded),
+    );
+  await pullInstallers(
+    gates,
+    targets.flatMap(({ client, route }) => {
+      const upgrade = plan.nodes.find(({ name }) => name === route.name)?.upgrade;
+      return upgrade ? { client, image: upgrade.image } : [];
+    }),
+  );
   if (kubernetes ?? plan.nodes.some(({ upgrade }) => upgrade)) {
     await requireNoUpdate();
     await snapshotBeforeUpgrade(gates, "repair");

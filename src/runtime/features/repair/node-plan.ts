@@ -1,8 +1,11 @@
+import { howToConfirm } from "../../operations/change";
+import type { Permissions } from "../../operations/change";
 import { SECRETS_IMPORT_ADVICE } from "../../operations/reach";
+import { etcdVolumeOf } from "../../operations/reset";
 import { distanceFromTarget } from "../../operations/upgrade-talos";
 import type { TalosTarget } from "../../operations/upgrade-talos";
 import { messageOf } from "../../support/errors";
-import { compareVersions } from "../../support/versions";
+import { downgradePhrase, isDowngrade } from "../../talos/downgrades";
 import type { Role } from "../../talos/node";
 import { configsAmong } from "../../tools/talosctl/node-client";
 import type { NodeDrift } from "../inspect/drift";
@@ -16,6 +19,7 @@ export interface NodeFacts {
   readonly hasUnknown: boolean;
   readonly mayReboot: boolean;
   readonly canMoveKubernetes: boolean;
+  readonly plan: Omit<Permissions, "allow">;
 }
 
 export interface NodeRepair {
@@ -37,7 +41,6 @@ export interface NodeRepair {
 /** Keys that the cluster's data or credentials depend on. Only the operator knows which side is right. */
 const KEY_MATERIAL =
   /^(machine\.ca|cluster\.(ca|etcd\.ca|aggregatorCA|serviceAccount|(secretbox|aescbc)EncryptionSecret)|Kube(APIServerCA|AggregatorCA|EtcdEncryption)Config|KubeServiceAccountConfig\.issuer\.privateKey)(\.|$)/;
-const SPEC_KEYS = { talos: "talosVersion", kubernetes: "kubernetesVersion" } as const;
 const PATHS_SHOWN = 6;
 
 /** What mends a node, or why it is left wholly alone. Undefined when it needs nothing or did not answer. */
@@ -100,8 +103,11 @@ function obstacleTo(facts: NodeFacts, reboots: boolean): string | undefined {
   const breaking = changes.find(({ effect }) => effect === "breaks");
   if (breaking) return `It would not boot again with the stack's ${breaking.path}, unless that volume is wiped first.`;
   for (const { of, live, wanted } of versions) {
-    if (of !== "schematic" && compareVersions(live, wanted) > 0)
-      return `It runs ${live}, and nothing is ever downgraded. Set ${SPEC_KEYS[of]} to ${live} and run pulumi up.`;
+    const keep = `Set ${of === "talos" ? "talosVersion" : "kubernetesVersion"} to ${live} and run pulumi up`;
+    if (of === "kubernetes" && isDowngrade(live, wanted))
+      return `It runs ${live}, and Kubernetes is never downgraded. ${keep}.`;
+    if (of === "talos" && isDowngrade(live, wanted) && !facts.plan.confirmed(downgradePhrase(wanted)))
+      return `It runs ${live}. ${keep}. To take it back instead, ${howToConfirm(facts.plan, downgradePhrase(wanted))}.`;
     if (of === "kubernetes" && !facts.canMoveKubernetes)
       return `It runs Kubernetes ${live}, not ${wanted}. That upgrade takes all nodes: name none, while all answer and none is ahead.`;
   }
@@ -113,15 +119,16 @@ function obstacleTo(facts: NodeFacts, reboots: boolean): string | undefined {
   return undefined;
 }
 
-async function askForObstacle({ node, owed }: NodeFacts, upgrade?: TalosTarget): Promise<string | undefined> {
+async function askForObstacle({ node, owed, plan }: NodeFacts, upgrade?: TalosTarget): Promise<string | undefined> {
   try {
     // It refuses a path that Talos does not support, and the loss of extensions that were never declared.
-    if (upgrade) await distanceFromTarget(node.client, upgrade);
+    if (upgrade) await distanceFromTarget(node.client, upgrade, plan);
     if (!owed.includes("etcd-member") || !(await node.client.list("/var/lib/etcd")).includes("member"))
       return undefined;
+    const label = await etcdVolumeOf(node.client);
     return (
       "It still has the etcd data of its former membership, and cannot join with that. repair wipes nothing. " +
-      "Run talosctl reset --graceful=false --reboot --system-labels-to-wipe EPHEMERAL on it, which erases /var."
+      `Run talosctl reset --graceful=false --reboot --system-labels-to-wipe ${label} on it${label === "ETCD" ? "" : ", which erases /var"}.`
     );
   } catch (error) {
     return messageOf(error);

@@ -1,5 +1,6 @@
 // What `repair` would do. Its only measure is what the stack last applied, so an edit of the spec never counts.
 import { availableParallelism } from "node:os";
+import { isConfirmed } from "../../spec/confirm";
 import { hasConfig } from "../../stack/read";
 import type { AppliedRelease, ConfiguredNode, StoredNode } from "../../stack/read";
 import type { StackCluster } from "../../stack/stack-cluster";
@@ -35,6 +36,7 @@ export async function planRepair(
   talosctl: Talosctl,
   cluster: StackCluster,
   names: readonly string[] = [],
+  confirm?: readonly string[],
 ): Promise<RepairPlan> {
   const chosen = chooseNodes(cluster, names);
   const nodesAsSent = await withRenderedConfigs(talosctl, cluster);
@@ -57,6 +59,7 @@ export async function planRepair(
       hasUnknown: found.unknown.some(({ subject }) => subject === name),
       mayReboot: names.length > 0 || !node.refusesReboots,
       canMoveKubernetes,
+      plan: { confirmed: (phrase) => isConfirmed(confirm, phrase) },
     });
     return { subject: name, verdict };
   });

@@ -2,6 +2,8 @@ import { setImmediate } from "node:timers/promises";
 import { nodeDigest } from "../../formats/cluster/requests";
 import { checkPatches } from "../../spec/check-patches";
 import { unusedPhrases } from "../../spec/confirm";
+import { locateInSpec } from "../../spec/load";
+import { probeFindings } from "../../spec/probe-checks";
 import { mapLimited } from "../../support/concurrency";
 import { changeProblems } from "../change-checks";
 import { checkEdits } from "./edit-checks";
@@ -15,7 +17,7 @@ import { planReleases } from "./releases";
 import { batchesOf, remarksOf } from "./remarks";
 import { otherClusterProblems, removalProblems } from "./removal-checks";
 import { Renderings } from "./renderings";
-import { checkRollout } from "./rollout-checks";
+import { checkRollout, splitProblems } from "./rollout-checks";
 
 export interface PlanResult extends Findings {
   /** Absent when the spec is wrong in a way that leaves nothing to plan. */
@@ -39,7 +41,8 @@ export async function planChanges(input: PlanInput): Promise<PlanResult> {
   const removals = removalProblems(input, departures);
   // Every other finding about another cluster's spec would only advise to carry on with it.
   const foreign = otherClusterProblems(input);
-  const impossible = [...changeProblems(entries, spec, nodes, talosctl.binary.version), ...patches.problems];
+  const probes = (await probeFindings(spec)).map((finding) => locateInSpec(file, finding));
+  const impossible = [...changeProblems(entries, spec, nodes, talosctl.binary.version), ...patches.problems, ...probes];
   if (impossible.length > 0) {
     const problems = foreign.length > 0 ? foreign : [...impossible, ...removals];
     return { problems, warnings: patches.warnings };
@@ -83,7 +86,7 @@ export async function planChanges(input: PlanInput): Promise<PlanResult> {
   const phrases = phraseWarnings(spec.confirm, names, file ?? "the spec");
   return {
     plan,
-    problems: [...removals, ...edits.problems, ...rollout.problems],
+    problems: [...removals, ...edits.problems, ...rollout.problems, ...splitProblems(input, planned)],
     warnings: [...patches.warnings, ...edits.warnings, ...rollout.warnings, ...phrases],
   };
 }

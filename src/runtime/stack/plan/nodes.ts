@@ -1,6 +1,6 @@
 // The plan's line for each node of a `TalosCluster`.
 import type { BootstrapRequest, NodeRequest } from "../../formats/cluster/request-types";
-import { nodeDigest, phrasesOfNode, skippedControlPlanes } from "../../formats/cluster/requests";
+import { nodeDigest, phrasesOfNode, poolGatesOf, skippedControlPlanes } from "../../formats/cluster/requests";
 import type { Harm } from "../../formats/harms";
 import { applyOf } from "../../operations/decision";
 import { isConfirmed } from "../../spec/confirm";
@@ -8,6 +8,7 @@ import type { NodePlan } from "../../spec/node-plan";
 import { stableJson } from "../../support/json";
 import { breakingPhrase } from "../../talos/change-classes";
 import { traitsOf } from "../../talos/disks";
+import { bindsEtcdToAddress } from "../../talos/network-changes";
 import { ownsMachine } from "../machines/stored";
 import { requestOf } from "../read";
 import { wasBootstrapped } from "../cluster-entries";
@@ -21,7 +22,7 @@ import { nodeAction } from "./plan";
 import type { NodeAction } from "./plan";
 import type { Renderings } from "./renderings";
 import { STAGED_NOTE, takingBack, WIPE_NOTE } from "./staged";
-import { apartFromUpgrade, hasUnknownImage, upgradeOf } from "./upgrades";
+import { apartFromUpgrade, goesBackIfAhead, hasUnknownImage, upgradeOf } from "./upgrades";
 
 export interface PlannedNode {
   readonly action: NodeAction;
@@ -58,10 +59,13 @@ async function planPresentNode(input: PlanInput, renderings: Renderings, node: N
 
   const { lacks, ...upgrade } = upgradeOf(input, node, entry?.record.name ?? node.name);
   const planned = (what: Partial<NodeAction>) => {
-    const reboot = upgrade.talos !== undefined || what.apply === "reboot";
+    const reboot = upgrade.talos !== undefined || what.apply === "reboot" || what.reboot === true;
     // Before the bootstrap there are no pods, and on the only node they have nowhere to go.
     const drain = reboot && wasBootstrapped(entries) && (entry ? entries.nodes : input.nodes).length > 1;
-    return nodeAction(node.name, { ...upgrade, ...what, reboot, drain });
+    const action = nodeAction(node.name, { ...upgrade, ...what, reboot, drain });
+    if (upgrade.talos ?? !goesBackIfAhead(input, node)) return action;
+    const note = `if it runs a later Talos, it is drained and taken back to ${node.talosVersion}`;
+    return { ...action, may: [...(action.may ?? []), "upgrade" as const], notes: [...action.notes, note] };
   };
   if (!entry || entry.resource.delete) return { action: planned({ may: ["reboot"], notes: [TAKEN_OVER] }) };
   if (hasUnknownConfig(input, node)) {
@@ -110,7 +114,10 @@ async function planPresentNode(input: PlanInput, renderings: Renderings, node: N
   ].filter((note) => note !== false);
   const move = isMoved ? { from: record.address, to: node.address } : undefined;
   const may = decision.mayInstall ? ["install" as const] : undefined;
-  return { action: planned({ changes, apply, notes, move, may }), edit, settings };
+  const moved = isMoved && entries.bootstrap && (edit ?? (await renderings.editOf(last, node))).after;
+  const reboot = moved ? bindsEtcdToAddress(moved) : false;
+  if (reboot) notes.push("is drained and reboots after its move, so that etcd listens at the new address");
+  return { action: planned({ changes, apply, notes, move, may, reboot }), edit, settings };
 }
 
 async function planArrival(input: PlanInput, renderings: Renderings, node: NodePlan): Promise<NodeAction> {
@@ -163,7 +170,7 @@ function hasUnknownConfig(input: PlanInput, { name, role, pool }: NodePlan): boo
 }
 
 function changedSettings({ spec, stack, bundle }: PlanInput, last: NodeRequest, node: NodePlan): string[] {
-  const timeouts = Object.entries(spec.timeouts) as [keyof typeof spec.timeouts, string][];
+  const timeouts = Object.entries({ storage: undefined, ...spec.timeouts }) as [keyof typeof spec.timeouts, string][];
   const pairs: [string, unknown, unknown][] = [
     ...timeouts.map(([key, value]): [string, unknown, unknown] => [`timeouts.${key}`, last.timeouts[key], value]),
     ["probes", last.probes, spec.probes],
@@ -171,6 +178,10 @@ function changedSettings({ spec, stack, bundle }: PlanInput, last: NodeRequest, 
     ["rollout.allowQuorumLoss", last.allowQuorumLoss, spec.rollout.allowQuorumLoss],
     ["rollout.ignoreBudgets", last.ignoreBudgets, spec.rollout.ignoreBudgets],
     ["rollout.soak", last.soak, spec.rollout.soak],
+    ["rollout.onFailure", last.onFailure, spec.rollout.onFailure],
+    ["rollout.rebootMode", last.rebootMode, spec.rollout.rebootMode],
+    ["rollout.storageChecks", last.storageChecks, spec.rollout.storageChecks],
+    [`the probes or soak of pools.${node.pool}`, last.poolGates, poolGatesOf(spec, node.pool)],
     ["the skipped control planes", last.skipped, skippedControlPlanes(spec)],
     [`nodes.${node.name}.machine`, last.machine, node.machine],
     ["confirm", last.confirm, phrasesOfNode(spec, node.name)],

@@ -11,7 +11,9 @@ export function phraseWarnings(confirm: readonly string[], names: readonly strin
   return confirm.flatMap((phrase) => {
     const node = harmOfPhrase(phrase)?.node ?? OF_STEPS.exec(phrase.trim().replace(/\s+/g, " "))?.[1];
     const has = `confirm in ${place} has ${JSON.stringify(phrase)}`;
-    if (known.has(node?.toLowerCase() ?? "")) return `${has}, which a step may use. Take it out after this update.`;
+    const isUsedDowngrade = /^\s*downgrade/i.test(phrase) && !unused.includes(phrase);
+    if (known.has(node?.toLowerCase() ?? "") || isUsedDowngrade)
+      return `${has}, which a step may use. Take it out after this update.`;
     return unused.includes(phrase) ? `${has}, which nothing here needs. Correct its spelling, or take it out.` : [];
   });
 }

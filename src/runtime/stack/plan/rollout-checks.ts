@@ -1,15 +1,16 @@
 // What canaries and skipped nodes make impossible, given what the stack has.
 import { isSameMachine, versionsOf } from "../../formats/cluster/records";
-import { unlessConfirmed } from "../../spec/confirm";
 import { locateInSpec } from "../../spec/load";
 import type { NodePlan } from "../../spec/node-plan";
 import { pathOfKey } from "../../spec/rollout-checks";
 import type { Problem } from "../../support/errors";
-import { compareVersions } from "../../support/versions";
+import { configBeforeUpgrade } from "../../talos/interim-config";
 import { upgradeObstacle } from "../../talos/upgrade-paths";
+import { downgradeProblems } from "../change-checks";
 import type { PlanInput } from "./input";
 import { entryOfMachine, hasUnknownMachine, keepsEntry } from "./machines";
-import type { Findings, NodeAction } from "./plan";
+import type { PlannedNode } from "./nodes";
+import type { Findings, NodeAction, PlannedChange } from "./plan";
 
 export function checkRollout(input: PlanInput, actions: readonly NodeAction[]): Findings {
   const paths = input.nodes.map((node) => ({ node, problems: pathProblems(input, node) }));
@@ -36,26 +37,39 @@ function problemAt(
 
 /** For a node that does not take the cluster's own step, which has its own check. */
 function pathProblems(input: PlanInput, node: NodePlan): Problem[] {
-  const { entries, spec, nodes, file } = input;
+  const { entries, spec, nodes } = input;
   const { name, talosVersion } = node;
   const last = entries.bootstrap && entries.upgrade?.record;
   if (!last || (!last.own && talosVersion === spec.talosVersion)) return [];
   const record = entryOfMachine(entries, node, nodes)?.record;
   const from = record && versionsOf(last, record.name);
-  const obstacle = from && upgradeObstacle(from, { talosVersion, kubernetesVersion: spec.kubernetesVersion });
-  if (!obstacle) return [];
-  const refuse = (fix: string) => problemAt(input, name, "talosVersion", `${name} cannot go there: ${obstacle}`, fix);
-  if (compareVersions(talosVersion, from.talosVersion) >= 0) {
-    const fix = `Take it there in steps with a talosVersion of its own, or reset it and give nodes.${name}.machine a new value.`;
-    return [refuse(fix)];
-  }
-  // The upgrade asks the node itself, and never downgrades it.
-  const fix = `Give it talosVersion: ${from.talosVersion} until the cluster is there, or first take it back with talosctl rollback.`;
-  return unlessConfirmed(
-    spec.confirm,
-    { ...refuse(fix), phrase: `rolled back ${name} from ${from.talosVersion}` },
-    file,
-  );
+  if (!from) return [];
+  const to = { talosVersion, kubernetesVersion: spec.kubernetesVersion };
+  const obstacle = upgradeObstacle(from, to);
+  const fix = `Take it there in steps with a talosVersion of its own, or reset it and give nodes.${name}.machine a new value.`;
+  return [
+    ...downgradeProblems(from, to, spec.confirm, `For ${name}, Talos`, node.role),
+    ...(obstacle ? [{ message: `${name} cannot go there: ${obstacle}`, fix }] : []),
+  ].map((problem) => problemAt(input, name, "talosVersion", problem.message, problem.fix));
+}
+
+/** The config that an upgrade needs goes before it, and has to be in effect by then. */
+export function splitProblems({ spec }: PlanInput, planned: readonly PlannedNode[]): Problem[] {
+  if (spec.rollout.reboot === "drain") return [];
+  const stuck = planned.flatMap(({ action, edit }) => {
+    if (!edit || !(action.talos ?? action.kubernetes)) return [];
+    const first = edit.before.changesTo(configBeforeUpgrade(edit.before, edit.after)).map(({ path }) => path.join("."));
+    const isFirst = ({ path }: PlannedChange) => first.some((one) => `${one}.`.startsWith(`${path}.`));
+    return edit.changes.filter((change) => change.effect === "reboot" && isFirst(change)).map(({ path }) => path);
+  });
+  if (stuck.length === 0) return [];
+  const paths = [...new Set(stuck)].join(", ");
+  return [
+    {
+      message: `The upgrade needs ${paths} first, which takes a reboot, and rollout.reboot is ${spec.rollout.reboot}.`,
+      fix: "Make two updates: first this edit with the former versions, followed by talos-stack reboot, and then the upgrade.",
+    },
+  ];
 }
 
 /** A delete of its former entry would contact the machine, and so would a bootstrap that must know of its etcd. */

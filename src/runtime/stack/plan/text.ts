@@ -1,5 +1,6 @@
 import { shortStackName } from "../../support/project";
 import { parseVersion } from "../../support/versions";
+import { isDowngrade } from "../../talos/downgrades";
 import type { Leaving, Move, NodeAction, Plan, PlannedChange, ReleaseAction } from "./plan";
 import { isOnRemove } from "./remarks";
 
@@ -55,7 +56,7 @@ function describeNode(node: NodeAction): string[] {
       : "keeps its data";
   return [
     ...(install ? [`install${at}: ERASES ${install.disk}`] : []),
-    ...(talos ? [`upgrade Talos ${describeUpgrade(talos)}: ${reboots}`] : []),
+    ...(talos ? [`${isWayBack(talos) ? "DOWNGRADE" : "upgrade"} Talos ${describeUpgrade(talos)}: ${reboots}`] : []),
     ...(kubernetes ? [`upgrade Kubernetes ${describeMove(kubernetes)}`] : []),
     ...(move ? [`move from ${describeMove(move)}: the same machine, which keeps its data`] : []),
     ...describeChanges(node, reboots),
@@ -94,6 +95,8 @@ function byAction(changes: readonly Pick<PlannedChange, "path" | "action">[]): [
 }
 
 /** What an image has says more than its name, which is a hash. */
+const isWayBack = ({ from = "", to }: Move) => parseVersion(from) && parseVersion(to) && isDowngrade(from, to);
+
 function describeUpgrade(move: Move): string {
   if (!move.image) return describeMove(move);
   const what = move.image.join(" and ");

@@ -1,6 +1,8 @@
 import { versionsOf } from "../../formats/cluster/records";
-import { lastImageOf } from "../../formats/cluster/requests";
+import { lastImageOf, readUpgradeTriggers } from "../../formats/cluster/requests";
+import { isConfirmed } from "../../spec/confirm";
 import type { NodePlan } from "../../spec/node-plan";
+import { downgradePhrase } from "../../talos/downgrades";
 import { schematicIdOf } from "../../talos/image-names";
 import { KUBERNETES_IMAGES } from "../../talos/machine-config";
 import { isAt } from "../../talos/setting-places";
@@ -39,6 +41,12 @@ function distanceOf(input: PlanInput, node: NodePlan, lastName: string): Upgrade
   const identityOf = (reference = "") => schematicIdOf(reference) ?? reference;
   const isSame = identityOf(image) === identityOf(node.installerImage);
   return { talos: isSame ? undefined : explained(move(image, node.installerImage)), kubernetes };
+}
+
+/** The stack does not know of the nodes that an upgrade had reached before it stopped. */
+export function goesBackIfAhead({ entries, spec }: PlanInput, { talosVersion }: NodePlan): boolean {
+  if (!entries.bootstrap || !isConfirmed(spec.confirm, downgradePhrase(talosVersion))) return false;
+  return !readUpgradeTriggers(entries.upgrade?.resource.inputs?.triggers)?.downgrades.includes(talosVersion);
 }
 
 export function hasUnknownImage(input: PlanInput, { name, pool }: NodePlan): boolean {
