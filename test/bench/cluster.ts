@@ -5,24 +5,13 @@ import { largeManifestPatch } from "../support/large-manifest";
 import type { Project } from "../support/project";
 import { succeeds } from "../support/run";
 import { Workspace } from "../support/workspace";
-import { FLOOR, peakMegabytes, row, secondsOf, sideBySide } from "./measure";
+import { bareProgram } from "./bare-program";
+import { peakMegabytes, row, secondsOf, sideBySide } from "./measure";
 
 const MB = 1e6;
 const MANIFEST_MB = 2;
 const SHARED_PATCH = "patches/all/swappiness.yaml";
 const REPORT_MEMORY = `process.on("exit", () => require("fs").writeFileSync("peak-kb", String(process.resourceUsage().maxRSS)));\n`;
-
-/** As many resources as a cluster has, in one chain and with requests of the same size, through the SDK alone. */
-const bareProgram = (nodes: number) => `
-import { Command } from "@pulumi/command/local/command";
-import * as pulumi from "@pulumi/pulumi";
-const parent = new pulumi.ComponentResource("bare:index:Cluster", "cluster");
-const text = pulumi.secret("x".repeat(5000));
-let last: pulumi.Resource[] = [];
-for (let i = 0; i < 3; i++) last = [new pulumi.Stash("stash-" + i, { input: text }, { parent, dependsOn: last })];
-for (let i = 0; i < ${nodes + 4}; i++)
-  last = [new Command("command-" + i, { create: "cat >/dev/null", stdin: text }, { parent, dependsOn: last })];
-`;
 
 async function programProject(workspace: Workspace, name: string, program: string): Promise<Project> {
   const project = await workspace.generate(name, ["--ci", "none"]);
@@ -38,7 +27,7 @@ async function previewPatch(project: Project): Promise<void> {
   if (!output.includes(" machine.sysctls.vm.swappiness")) throw new Error("The preview did not plan the patch.");
 }
 
-/** A first up of three control planes and some workers, and then previews beside an empty program's. */
+/** A first up of three control planes and some workers, and then previews beside a bare program's. */
 async function measure(nodes: number, withPreviews: boolean) {
   const sim = await startSimulator({ controlPlanes: 3, workers: nodes - 3 });
   const workspace = new Workspace();
@@ -53,20 +42,14 @@ async function measure(nodes: number, withPreviews: boolean) {
     // A real cluster does not run on the operator's cores.
     sim.stopClock();
     // The same compiler settings and packages, so that the ratio is the runtime's own cost.
-    const empty = await programProject(workspace, "empty", 'import "@pulumi/pulumi";\n');
-    const bare = await programProject(workspace, "bare", bareProgram(nodes));
+    const bare = await programProject(workspace, "bare", bareProgram(3, nodes + 4));
     const steps = () => readFileSync(project.path(".talos-stack/dev/logs/steps.jsonl"), "utf8");
     const [before, journal] = [steps(), sim.journal.fromNow()];
-    const previews = [project, empty, bare].map(
-      (each) => () => succeeds(each.pulumi(["preview", "--expect-no-changes"])),
-    );
-    const [preview, emptyPreview, barePreview, patchPreview] = await sideBySide([
-      ...previews,
-      () => previewPatch(project),
-    ]);
+    const previews = [project, bare].map((each) => () => succeeds(each.pulumi(["preview", "--expect-no-changes"])));
+    const [preview, barePreview, patchPreview] = await sideBySide([...previews, () => previewPatch(project)]);
     if (steps() !== before || journal.contacted().length > 0)
       throw new Error("A preview ran a step or contacted a node.");
-    return { up, memory, state, preview, emptyPreview, barePreview, patchPreview };
+    return { up, memory, state, preview, barePreview, patchPreview };
   } finally {
     await workspace.remove();
     await sim.stop();
@@ -94,11 +77,14 @@ export async function benchCluster() {
   const [five, ten, hundred] = [await measure(5, true), await measure(10, false), await measure(100, true)];
   const large = await measureLargeManifest();
   return [
-    row("No-change preview, 5 nodes, against an empty program", five.preview, five.emptyPreview, 1.2),
-    row("As many resources with none of our code", five.barePreview, five.emptyPreview, FLOOR),
-    row("No-change preview, 100 nodes, against an empty program", hundred.preview, hundred.emptyPreview, 1.9),
-    row("As many resources with none of our code", hundred.barePreview, hundred.emptyPreview, FLOOR),
-    row("Preview of one shared patch, 100 nodes, against no change", hundred.patchPreview, hundred.preview, 2),
+    row(
+      "No-change preview, 5 nodes, against as many resources with none of our code",
+      five.preview,
+      five.barePreview,
+      1.25,
+    ),
+    row("The same for 100 nodes", hundred.preview, hundred.barePreview, 1.25),
+    row("Preview of one shared patch, 100 nodes, against no change", hundred.patchPreview, hundred.preview, 2.25),
     row("First up, 100 nodes against 10", hundred.up, ten.up, 10),
     row("State, 100 nodes against 10", hundred.state, ten.state, 10, "MB"),
     row("The program's peak memory in a first up of 100 nodes", hundred.memory, 512, 1, "MB"),

@@ -7,6 +7,9 @@ import { FLOOR, type Row } from "./measure";
 const CASES: Record<string, () => Promise<Row[]>> = {
   scaffolding: async () => (await import("./scaffolding")).benchScaffolding(),
   cluster: async () => (await import("./cluster")).benchCluster(),
+  rollout: async () => (await import("./rollout")).benchRollout(),
+  operations: async () => (await import("./rollout")).benchOperations(),
+  "plan-live": async () => (await import("./plan-live")).benchPlanLive(),
   codemod: async () => (await import("./codemod")).benchCodemod(),
   migration: async () => (await import("./migration")).benchMigration(),
   inspection: async () => (await import("./inspection")).benchInspection(),

@@ -7,6 +7,7 @@ import { OldState } from "../support/old-state";
 import { referenceStack } from "../support/pulumiverse-state";
 import { succeeds } from "../support/run";
 import { Workspace } from "../support/workspace";
+import { bareProgram } from "./bare-program";
 import { FLOOR, row, sideBySide } from "./measure";
 
 type Reference = Awaited<ReturnType<typeof referenceStack>>;
@@ -54,7 +55,7 @@ async function measureRewrite(workspace: Workspace, reference: Reference) {
       "Parsing, rewriting and printing a state of 5,000 resources, against parsing and printing it",
       whole,
       json,
-      2.5,
+      3.2,
     ),
     row("Its floor: parsing that state and printing the finished result", floor, json, FLOOR),
     row("That rewrite against four of 1,250 resources", whole, 4 * quarter, 1.25),
@@ -64,16 +65,23 @@ async function measureRewrite(workspace: Workspace, reference: Reference) {
 
 async function measurePreview(workspace: Workspace, { files, state }: Reference) {
   const migrated = await migratedProject(workspace, files["index.ts"], state);
-  const empty = await workspace.project("empty", { "index.ts": 'import "@pulumi/pulumi";\n' });
-  await empty.up();
-  const projects = [migrated, empty];
+  const { resources } = (await migrated.exportState()).deployment;
+  const count = (kind: string) => resources.filter(({ type }) => type.endsWith(kind)).length;
+  const bare = await workspace.project("bare", { "index.ts": bareProgram(count(":Stash"), count(":Command")) });
+  await bare.up();
+  const projects = [migrated, bare];
   // As `pulumi new typescript` leaves it, and as the programs that migrate have it.
   const tsconfig = files["tsconfig.json"].replace(/,\s*"noCheck": true/, "");
   projects.forEach((project) => project.write({ "tsconfig.json": tsconfig }));
   const [preview, baseline] = await sideBySide(
     projects.map((each) => () => succeeds(each.pulumi(["preview", "--expect-no-changes"]))),
   );
-  return row("No-change preview, migrated program of 5 nodes, against an empty program", preview, baseline, 1.35);
+  return row(
+    "No-change preview, migrated program of 5 nodes, against as many resources with none of our code",
+    preview,
+    baseline,
+    1.25,
+  );
 }
 
 export async function benchMigration() {

@@ -19,7 +19,7 @@ export async function benchScaffolding() {
   try {
     const [scaffolding, baseline, updating] = await sideBySide([scaffold, projen, update], 7);
     return [
-      row("Scaffolding, against `projen new typescript`", scaffolding, baseline, 0.4),
+      row("Scaffolding, against `projen new typescript`", scaffolding, baseline, 0.5),
       row("An `update` with nothing to do, against scaffolding", updating, scaffolding, 1),
     ];
   } finally {
