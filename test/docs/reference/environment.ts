@@ -11,6 +11,7 @@ const MEANINGS: Record<string, string> = {
   TALOS_STACK_TOKEN: "The token for [`join`](enrolment.md).",
   TALOS_STACK_SAVE_PLAN: "A file to which a preview writes [its plan](changes.md#the-plan).",
   TALOS_STACK_PLAN: "Such a file. An update refuses every harm that it lacks.",
+  TALOS_STACK_NODE: "Set for a [probe's command](workloads.md#probes): the node whose turn it is.",
   TALOS_STACK_FORCE: "`1` lets projen overwrite edited managed files.",
   TALOS_STACK_ALLOW_QUORUM_LOSS: "`1` is `rollout.allowQuorumLoss` for a migrated program.",
   TALOS_STACK_SKIP_DRAIN: "`1` keeps a migrated project from contacting Kubernetes. Drain and delete Nodes yourself.",
