@@ -7,7 +7,7 @@ import { placeOf, projectOption } from "./backup";
 import type { PlaceOptions } from "./backup";
 import { clusterOption } from "./credentials";
 import type { ClusterFlags } from "./credentials";
-import { describeFindings, repairCommand } from "./findings";
+import { describeFindings, describeHandedOver, repairCommand } from "./findings";
 import { printJson } from "./program";
 import { stackOption } from "./stack-option";
 
@@ -56,7 +56,7 @@ async function diff(options: DiffOptions): Promise<void> {
     applied: options.applied,
   });
   const found = await findDrift(talosctl, cluster, desired, options);
-  const { nodes, owed, unknown, strays } = found;
+  const { nodes, owed, unknown, strays, handedOver } = found;
   const repair = repairCommand(place.stack, options.cluster);
   const { advice, command } = remedyFor(found, cluster, { stack: place.stack, repair, spec: desired.spec });
   const remedy = { advice: advice.map(aimed), command };
@@ -65,8 +65,8 @@ async function diff(options: DiffOptions): Promise<void> {
   const drift = drifted + owed.length > 0 || strays.some(({ isDead }) => isDead || cluster.entries);
   const isIncomplete = count("unreachable") + unknown.length > 0;
   process.exitCode = isIncomplete ? ExitCode.failed : drift ? ExitCode.finding : ExitCode.done;
-  if (options.json)
-    return printJson({ version: 1, cluster: cluster.clusterName, drift, nodes, owed, unknown, strays, remedy });
+  const result = { drift, nodes, owed, unknown, strays, handedOver, remedy };
+  if (options.json) return printJson({ version: 1, cluster: cluster.clusterName, ...result });
 
   const source = desired.spec ? "the spec" : "what the last up sent";
   const shown = nodes.filter(({ state }) => state !== "matches");
@@ -80,6 +80,7 @@ async function diff(options: DiffOptions): Promise<void> {
     ...shown.flatMap((node) => [...describeNode(node), ""]),
     ...(findings.length > 0 ? [...findings, ""] : []),
     ...strays.map(({ text }) => text),
+    ...describeHandedOver(found),
     shown.length + findings.length === 0
       ? `Every node matches ${source} (${nodes.length} asked).`
       : `Of ${nodes.length} node(s), ${count("matches")} match ${source}, ${drifted} differ and ${count("unreachable")} could not be asked.${skips}`,

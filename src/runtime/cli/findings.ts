@@ -11,6 +11,10 @@ export function describeUnknown({ unknown }: Pick<Findings, "unknown">): string[
   return unknown.map(({ subject, what, reason }) => `${subject}: unknown, as ${what} could not be read: ${reason}`);
 }
 
+export function describeHandedOver({ handedOver }: Pick<Drift, "handedOver">): string[] {
+  return handedOver.map(({ subject, text }) => `${subject} ${text}.`);
+}
+
 export function describeFindings(findings: Findings): string[] {
   return [...findings.owed.map(({ subject, text }) => aimed(`${subject} ${text}`)), ...describeUnknown(findings)];
 }

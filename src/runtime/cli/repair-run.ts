@@ -7,7 +7,7 @@ import { refuseDuringRotation } from "../stack/stack-cluster";
 import { ExitCode, InputError, messageOf, TalosStackError } from "../support/errors";
 import { aimed } from "./aim";
 import { confirm } from "./confirm";
-import { describeUnknown } from "./findings";
+import { describeHandedOver, describeUnknown } from "./findings";
 import { openMachines } from "./open-machines";
 import { printJson } from "./program";
 import type { RepairOptions } from "./repair";
@@ -23,10 +23,11 @@ export async function runRepair(names: readonly string[], options: RepairOptions
   const plan = await planRepair(talosctl, cluster, names, options.confirm);
   const repairs = repairsOf(plan);
   const finish = (now: RepairPlan, lines: readonly string[], done: boolean) => {
-    const { left, unknown } = now;
+    const { left, unknown, handedOver } = now;
     process.exitCode = unknown.length > 0 ? ExitCode.failed : left.length > 0 ? ExitCode.finding : ExitCode.done;
-    if (options.json) return printJson({ version: 1, cluster: cluster.clusterName, done, repairs, left, unknown });
-    process.stdout.write(`${[...lines, ...describeRest(now)].join("\n")}\n`);
+    if (options.json)
+      return printJson({ version: 1, cluster: cluster.clusterName, done, repairs, left, unknown, handedOver });
+    process.stdout.write(`${[...lines, ...describeHandedOver(now), ...describeRest(now)].join("\n")}\n`);
   };
   const intro = [
     `To bring cluster ${cluster.clusterName} back to what stack ${stack} last applied:`,

@@ -95,7 +95,7 @@ export const specSchema = z.strictObject({
   cni: field
     .oneOf("flannel", "cilium", "none")
     .default("flannel")
-    .describe("flannel, cilium (from a Helm release) or none."),
+    .describe("flannel, cilium (also without kube-proxy; a release or GitOps installs it) or none."),
   allowSchedulingOnControlPlanes: field.flag.default(false).describe("Whether control planes run workloads."),
   installDisk: installDiskSchema
     .default("/dev/sda")

@@ -3,7 +3,7 @@ import { rmSync } from "node:fs";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import YAML from "yaml";
 import { applyRelease } from "../../../src/runtime/features/helm/apply-release";
-import { releaseDrift, repairDescription } from "../../../src/runtime/features/inspect/releases";
+import { handOverCheck, releaseDrift, repairDescription } from "../../../src/runtime/features/inspect/releases";
 import { kubernetesAccess } from "../../../src/runtime/formats/cluster/releases";
 import { openSession } from "../../../src/runtime/operations/session";
 import { planRelease } from "../../../src/runtime/spec/releases/release-plan";
@@ -12,11 +12,12 @@ import { provision, simulate } from "../../simulator";
 import { workspaceForTest, writeFiles } from "../../support";
 import { hasTools, useTalosctl } from "../../toolchain";
 import { chartFiles, demoRelease, useHelm } from "./charts";
+import { ARGO, defineKind } from "./gitops";
 
 describe.runIf(hasTools("etcd", "kube-apiserver", "helm"))("a release that was changed by hand", () => {
   useTalosctl();
 
-  it("is drift until it is rolled back or repaired, and never gets an edited chart", async () => {
+  it("is drift until it is rolled back or repaired, never gets an edited chart, and can be handed over", async () => {
     const workspace = workspaceForTest();
     const simulator = await simulate({ kubernetes: "real" });
     const { secrets, kubeconfig } = await provision(simulator);
@@ -61,5 +62,43 @@ describe.runIf(hasTools("etcd", "kube-apiserver", "helm"))("a release that was c
     await repair();
     expect(await demoRelease(simulator, "apps")).toMatchObject({ greeting: "hi", history: ["1 deployed"] });
     expect(await drift()).toBeUndefined();
+
+    const { api } = kubernetesAccess(request);
+    const edited = (more: object) => ({
+      ...request,
+      release: planRelease(releaseSchema.parse({ ...spec, values: { greeting: "edited" }, ...more }), workspace.root),
+    });
+    const untouched = { greeting: "hi", history: ["1 deployed"] };
+    await defineKind(simulator, { ...ARGO, kind: "Workflow" });
+    expect(await handOverCheck(api)({ request, record })).toBeUndefined();
+    const applications = await defineKind(simulator, ARGO);
+    await applications.create("demo", {
+      source: { chart: "demo" },
+      destination: { name: "in-cluster", namespace: "apps" },
+    });
+    expect(await handOverCheck(api)({ request, record })).toContain("managed by Argo CD's Application default/demo");
+    const leftAlone = await applyRelease(edited({}), session, { previous: record });
+    expect(await demoRelease(simulator, "apps")).toMatchObject(untouched);
+
+    // Without its owner, the edit that was left out is owed.
+    await applications.remove("demo");
+    const applied = { request: edited({}), record: leftAlone };
+    expect(await handOverCheck(api)(applied)).toBeUndefined();
+    expect(await releaseDrift(api, applied)).toContain("the last up left it alone");
+    await applyRelease(applied.request, session, { restores: leftAlone, description: repairDescription(leftAlone) });
+    expect((await demoRelease(simulator, "apps")).greeting).toBe("edited");
+    expect(await releaseDrift(api, applied)).toBeUndefined();
+
+    const once = (greeting: string) => edited({ mode: "once", values: { greeting } });
+    await applyRelease(once("over one that is there"), session, {});
+    expect((await demoRelease(simulator, "apps")).greeting).toBe("edited");
+    await byHand("uninstall", "demo");
+    const first = await applyRelease(once("hi"), session, {});
+    await applyRelease(once("later"), session, { previous: first });
+    expect(await demoRelease(simulator, "apps")).toMatchObject(untouched);
+    await simulator.kubernetesRequest("DELETE", "/api/v1/namespaces/apps/secrets/sh.helm.release.v1.demo.v1");
+    await applyRelease(once("without Helm's records"), session, { previous: first });
+    expect(await demoRelease(simulator, "apps")).toMatchObject({ greeting: "hi", history: [] });
+    expect(await handOverCheck(api)({ request: once("hi"), record: first })).toContain("has mode: once");
   });
 });

@@ -1,11 +1,13 @@
 // What only the engine decides about releases: their order, what stops an up early, and what each kind of delete does.
 import { randomBytes } from "node:crypto";
+import { rmSync } from "node:fs";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { PASSPHRASE, sealed } from "../../runtime/site-support";
 import { simulate } from "../../simulator";
-import { clusterProject, secretsOf, succeeds, workspaceForTest } from "../../support";
+import { clusterProject, secretsOf, succeeds, workspaceForTest, writeFiles } from "../../support";
 import { hasTools } from "../../toolchain";
-import { chartFiles, chartRepository, demoRelease, runDeployments } from "./charts";
+import { chartFiles, chartRepository, demoRelease, runDeployments, useHelm } from "./charts";
+import { defineKind, FLUX } from "./gitops";
 
 const [VALUE, PATCHED, FROM_CODE] = [1, 2, 3].map(() => `marker-${randomBytes(12).toString("hex")}`) as [
   string,
@@ -39,6 +41,7 @@ describe.runIf(hasTools("etcd", "kube-apiserver", "helm"))("releases in the spec
         { chart: "./chart", name: "local" },
         { chart: "./chart", name: "kept" },
         { chart: "demo", repository: repository.url, version: "1.1.0", namespace: "apps", values },
+        { chart: "./chart", name: "handed" },
       ].map((release) => ({ ...release, onRemove: release.name === "kept" ? "keep" : "uninstall" })),
     });
     workspace.env.TALOS_STACK_PASSPHRASE = PASSPHRASE;
@@ -73,9 +76,18 @@ describe.runIf(hasTools("etcd", "kube-apiserver", "helm"))("releases in the spec
     const order = steps().map(({ phase, node }) => `${phase} ${node ?? ""}`.trim());
     expect(order.filter((step) => /^(preflight|apply|bootstrap|helm)/.test(step))).toEqual([
       ...["preflight", "apply cp-1", "bootstrap"],
-      ...["helm default/local", "helm default/kept", "helm apps/demo"],
+      ...["helm default/local", "helm default/kept", "helm apps/demo", "helm default/handed"],
     ]);
     expect(order.at(-1)).toBe("verify");
+
+    // Flux takes one over and upgrades it, so that the spec's version would now be a downgrade.
+    await (await defineKind(simulator, FLUX)).create("handed", {});
+    writeFiles(workspace.root, { "of-flux": (await project.outputs()).kubeconfig });
+    await useHelm(workspace)("upgrade", "handed", "./charts/1.1.0", "--kubeconfig=of-flux");
+    rmSync(workspace.path("of-flux"));
+    const leftToFlux = "default/handed is managed by Flux's HelmRelease default/handed, so it is left alone";
+    expect((await succeeds(project.talosStack(["diff", "--applied"]))).stdout).toContain(leftToFlux);
+    expect((await succeeds(project.talosStack(["repair", "--yes"]))).stdout).toContain(leftToFlux);
 
     project.write({ "patches/all/note.yaml.age": await sealed(PATCH) });
     expect(await project.preview()).toEqual([]);
@@ -98,7 +110,7 @@ describe.runIf(hasTools("etcd", "kube-apiserver", "helm"))("releases in the spec
 
     expect((await project.tryDestroy()).output).toMatch(/protect/);
     expect(await histories()).toEqual(Array(3).fill("1 deployed"));
-    await project.up();
+    expect((await project.up()).output).toContain(leftToFlux);
     await project.up("--replace", "**lab-release-apps/demo");
     expect(await histories()).toEqual([
       "1 superseded,2 deployed",
@@ -108,8 +120,11 @@ describe.runIf(hasTools("etcd", "kube-apiserver", "helm"))("releases in the spec
 
     // From here on, an export during an update is the state from before it.
     Object.assign(workspace.env, { PULUMI_EXPERIMENTAL: "true", PULUMI_SKIP_CHECKPOINTS: "true" });
-    project.editSpec((spec) => Object.assign(spec, { releases: spec.releases.slice(2), protect: false }));
-    expect((await project.up()).output).toContain("default/kept keeps running");
+    project.editSpec((spec) => Object.assign(spec, { releases: spec.releases.slice(2, 3), protect: false }));
+    const { output } = await project.up();
+    expect(output).toContain("default/kept keeps running");
+    expect(output).toContain(`${leftToFlux}, and is not uninstalled`);
+    expect((await demoRelease(simulator, "default", "handed")).history).toEqual(["1 superseded", "2 deployed"]);
     expect((await histories()).map(Boolean)).toEqual([false, true, true]);
     expect(steps()).toContainEqual(
       expect.objectContaining({ phase: "helm", node: "default/kept", outcome: "warning" }),

@@ -32,6 +32,15 @@ describe("a release in the spec", () => {
     ]);
   });
 
+  it("stores a mode only when it is once", () => {
+    const releases = [{}, { mode: "always" }, { mode: "once" }].map((more, at) => ({
+      ...REMOTE,
+      name: `r${at}`,
+      ...more,
+    }));
+    expect(plans(offlineSpec({ releases })).map((plan) => "mode" in plan && plan.mode)).toEqual([false, false, "once"]);
+  });
+
   it("hands helm its values as they were typed, in order", () => {
     const releases =
       'releases:\n  - chart: ./chart\n    values:\n      - { tag: "1.10", port: 80, on: yes }\n      - more.yaml\n';
@@ -96,8 +105,8 @@ describe("cni: cilium", () => {
     expect(text).not.toContain("SYS_MODULE");
   });
 
-  it("is refused without that release, since the cluster would have no network", () => {
-    expect(() => plans(offlineSpec({ cni: "cilium", releases: [REMOTE] }))).toThrow("no release installs it");
+  it("may stay without that release, once it is handed over", () => {
+    expect(plans(offlineSpec({ cni: "cilium" }))).toEqual([]);
   });
 });
 

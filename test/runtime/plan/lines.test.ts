@@ -185,6 +185,25 @@ it("shows no key that only a secret patch spells, whether it comes or goes", asy
   }
 });
 
+it("says that a release with mode: once is left alone", async () => {
+  const chart = (name, more = {}) => ({ chart: `oci://registry.example/${name}`, version: "1.0.0", ...more });
+  const once = { mode: "once" };
+  const { lines } = await planOf(
+    (spec) => (spec.releases = [chart("a"), chart("b", once), chart("c", once), chart("d", once)]),
+    (spec) =>
+      (spec.releases = [
+        ...[chart("a", once), chart("b", { ...once, version: "2.0.0" })],
+        ...[chart("c"), chart("d", once), chart("e", once)],
+      ]),
+  );
+  expect(lines).toEqual([
+    "default/a | Helm release has mode: once, so it is left alone, and only the spec's edit is stored",
+    "default/b | Helm release has mode: once, so it is left alone, and only the spec's edit is stored",
+    "default/c | upgrade Helm release: changes mode",
+    "default/e | install Helm release if it is absent, and then leave it alone: 1.0.0",
+  ]);
+});
+
 it("lists Helm releases, without their values", async () => {
   const chart = (name, more = {}) => ({
     chart: `oci://registry.example/${name}`,

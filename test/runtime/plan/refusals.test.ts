@@ -13,6 +13,7 @@ const onWorker =
   (spec) =>
     (spec.nodes["w-1"].patches = patches);
 const dropWorkers = (spec) => (spec.nodes = { "cp-1": spec.nodes["cp-1"] });
+const withCni = (cni: string) => (spec) => (spec.cni = cni);
 const limited = (spec) => (spec.rollout = { maxRemovals: 1 });
 
 function moveAll(spec) {
@@ -116,12 +117,51 @@ it.each([
     /dnsDomain changes/,
     ["dnsDomain lab.local"],
   ],
+  ["cni: cilium turned to none", withCni("cilium"), withCni("none"), /starts kube-proxy/, ["start kube-proxy"]],
+  ["cni: none turned to flannel", withCni("none"), withCni("flannel"), /starts flannel/, ["start flannel"]],
+  [
+    "the loss of the patch that turns kube-proxy off",
+    (spec) => (spec.patches = { controlplane: [{ cluster: { proxy: { disabled: true } } }] }),
+    (spec) => delete spec.patches,
+    /starts kube-proxy/,
+    ["start kube-proxy"],
+  ],
 ])("refuses %s, until the phrases that it prints are confirmed", async (_name, applied, edit, message, phrases) => {
   const { refusal, problems } = await planOf(applied, edit);
   expect(problems).toHaveLength(1);
   expect(refusal).toMatch(message);
   expect(refusal).toContain(`add ${phrases.map((phrase) => `"${phrase}"`).join(", ")} to confirm in cluster.yaml`);
   expect((await planOf(applied, (spec) => (edit(spec), (spec.confirm = phrases)))).refusal).toBe("");
+});
+
+describe("a cluster with cni: cilium", () => {
+  const withRelease = (spec) =>
+    Object.assign(spec, { cni: "cilium", releases: [{ chart: "oci://registry.example/cilium", version: "1.18.0" }] });
+  const dropRelease = (spec) => delete spec.releases;
+
+  it("changes no node when its release is handed over", async () => {
+    expect(await planOf(withRelease, dropRelease)).toMatchObject({
+      lines: ["default/cilium | Helm release leaves the spec, and keeps running"],
+      problems: [],
+      warnings: [],
+    });
+  });
+
+  it("is warned before its first update that nothing installs Cilium", async () => {
+    const { warnings, problems } = await planOf(withRelease, dropRelease, { tamper: () => [] });
+    expect([warnings, problems]).toEqual([[expect.stringContaining("no release installs it")], []]);
+  });
+
+  it.each([
+    ["v1.12", {}],
+    ["v1.14", { talosVersion: "v1.14.1", kubernetesVersion: "v1.35.0" }],
+  ])("does not go back to flannel and kube-proxy unasked, with contract %s", async (contract, versions) => {
+    const { refusal } = await planOf(
+      (spec) => Object.assign(spec, { contract, cni: "cilium" }, versions),
+      withCni("flannel"),
+    );
+    expect(refusal).toMatch(/add "start kube-proxy" to confirm.*\n.*add "start flannel" to confirm/);
+  });
 });
 
 it("lets a phrase that was left behind permit nothing else", async () => {

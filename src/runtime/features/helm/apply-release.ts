@@ -15,7 +15,8 @@ import { Helm } from "../../tools/helm";
 import type { KubernetesApi } from "../../tools/kubernetes/api";
 import { fetchChart, openValues } from "./charts";
 import { deployRelease } from "./deploy";
-import { InstalledRelease } from "./installed-release";
+import { INSTALLED_ONCE, managedBy, ownerOf } from "./hand-over";
+import { InstalledRelease, lastGood } from "./installed-release";
 
 export interface ReleaseOptions {
   /** The record of the last up. A release that still is as it says is left alone. */
@@ -44,7 +45,25 @@ async function deploy(
 ): Promise<ReleaseRecord> {
   const { release: plan, bundle } = request;
   const { previous, restores, description } = options;
+  const opened = (plan.values ?? []).filter(({ encrypted }) => encrypted).map(({ text }) => sha256(text));
+  const record = { version: 1, kind: "release", release: idOf(plan), opened } as const;
+  const leftAlone = { ...record, revision: 0, digest: keyedDigest(request, plan), leftAlone: true } as const;
+  const leaveInstalled = () => (log.progress(`${record.release} ${INSTALLED_ONCE}`), leftAlone);
+  const known = previous ?? restores;
+  // Not by Helm's records, which may be deleted after a hand-over to Argo CD.
+  if (plan.mode === "once" && known) return leaveInstalled();
+
   const helm = await Helm.open(talosctl.masker, log);
+  const { api, kubeconfig } = kubernetesAccess(request);
+  const installed = new InstalledRelease(helm, kubeconfig, plan);
+  await awaitApi(api, installed.timeoutMs, log);
+  if (plan.mode === "once" && lastGood(await installed.history())) return leaveInstalled();
+  const owner = await ownerOf(api, plan, log);
+  if (owner) {
+    log.warn(`${record.release} ${managedBy(owner)}. Make changes there, and give it mode: once in the spec.`);
+    return leftAlone;
+  }
+
   const values = await openValues(helm, plan);
   const chart = await fetchChart(helm, plan.chart, { directory, bundle });
   // Of the data, so that neither a comment nor encrypting a file again makes a revision.
@@ -54,26 +73,22 @@ async function deploy(
   const digest = keyedDigest(request, [plan.chart.digest ?? (await sha256OfFile(chart.path)), data]);
   if (restores) requireSameChart(request, digest, restores);
 
-  const { api, kubeconfig } = kubernetesAccess(request);
-  const installed = new InstalledRelease(helm, kubeconfig, plan);
-  await awaitApi(api, installed.timeoutMs, log);
   const revision = await deployRelease({
     ...{ api, log, installed, plan, chart, values, description },
     probeAccess: probeAccessOf(request, talosctl.masker),
     clusterProbes: request.probes,
-    isKnown: (previous ?? restores) !== undefined,
+    isKnown: known !== undefined && !known.leftAlone,
     settledRevision: previous?.digest === digest ? previous.revision : undefined,
     requireImages: bundle === undefined ? undefined : await imageCheck(resolve(projectDirectory(), bundle)),
   });
-  const opened = (plan.values ?? []).filter(({ encrypted }) => encrypted).map(({ text }) => sha256(text));
-  return { version: 1, kind: "release", release: installed.id, revision, digest, opened };
+  return { ...record, revision, digest };
 }
 
 /** The request holds the values, but only names the chart, which may have been edited or published anew since. */
 function requireSameChart({ release: { chart } }: ReleaseRequest, digest: string, record: ReleaseRecord): void {
   const files =
     chart.kind === "path" ? digestOfChart(resolve(projectDirectory(), chart.reference), chart.reference) : chart.digest;
-  if (digest === record.digest && files === chart.digest) return;
+  if ((record.leftAlone ?? digest === record.digest) && files === chart.digest) return;
   throw new TalosStackError(
     `The chart ${chart.reference} is not the one that the last up deployed as ${record.release}, so the release was left ` +
       "as it is. Put the chart back, or deploy the new one with pulumi up.",

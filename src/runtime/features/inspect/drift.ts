@@ -19,6 +19,7 @@ import type { Talosctl } from "../../tools/talosctl/talosctl";
 import { ChangeText } from "./change-text";
 import { findOwed, OWED_RESOURCES } from "./owed";
 import type { Findings } from "./owed";
+import type { HandedOver } from "./releases";
 import { surveyStack } from "./stack-survey";
 import type { Stray } from "./strays";
 import type { Absence, Answer, SurveyedNode } from "./survey";
@@ -62,6 +63,7 @@ export interface ShownChange {
 export interface Drift extends Findings {
   readonly nodes: readonly NodeDrift[];
   readonly strays: readonly Stray[];
+  readonly handedOver: readonly HandedOver[];
   /** The stack's nodes, with their answers. */
   readonly surveyed: readonly SurveyedNode[];
 }
@@ -90,7 +92,8 @@ export async function findDrift(
   ]);
   // A machine that is new to the stack may be in the cluster already, but is owed nothing.
   const isOfStack = (_: unknown, index: number) => !reachable[index] || reachable[index].urn !== undefined;
-  const { owed, unknown, strays, nodes: surveyed } = await findOwed(talosctl, asked.filter(isOfStack), cluster);
+  const found = await findOwed(talosctl, asked.filter(isOfStack), cluster);
+  const { owed, unknown, handedOver, nodes: surveyed } = found;
   const answers = asked.map((node) => (surveyed.find(({ client }) => client === node.client) ?? node).answer);
   const listed = await mapLimited(desired.nodes, availableParallelism(), async (node): Promise<NodeDrift> => {
     const { role, route, urn, pending = false } = node;
@@ -114,7 +117,8 @@ export async function findDrift(
     [...unlisted, ...desired.nodes.filter(({ pending }) => pending)].some(
       ({ route }) => route.name === name || route.address === address,
     );
-  return { nodes: [...listed, ...removed], owed, unknown, strays: strays.filter((stray) => !isKnown(stray)), surveyed };
+  const strays = found.strays.filter((stray) => !isKnown(stray));
+  return { nodes: [...listed, ...removed], owed, unknown, strays, handedOver, surveyed };
 }
 
 async function compare(

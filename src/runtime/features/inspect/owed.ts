@@ -19,7 +19,8 @@ import type { NodeClient } from "../../tools/talosctl/node-client";
 import { TalosctlError } from "../../tools/talosctl/talosctl";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
 import { matchMembers } from "./membership";
-import { releaseDrift } from "./releases";
+import { handOverCheck, releaseDrift } from "./releases";
+import type { HandedOver } from "./releases";
 import { waitsForBoot } from "./staged";
 import { strayMembers, strayNodes, withAddressOfNode } from "./strays";
 import { CALLS_AT_ONCE, nodeNameOf } from "./survey";
@@ -91,6 +92,7 @@ export async function findOwed<Node extends SurveyedNode>(
   ].map((stray) => ({ ...stray, text: talosctl.masker.mask(stray.text) }));
   return {
     ...found.sorted(),
+    handedOver: found.handedOver.toSorted((a, b) => a.subject.localeCompare(b.subject, "en")),
     strays: isMixedUp ? [] : strays,
     unmatched,
     membershipOf,
@@ -100,6 +102,7 @@ export async function findOwed<Node extends SurveyedNode>(
 }
 
 class Collector {
+  readonly handedOver: HandedOver[] = [];
   private readonly owed: Owed[] = [];
   private readonly unknown: Unknown[] = [];
 
@@ -192,10 +195,15 @@ async function checkKubernetes(
   checkNodeObjects(found, nodes.filter(isAnswering), present);
   const note = await found.read(WHOLE_CLUSTER, "the manifests", () => readManifestNote(api));
   if (note) found.owe("manifests", WHOLE_CLUSTER, `has manifests that are not synced: ${note.paths.join(", ")}`);
-  await mapLimited(releases, CALLS_AT_ONCE, async (release) => {
-    const id = release.record.release;
-    const drift = await found.read(id, "the release", () => releaseDrift(api, release));
-    if (drift) found.owe("release", id, drift);
+  const handOverOf = handOverCheck(api);
+  await mapLimited(releases, CALLS_AT_ONCE, (release) => {
+    const subject = release.record.release;
+    return found.read(subject, "the release", async () => {
+      const text = await handOverOf(release);
+      if (text) return void found.handedOver.push({ subject, text });
+      const drift = await releaseDrift(api, release);
+      if (drift) found.owe("release", subject, drift);
+    });
   });
   return objects;
 }

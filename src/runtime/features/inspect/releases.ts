@@ -4,6 +4,8 @@ import type { ReleaseRecord } from "../../formats/cluster/releases";
 import type { AppliedRelease } from "../../stack/read";
 import { tryParseJson } from "../../support/json";
 import type { KubernetesApi } from "../../tools/kubernetes/api";
+import { releaseOwners } from "../../tools/kubernetes/gitops";
+import { INSTALLED_ONCE, managedBy } from "../helm/hand-over";
 
 interface HelmSecret {
   readonly metadata: { readonly labels: { readonly status: string; readonly version: string } };
@@ -12,6 +14,22 @@ interface HelmSecret {
 
 /** `repair` cannot write its revision into the stack's state, so the revision itself says what it holds. */
 export const repairDescription = ({ digest }: ReleaseRecord): string => `talos-stack repair ${digest.slice(0, 16)}`;
+
+/** A release that the stack no longer judges, in the JSON of `diff` and `repair`. */
+export interface HandedOver {
+  readonly subject: string;
+  readonly text: string;
+}
+
+/** Gives the function that says why a release is not the stack's to judge, if it is not. It throws when it cannot tell. */
+export function handOverCheck(api: KubernetesApi): (applied: AppliedRelease) => Promise<string | undefined> {
+  let owners: Promise<Map<string, string>> | undefined;
+  return async ({ request, record }) => {
+    if (request.release.mode === "once") return INSTALLED_ONCE;
+    const owner = (await (owners ??= releaseOwners(api))).get(record.release);
+    return owner && managedBy(owner);
+  };
+}
 
 /** How a release differs from what the stack last applied, or undefined. Throws when it cannot tell. */
 export async function releaseDrift(api: KubernetesApi, applied: AppliedRelease): Promise<string | undefined> {
@@ -25,7 +43,8 @@ export async function releaseDrift(api: KubernetesApi, applied: AppliedRelease):
   if (status === "uninstalled") return "is not installed";
   if (status !== "deployed") return `is ${status} at revision ${last}`;
   if (holdsApplied(last, history, applied.record)) return undefined;
-  return `is at revision ${last}, which the stack did not make; it applied revision ${applied.record.revision}`;
+  const own = applied.record.leftAlone ? "the last up left it alone" : `it applied revision ${applied.record.revision}`;
+  return `is at revision ${last}, which the stack did not make; ${own}`;
 }
 
 /** A rollback, such as that of a failed up, is a new revision with the content of an earlier one. */

@@ -13,6 +13,7 @@ import type { Talosctl } from "../../tools/talosctl/talosctl";
 import { findDrift } from "../inspect/drift";
 import { WHOLE_CLUSTER } from "../inspect/owed";
 import type { Owed, Unknown } from "../inspect/owed";
+import type { HandedOver } from "../inspect/releases";
 import type { Stray } from "../inspect/strays";
 import { planNode } from "./node-plan";
 import type { NodeRepair } from "./node-plan";
@@ -26,6 +27,7 @@ export interface RepairPlan {
   readonly kubernetes?: string;
   readonly syncsManifests: boolean;
   readonly releases: readonly AppliedRelease[];
+  readonly handedOver: readonly HandedOver[];
   /** What it will not touch, and what to do instead. */
   readonly left: readonly { readonly subject: string; readonly reason: string }[];
   readonly unknown: readonly Unknown[];
@@ -97,6 +99,7 @@ export async function planRepair(
     kubernetes: nodes.some(({ movesKubernetes }) => movesKubernetes) ? moves[0]!.wanted : undefined,
     syncsManifests: isOwed("manifests", WHOLE_CLUSTER) || nodes.some(({ changesManifests }) => changesManifests),
     releases: cluster.releases.filter(({ record }) => isOwed("release", record.release)),
+    handedOver: found.handedOver.filter(isChosen),
     left: [...left, ...strangers, ...alarms],
     unknown: [...silent, ...found.unknown.filter((item) => isChosen(item) || item.subject === WHOLE_CLUSTER)],
   };

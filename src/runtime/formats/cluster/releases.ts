@@ -43,6 +43,8 @@ export interface ReleaseRecord {
   readonly digest: string;
   /** The SHA-256 of each encrypted values file that opened. */
   readonly opened: readonly string[];
+  /** The last up deployed nothing. The revision is then 0, and the digest is that of the request's release. */
+  readonly leftAlone?: true;
 }
 
 export function kubernetesAccess({ endpoint, kubernetesCa }: KubernetesRequest, lifetimeMs = DAY_MS) {

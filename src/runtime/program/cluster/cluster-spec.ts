@@ -115,6 +115,8 @@ export interface ReleaseSpec {
   plainHttp?: boolean;
   images?: string[];
   apiVersions?: string[];
+  /** `once` installs it if it is absent, and then leaves it alone. */
+  mode?: "always" | "once";
   onRemove?: "keep" | "uninstall";
 }
 

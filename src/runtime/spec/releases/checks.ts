@@ -23,11 +23,6 @@ export function* releaseChecks(spec: PartialSpec, given: Record<string, unknown>
     if (ids.has(id)) yield at("name", `There are two releases ${id}.`, "Give each its own name or namespace.");
     ids.add(id);
   }
-  const hasCilium = releases.some((release) => !release || /cilium/.test(`${release.name} ${release.chart}`));
-  if (spec.cni === "cilium" && !hasCilium) {
-    const fix = "Add Cilium as the first of the releases. To install it in another way, use cni: none.";
-    yield { path: ["cni"], message: "The CNI is cilium, but no release installs it.", fix };
-  }
 }
 
 function* chartProblems(release: SpecRelease, hasBundle: boolean): Iterable<[string, string, string]> {

@@ -20,6 +20,8 @@ export interface ReleasePlan extends Pick<
   readonly chart: ChartSource;
   /** Encrypted ones stay so. Undefined when the spec says nothing about values. */
   readonly values?: readonly Patch[];
+  /** Absent by default, so that the requests which were stored without it stay as they are. */
+  readonly mode?: "once";
 }
 
 export function idOf({ namespace, name }: Pick<ReleasePlan, "namespace" | "name">): string {
@@ -27,13 +29,14 @@ export function idOf({ namespace, name }: Pick<ReleasePlan, "namespace" | "name"
 }
 
 export function planRelease(release: SpecRelease, project = projectDirectory()): ReleasePlan {
-  const { chart, repository, version, plainHttp, values, ...rest } = release;
+  const { chart, repository, version, plainHttp, values, mode, ...rest } = release;
   const name = releaseNameOf(release);
   const kind = kindOfChart(chart);
   const digest = kind === "path" ? digestOfChart(resolve(project, chart), chart) : undefined;
   const listed: unknown[] | undefined = values === undefined || Array.isArray(values) ? values : [values];
   return {
     ...rest,
+    ...(mode === "once" && { mode }),
     name,
     chart: { kind, reference: chart.replace(/^bundle:/, ""), repository, version, plainHttp, digest },
     // Without their lines, or a comment added higher up in the spec would change the request.

@@ -45,6 +45,10 @@ export const releaseSchema = z.strictObject({
     .array(field.matching(/^[\w./-]+$/, "Use an API such as monitoring.coreos.com/v1."))
     .default([])
     .describe("For bundles: APIs that the chart needs to render."),
+  mode: field
+    .oneOf("always", "once")
+    .optional()
+    .describe("once installs it if it is absent, and then leaves it alone. The default is always."),
   onRemove: field.oneOf("keep", "uninstall").default("keep").describe("keep or uninstall."),
 });
 

@@ -13,7 +13,7 @@ import { planDeparture, planNode } from "./nodes";
 import { phraseWarnings } from "./phrases";
 import { doesAnything } from "./plan";
 import type { Findings, Plan } from "./plan";
-import { planReleases } from "./releases";
+import { missingCniWarnings, planReleases } from "./releases";
 import { batchesOf, remarksOf } from "./remarks";
 import { otherClusterProblems, removalProblems } from "./removal-checks";
 import { Renderings } from "./renderings";
@@ -87,6 +87,6 @@ export async function planChanges(input: PlanInput): Promise<PlanResult> {
   return {
     plan,
     problems: [...removals, ...edits.problems, ...rollout.problems, ...splitProblems(input, planned)],
-    warnings: [...patches.warnings, ...edits.warnings, ...rollout.warnings, ...phrases],
+    warnings: [...patches.warnings, ...edits.warnings, ...rollout.warnings, ...missingCniWarnings(input), ...phrases],
   };
 }

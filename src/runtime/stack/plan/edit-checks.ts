@@ -4,7 +4,7 @@ import { describeClosedPort } from "../../spec/rendered/firewall";
 import type { Problem } from "../../support/errors";
 import { breakingPhrase } from "../../talos/change-classes";
 import { encryptionKeysOf, isSameKey } from "../../talos/cluster-keys";
-import { clusterNetworkOf, tokenIssuersOf } from "../../talos/components";
+import { clusterNetworkOf, cniOf, runs, tokenIssuersOf } from "../../talos/components";
 import { closedPorts } from "../../talos/firewall";
 import type { Peer } from "../../talos/firewall";
 import { tagOf } from "../../talos/image-names";
@@ -35,11 +35,24 @@ const NETWORK = {
   dnsDomain: "Running pods and issued certificates keep the old names",
 };
 
+/** What Talos deploys unless it is turned off, and what that does to a cluster which has had something else. */
+const NETWORKING = {
+  "kube-proxy": {
+    isOn: (config: MachineConfig) => runs(config, "kube-proxy"),
+    harm: "It would route Services beside whatever does that now.",
+  },
+  flannel: {
+    isOn: (config: MachineConfig) => cniOf(config) === "flannel",
+    harm: "It would be a second CNI beside the one that the pods use now.",
+  },
+};
+
 /** `edits` are by node name. Nodes with the same finding share it. */
 export function checkEdits(edits: ReadonlyMap<string, ConfigEdit>, context: EditContext): Findings {
   const distinct = context.isRunning ? [...new Set(edits.values())] : [];
   const ofCluster = distinct.flatMap((edit) => [
     ...networkProblems(edit, context),
+    ...startedNetworking(edit, context),
     ...lostKeys(edit, context),
     ...skippedEtcd(edit),
   ]);
@@ -134,6 +147,16 @@ function networkProblems({ before, after }: ConfigEdit, { confirm, place, mask }
     const message = `${key} changes from ${mask(was)} to ${mask(is)} in a running cluster. ${harm}.`;
     const fix = `Keep ${key} as it was, or build a new cluster.`;
     return unlessConfirmed(confirm, { phrase: `${key} ${mask(is)}`, message, fix }, place);
+  });
+}
+
+function startedNetworking({ before, after }: ConfigEdit, { confirm, place }: EditContext): Problem[] {
+  if (after.role !== "controlplane") return [];
+  return Object.entries(NETWORKING).flatMap(([name, { isOn, harm }]) => {
+    if (isOn(before) || !isOn(after)) return [];
+    const message = `This edit starts ${name} in a running cluster. ${harm}`;
+    const fix = `Keep cni, or the patch that turns ${name} off, as it was. Handing a CNI to Flux or Argo CD needs no edit of either.`;
+    return unlessConfirmed(confirm, { phrase: `start ${name}`, message, fix }, place);
   });
 }
 

@@ -79,8 +79,9 @@ export interface NodeAction extends Leaving {
 export interface ReleaseAction extends Leaving {
   /** As `NAMESPACE/NAME`. */
   readonly name: string;
-  /** `keep` leaves the spec and goes on running. */
-  readonly action: "install" | "upgrade" | "uninstall" | "keep";
+  /** `keep` leaves the spec and goes on running. `leave` stays in the spec, and is sent none of its changes. */
+  readonly action: "install" | "upgrade" | "uninstall" | "keep" | "leave";
+  readonly mode?: "once";
   readonly version?: Move;
   /** Which keys of the release differ, such as `values`. */
   readonly changes: readonly string[];

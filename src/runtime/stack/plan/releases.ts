@@ -26,8 +26,9 @@ export function planReleases(input: PlanInput): { releases: ReleaseAction[]; set
     stored.delete(name);
     const [from, to] = [last?.chart.version, release.chart.version];
     const version = to === undefined || from === to ? undefined : { from, to };
+    const { mode } = release;
     if (!last) {
-      releases.push({ name, action: "install", version, changes: [] });
+      releases.push({ name, action: "install", mode, version, changes: [] });
       continue;
     }
     const differing = (keysOf: (plan: ReleasePlan) => Record<string, unknown>) => {
@@ -37,7 +38,8 @@ export function planReleases(input: PlanInput): { releases: ReleaseAction[]; set
     const unknown = isUnknownAt(input, `releases/${index}`) ? ["values"] : [];
     const changes = [...new Set([...differing(deployedKeys), ...unknown])];
     const values = changes.includes("values") && unknown.length === 0 ? changedValues(last, release) : undefined;
-    if (version ?? changes.length > 0) releases.push({ name, action: "upgrade", version, changes, values });
+    if (version ?? changes.length > 0)
+      releases.push({ name, action: mode ? "leave" : "upgrade", mode, version, changes, values });
     settings.push(...differing(storedKeys).map((key) => `${key} of ${name}`));
   }
   for (const [name, { onRemove }] of stored) {
@@ -46,6 +48,16 @@ export function planReleases(input: PlanInput): { releases: ReleaseAction[]; set
     else releases.push({ name, action: "uninstall", changes: [], ...leavingOf(entry) });
   }
   return { releases, settings };
+}
+
+/** Once the cluster runs, its Cilium may have been handed over. A new one has no pod network until someone installs it. */
+export function missingCniWarnings({ spec, releases, entries }: PlanInput): string[] {
+  const hasCilium = releases.some(({ name, chart }) => `${name} ${chart.reference}`.includes("cilium"));
+  if (spec.cni !== "cilium" || hasCilium || entries.bootstrap) return [];
+  return [
+    "The CNI is cilium, but no release installs it, so no Node will be Ready until something else does. Flux and Argo CD " +
+      "need it in order to start, so add Cilium as the first of the releases, with mode: once if they are to take it over.",
+  ];
 }
 
 /** Undefined where a secret file differs, since even its keys may be secret. */
@@ -67,8 +79,8 @@ function changedValues(last: ReleasePlan, release: ReleasePlan): ReleaseAction["
   }));
 }
 
-function deployedKeys({ chart, values, namespaceLabels }: ReleasePlan) {
-  return { chart: { ...chart, version: undefined }, values: values?.map(({ text }) => text), namespaceLabels };
+function deployedKeys({ chart, values, namespaceLabels, mode }: ReleasePlan) {
+  return { chart: { ...chart, version: undefined }, values: values?.map(({ text }) => text), namespaceLabels, mode };
 }
 
 function storedKeys({ probes, timeout, images, apiVersions, onRemove }: ReleasePlan) {

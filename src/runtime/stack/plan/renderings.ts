@@ -18,7 +18,7 @@ import type { PlanInput } from "./input";
 
 /** Values that the checks and the classes read even where the edit leaves them alone. */
 const READ_BY_CHECKS =
-  /ncryption|[sS]ubnet|dnsDomain|Taints|\ntaints|\nprovisioning\n(?!diskSelector)|kubespan|KubeSpan|cni|Flannel|ssuer/;
+  /ncryption|[sS]ubnet|dnsDomain|Taints|\ntaints|\nprovisioning\n(?!diskSelector)|kubespan|KubeSpan|cni|Flannel|KubeProxy|\nproxy\ndisabled|ssuer/;
 const INSTALL = /install/i;
 
 /** Has talosctl render what a plan needs, once for all nodes that are alike. */

@@ -121,13 +121,15 @@ function describeRelease(release: ReleaseAction): string {
   const { action, version, values = [] } = release;
   const changes = release.changes.filter((key) => key !== "values" || values.length === 0);
   if (action === "keep") return "Helm release leaves the spec, and keeps running";
+  if (action === "leave") return "Helm release has mode: once, so it is left alone, and only the spec's edit is stored";
   const details = [
     version && (version.from === undefined ? version.to : describeMove(version)),
     changes.length > 0 && `changes ${changes.join(", ")}`,
     ...byAction(values).map(([verb, paths]) => `${verb}s the values at ${paths}`),
   ];
   const text = details.filter(Boolean).join("; ");
-  return `${action} Helm release${text && `: ${text}`}${unlessDeletedWith(release)}`;
+  const once = release.mode === "once" ? " if it is absent, and then leave it alone" : "";
+  return `${action} Helm release${once}${text && `: ${text}`}${unlessDeletedWith(release)}`;
 }
 
 const unlessDeletedWith = ({ deletedWith }: Leaving) => (deletedWith ? `, unless ${deletedWith} is deleted too` : "");

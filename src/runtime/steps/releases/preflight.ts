@@ -9,6 +9,7 @@ import { stateSoFar } from "../../stack/running-update";
 import { messageOf } from "../../support/errors";
 import { withPrivateDirectory } from "../../support/private-files";
 import { Helm } from "../../tools/helm";
+import { releaseOwners } from "../../tools/kubernetes/gitops";
 import { parseRecord } from "../../formats/version";
 import type { Handler } from "../handler";
 
@@ -43,14 +44,17 @@ async function checkReleases(
   const { api, kubeconfig } = kubernetesAccess(request);
   // This up may be the one that mends the API server. Each release checks again in its turn.
   const unanswered = (error: unknown) => log.warn(`The installed releases are not checked yet: ${messageOf(error)}`);
-  const answers = isBootstrapped && (await api.requireReady().then(() => true, unanswered));
+  const askForOwners = () => api.requireReady().then(() => releaseOwners(api));
+  const owners = isBootstrapped ? await askForOwners().catch((error: unknown) => void unanswered(error)) : undefined;
   return withPrivateDirectory(async (directory) => {
     const manifests: string[] = [];
     for (const release of releases) {
-      const chart = await fetchChart(helm, release.chart, { directory, bundle: airgap?.bundle });
       const installed = new InstalledRelease(helm, kubeconfig, release);
-      const current = answers ? lastGood(await installed.history()) : undefined;
-      if (current) await installed.requireUpgradableTo(chart, current);
+      const current = owners ? lastGood(await installed.history()) : undefined;
+      const isLeftAlone = (release.mode === "once" && current !== undefined) || owners?.has(installed.id) === true;
+      if (isLeftAlone && !airgap) continue;
+      const chart = await fetchChart(helm, release.chart, { directory, bundle: airgap?.bundle });
+      if (current && !isLeftAlone) await installed.requireUpgradableTo(chart, current);
       if (airgap) manifests.push(await renderRelease(helm, release, chart, airgap.kubernetesVersion));
     }
     return manifests;

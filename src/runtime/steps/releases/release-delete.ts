@@ -1,3 +1,4 @@
+import { managedBy, ownerOf } from "../../features/helm/hand-over";
 import { InstalledRelease } from "../../features/helm/installed-release";
 import { kubernetesAccess } from "../../formats/cluster/releases";
 import type { ReleaseRequest } from "../../formats/cluster/releases";
@@ -17,8 +18,10 @@ export async function removeRelease(request: ReleaseRequest, { log, talosctl, ro
   await log.step("helm", id, async () => {
     if (release.onRemove === "keep") return log.warn(`${id} keeps running. To remove it, run: ${byHand}`);
     try {
-      const helm = await Helm.open(talosctl.masker, log);
-      const installed = new InstalledRelease(helm, kubernetesAccess(request).kubeconfig, release);
+      const { api, kubeconfig } = kubernetesAccess(request);
+      const owner = await ownerOf(api, release, log);
+      if (owner) return log.warn(`${id} ${managedBy(owner)}, and is not uninstalled.`);
+      const installed = new InstalledRelease(await Helm.open(talosctl.masker, log), kubeconfig, release);
       if ((await installed.history()).length > 0) await installed.uninstall();
       log.progress(`${id} is uninstalled`);
       log.did(id, "uninstalled");
