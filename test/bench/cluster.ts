@@ -1,7 +1,7 @@
 import { readFileSync, rmSync, statSync } from "node:fs";
 import { startSimulator } from "../simulator/simulator";
 import { clusterProject } from "../support/cluster";
-import { largeManifestPatch } from "../support/large-manifest";
+import { randomManifestPatch } from "../support/large-manifest";
 import type { Project } from "../support/project";
 import { succeeds } from "../support/run";
 import { Workspace } from "../support/workspace";
@@ -56,17 +56,21 @@ async function measure(nodes: number, withPreviews: boolean) {
   }
 }
 
-/** A first up of five nodes that share a large manifest. */
+/** A first up of five nodes that share a large manifest which does not compress, and then an edit of it. */
 async function measureLargeManifest() {
   const sim = await startSimulator({ controlPlanes: 3, workers: 2 });
   const workspace = new Workspace();
   try {
     const project = await clusterProject(workspace, sim);
-    project.write({ "patches/all/large.yaml": largeManifestPatch(MANIFEST_MB * MB) });
-    const up = project.startUp();
-    const memory = await peakMegabytes(up);
-    await succeeds(up.done);
-    return { memory, state: statSync(workspace.path("backend/.pulumi/stacks/lab/dev.json")).size / MB };
+    const peakOfUp = async (seed: string) => {
+      project.write({ "patches/all/large.yaml": randomManifestPatch(MANIFEST_MB * MB, seed) });
+      const up = project.startUp();
+      const memory = await peakMegabytes(up);
+      await succeeds(up.done);
+      return memory;
+    };
+    const [first, edit] = [await peakOfUp("first"), await peakOfUp("edit")];
+    return { first, edit, state: statSync(workspace.path("backend/.pulumi/stacks/lab/dev.json")).size / MB };
   } finally {
     await workspace.remove();
     await sim.stop();
@@ -75,7 +79,6 @@ async function measureLargeManifest() {
 
 export async function benchCluster() {
   const [five, ten, hundred] = [await measure(5, true), await measure(10, false), await measure(100, true)];
-  const large = await measureLargeManifest();
   return [
     row(
       "No-change preview, 5 nodes, against as many resources with none of our code",
@@ -88,7 +91,14 @@ export async function benchCluster() {
     row("First up, 100 nodes against 10", hundred.up, ten.up, 10),
     row("State, 100 nodes against 10", hundred.state, ten.state, 10, "MB"),
     row("The program's peak memory in a first up of 100 nodes", hundred.memory, 512, 1, "MB"),
-    row("Growth of the state by a 2 MB manifest on 5 nodes", large.state - five.state, 5 * MANIFEST_MB, 1, "MB"),
-    row("The largest process in a first up with that manifest", large.memory, 512, 1, "MB"),
+  ];
+}
+
+export async function benchManifest() {
+  const { state, first, edit } = await measureLargeManifest();
+  return [
+    row("State of 5 nodes with a 2 MB manifest that does not compress", state, 5 * MANIFEST_MB, 1, "MB"),
+    row("The largest process in a first up with that manifest", first, 512, 1, "MB"),
+    row("The largest process in an update that changes it", edit, 512, 1, "MB"),
   ];
 }

@@ -10,6 +10,7 @@ const CASES: Record<string, () => Promise<Row[]>> = {
   rollout: async () => (await import("./rollout")).benchRollout(),
   operations: async () => (await import("./rollout")).benchOperations(),
   "plan-live": async () => (await import("./plan-live")).benchPlanLive(),
+  manifest: async () => (await import("./cluster")).benchManifest(),
   codemod: async () => (await import("./codemod")).benchCodemod(),
   migration: async () => (await import("./migration")).benchMigration(),
   inspection: async () => (await import("./inspection")).benchInspection(),

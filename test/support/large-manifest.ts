@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { sha256 } from "../../src/runtime/support/json";
 
 /** A patch with an inline manifest of this many bytes. A fifth of it cannot be compressed, which is more than of a CRD. */
@@ -19,4 +20,14 @@ export function largeManifestPatch(bytes: number): string {
     lines.push(...manifest.map((line) => `        ${line}`));
   }
   return `${lines.join("\n")}\n`;
+}
+
+/** The same with ConfigMaps of random bytes in base64, which no compression makes smaller than those bytes. */
+export function randomManifestPatch(bytes: number, seed = ""): string {
+  const part = (index: number) => ({
+    ...{ apiVersion: "v1", kind: "ConfigMap", metadata: { name: `part-${index}`, namespace: "default" } },
+    binaryData: { a: createHash("shake256", { outputLength: 37_500 }).update(`${seed}${index}`).digest("base64") },
+  });
+  const contents = Array.from({ length: bytes / 50_000 }, (_, index) => JSON.stringify(part(index))).join("\n---\n");
+  return JSON.stringify({ cluster: { inlineManifests: [{ name: "large", contents }] } });
 }

@@ -12,9 +12,11 @@ const OPTIONS = { params: { [constants.BROTLI_PARAM_QUALITY]: 4, [constants.BROT
 
 export const isLargeRequest = (encoded: string): boolean => encoded.length > LARGE_LENGTH;
 
-/** Another Node may compress the same request to other bytes. */
+/** Another Node may compress the same text to other bytes. */
+export const compress = (text: string): Buffer => brotliCompressSync(text, OPTIONS);
+
 export function packRequest(encoded: string, stack: string): string {
-  const brotli = brotliCompressSync(encoded, OPTIONS).toString("base64");
+  const brotli = compress(encoded).toString("base64");
   return stableJson({ version: FORMAT_VERSION, operation: PACKED, stack, brotli });
 }
 

@@ -1,13 +1,16 @@
 import { clusterKey, parseClusterRecord } from "../formats/cluster/records";
 import type { BootstrapRecord, NodeRecord, UpgradeRecord } from "../formats/cluster/records";
 import { LAUNCHER } from "../formats/request";
+import { sharedPatchesIn } from "../formats/shared-patch";
+import type { StoredPatch } from "../formats/shared-patch";
 import { parseRecord } from "../formats/version";
 import type { NodeRoute } from "../talos/node";
 import { COMMAND_TYPE, nameOfUrn, STASH_TYPE } from "../tools/pulumi/state";
 import type { StateResource } from "../tools/pulumi/state";
 
 export interface Entry<R> {
-  readonly resource: StateResource;
+  /** A node's comes with the large patches that its request names. */
+  readonly resource: StateResource & Pick<ClusterEntries, "sharedPatches">;
   readonly record: R;
 }
 
@@ -18,6 +21,7 @@ export interface ClusterEntries {
   readonly credentials?: StateResource;
   readonly upgrade?: Entry<UpgradeRecord>;
   readonly bootstrap?: Entry<BootstrapRecord>;
+  readonly sharedPatches?: readonly StoredPatch[];
   /** Also those that wait for their delete. */
   readonly nodes: readonly Entry<NodeRecord>[];
 }
@@ -60,13 +64,19 @@ function clusterOf(resources: readonly StateResource[], entries: readonly Entry<
     const identity = record.identity?.id ? undefined : bootstrap?.record.identities?.[record.nonce];
     return { resource, record: identity ? { ...record, identity } : record };
   };
+  const sharedPatches = sharedPatchesIn(resources, parent);
+  const withPatches = ({ resource, record }: Entry<NodeRecord>) => ({
+    resource: record.sharesPatches ? { ...resource, sharedPatches } : resource,
+    record,
+  });
   return {
     component: resources.find(({ urn }) => urn === parent),
     secrets: stashOf(resources, parent, "secrets"),
     credentials: stashOf(resources, parent, "credentials"),
     upgrade: current(ofKind<UpgradeRecord>("upgrade")),
     bootstrap,
-    nodes: ofKind<NodeRecord>("node").map(withIdentity),
+    sharedPatches,
+    nodes: ofKind<NodeRecord>("node").map(withIdentity).map(withPatches),
   };
 }
 

@@ -6,6 +6,7 @@ import { liveEntries } from "../formats/compat/entries";
 import { parseMachineRecord, recordedRoute } from "../formats/compat/records";
 import type { ApplyRequest, TalosUpgradeRequest } from "../formats/compat/requests";
 import { decodeRequest } from "../formats/packed-request";
+import { withPatchTexts } from "../formats/shared-patch";
 import { patchedConfig, renderNodeConfig } from "../spec/node-config";
 import { TalosStackError } from "../support/errors";
 import { tryParseJson } from "../support/json";
@@ -57,11 +58,12 @@ export interface AppliedRelease {
   readonly record: ReleaseRecord;
 }
 
-type Entry = Pick<StateResource, "urn" | "inputs">;
+type Entry = Pick<StateResource, "urn" | "inputs"> & Pick<ClusterEntries, "sharedPatches">;
 
 /** Without `state`, the entry has to come from a decrypted export. */
-export function storedRequest<R>({ urn, inputs }: Entry, state?: OpenState): R | undefined {
-  return decodeRequest<R>(state ? state.get(urn)?.stdin : unwrapSecrets(inputs?.stdin));
+export function storedRequest<R>({ urn, inputs, sharedPatches }: Entry, state?: OpenState): R | undefined {
+  const request = decodeRequest<R>(state ? state.get(urn)?.stdin : unwrapSecrets(inputs?.stdin));
+  return withPatchTexts(request, (id) => sharedPatches?.find((patch) => patch.id === id));
 }
 
 /** A Command's stored request. One that does not open must not pass for "no change". */

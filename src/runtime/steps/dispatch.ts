@@ -4,6 +4,7 @@ import { FORMAT_VERSION, newerFormat } from "../formats/version";
 import { describeSoFar } from "../operations/rollout-report";
 import { openSession } from "../operations/session";
 import type { Session } from "../operations/session";
+import { withPatchesOfProgram } from "../stack/patch-texts";
 import { noteFinished } from "../stack/running-update";
 import { maskedCause, messageOf, TalosStackError } from "../support/errors";
 import { isRecord } from "../support/json";
@@ -61,7 +62,9 @@ export async function dispatch(verb: string, stdin: string, previous: string | u
     ]);
     session = opened;
     const context = { ...session, verb: verb as Verb, previous, roster, packing: packingOf(stdin) };
-    const record = await handler({ ...request, stack } as never, context);
+    const whole = verb === "delete" ? request : withPatchesOfProgram(request, stack);
+    if (whole !== request) masker.addData(whole);
+    const record = await handler({ ...whole, stack } as never, context);
     if (verb !== "delete") noteFinished(stored, record);
     return record;
   } catch (error) {

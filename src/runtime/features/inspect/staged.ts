@@ -2,6 +2,7 @@ import type { NodeRequest } from "../../formats/cluster/request-types";
 import { routeOfMachine } from "../../formats/compat/requests";
 import type { ApplyRequest } from "../../formats/compat/requests";
 import { decodeRequest } from "../../formats/packed-request";
+import { withPatchesOfProgram } from "../../stack/patch-texts";
 import { patchedConfig, renderNodeConfig } from "../../spec/node-config";
 import { mapLimited } from "../../support/concurrency";
 import type { ReportEntry } from "../../support/run-report";
@@ -37,7 +38,9 @@ export async function stagedAmong(
   stdins: readonly string[],
   stack: string,
 ): Promise<ReportEntry[]> {
-  const nodes = stdins.map((stdin) => nodeOf(talosctl, decodeRequest<NodeRequest | ApplyRequest>(stdin)!));
+  const nodes = stdins.map((stdin) =>
+    nodeOf(talosctl, withPatchesOfProgram(decodeRequest<NodeRequest | ApplyRequest>(stdin)!, stack)),
+  );
   const repair = `talos-stack repair --stack ${shellWord(stack)}`;
   const askCluster = async (ca: string) => {
     const own = nodes.filter((node) => node.ca === ca);

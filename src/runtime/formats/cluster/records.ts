@@ -35,6 +35,8 @@ export interface NodeRecord extends ClusterRecord, NodeRoute {
   readonly movedFrom?: string;
   /** See `packingOf`. Absent for a request that is plain, or that an earlier release packed. */
   readonly packing?: string;
+  /** Its request names large patches that have entries of their own. */
+  readonly sharesPatches?: boolean;
 }
 
 /** A node that has been skipped since it entered the spec. Its machine is no part of the cluster. */

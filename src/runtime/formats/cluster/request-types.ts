@@ -55,7 +55,13 @@ export interface NodeRequest extends ClusterRequest {
   readonly diskTraits?: DiskTraits;
   /** The role's rendered config, and what turns it into this node's. */
   readonly base: string;
-  readonly patches: readonly { readonly text: string; readonly secret?: boolean; readonly code?: boolean }[];
+  readonly patches: readonly {
+    readonly text: string;
+    readonly secret?: boolean;
+    readonly code?: boolean;
+    /** The key of a large one, which is stored in place of its text. `withPatchTexts` fills that in. */
+    readonly shared?: string;
+  }[];
   readonly digest: string;
   readonly attempt: number;
   readonly talosVersion: string;

@@ -14,6 +14,7 @@ import {
 import type { ClusterFacts } from "../../formats/cluster/requests";
 import { commandInputs, encodeRequest } from "../../formats/request";
 import type { Request } from "../../formats/request";
+import { withPatchKeys } from "../../formats/shared-patch";
 import type { StoredConfigs } from "../../spec/node-config";
 import { endpointOf } from "../../spec/node-plan";
 import { batchSizeOf, inPoolBatches } from "../../spec/pools";
@@ -27,10 +28,11 @@ import type { StoredCredentials } from "../../talos/pki/stored-credentials";
 import { requireContract } from "../../tools/talosctl/binary";
 import { watchForLeftOut, watchForOwedUpgrade, watchForStagedConfig } from "../owed";
 import { orStopProgram, programTalosctl, qualifiedStack, storedValue } from "../program";
-import { isMocked } from "../sdk-internals";
+import { isMocked, valueOf } from "../sdk-internals";
 import { planCluster, reachableControlPlanes, replacementTriggerOf } from "./cluster-plan";
 import type { ClusterPlan } from "./cluster-plan";
 import { nodeStdin } from "./node-stdin";
+import { addSharedPatches } from "./patch-resources";
 import type { SpecInputs } from "./spec-inputs";
 
 type Waits = readonly pulumi.Output<unknown>[];
@@ -41,6 +43,7 @@ const allOf = (waits: Waits): pulumi.Output<unknown[]> => pulumi.all([...waits])
 export class ClusterResources {
   readonly bundle: pulumi.Output<SecretsBundle>;
   readonly plan: Promise<ClusterPlan>;
+  private readonly sharedPatches: Promise<Map<string, Command[]>>;
   /** Control planes one by one, then workers in batches. */
   private readonly batches: string[][];
   /** What every config is made from. */
@@ -65,6 +68,9 @@ export class ClusterResources {
     this.bundle = this.addSecrets();
     const batchOf = new Map(this.batches.flatMap((batch, index) => batch.map((node) => [node, index] as const)));
     this.plan = orStopProgram(planCluster(inputs, this.bundle, batchOf, parent));
+    this.sharedPatches = orStopProgram(
+      Promise.all([this.plan, valueOf(this.bundle)]).then((known) => addSharedPatches({ name, parent }, ...known)),
+    );
   }
 
   /** A value that is known, and depends on, just what `waits` do. */
@@ -180,13 +186,14 @@ export class ClusterResources {
     // Whether an endpoint forwards depends on where the control planes are.
     const waits = [...this.shared, ...own, ...(endpoint ? this.routeOutputs("controlplane") : [])];
     const planned = (plan: ClusterPlan) => plan.nodes.find((node) => node.name === name)!;
+    const sharedPatches = this.sharedPatches.then((byNode) => byNode.get(name)!);
     const stdin = allOf([this.bundle, configs, ...waits]).apply(async ([bundle, rendered]) => {
       const plan = await this.plan;
       await (this.lastTurn = this.lastTurn.then(() => setImmediate()));
       const facts = { ...plan, bundle: bundle as SecretsBundle };
       const attempt = attemptAfter(plan.entries, plan.live.get(name)?.record);
       const request = nodeRequest(facts, planned(plan), (rendered as StoredConfigs)[role], attempt);
-      return nodeStdin(plan, request);
+      return nodeStdin(plan, (await sharedPatches).length > 0 ? withPatchKeys(request) : request);
     });
     const identity = inputs.outputsAt(["nodes", name, "address"], ["nodes", name, "machine"]);
     const command = new Command(
@@ -194,7 +201,7 @@ export class ClusterResources {
       { ...commandInputs(COMMAND_SHAPES.node), stdin, environment: this.plan.then(nodeEnvironment) },
       {
         parent: this.parent,
-        dependsOn,
+        dependsOn: sharedPatches.then<pulumi.Resource[]>((entries) => [...dependsOn, ...entries]),
         ignoreChanges: ["environment"],
         replacementTrigger: this.derive(identity, (plan) => replacementTriggerOf(plan, planned(plan))),
       },

@@ -6,6 +6,7 @@ import { changeNode } from "../../operations/change-node";
 import { refuseIfElsewhere } from "../../operations/gates/recorded-machine";
 import { decideNodeDelete } from "../../stack/deletes/decisions";
 import { runningGatesOf } from "../../stack/outlook";
+import { withPatchesOfState } from "../../stack/patch-texts";
 import { deletesMachineOf, standInsOf } from "../../stack/running-update";
 import { readClusterStandIn } from "../../stack/stand-ins";
 import { TalosStackError } from "../../support/errors";
@@ -47,7 +48,10 @@ export async function deleteNodeEntry(
     const standIns = standInsOf(request);
     // A destroy has no program to note it.
     if (decision.action === "destroy" && reset && !previous.identity?.id)
-      standIns.set(previous.nonce, await readClusterStandIn(session.talosctl, previous, request));
+      standIns.set(
+        previous.nonce,
+        await readClusterStandIn(session.talosctl, previous, await withPatchesOfState(request)),
+      );
     const known = (record: NodeRecord) => ({
       ...record,
       ...standIns.get(record.nonce),

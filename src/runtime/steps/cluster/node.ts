@@ -4,6 +4,7 @@ import type { NodeRecord, ReservationRecord } from "../../formats/cluster/record
 import { NODE_CONTEXT_VARIABLE } from "../../formats/cluster/request-types";
 import type { NodeContext, NodeRequest } from "../../formats/cluster/request-types";
 import { findRoster } from "../../formats/roster";
+import { sharesPatches } from "../../formats/shared-patch";
 import { CLUSTER_RULES } from "../../operations/change";
 import type { ChangePolicy, Outcome, Wanted } from "../../operations/change";
 import { changeNode } from "../../operations/change-node";
@@ -81,6 +82,7 @@ export const handleNode: Handler<NodeRequest> = async (request, context) => {
     maintenanceAddress,
     movedFrom: previous?.movedFrom ?? move?.nonce,
     packing: context.packing,
+    sharesPatches: sharesPatches(request) || undefined,
   };
   return JSON.stringify(record);
 };
