@@ -41,7 +41,7 @@ const COUNT_SDKS = `
   for (const name of ["@pulumi/pulumi", "@pulumi/command", "talos-stack"]) require(name);
   Object.keys(require.cache).filter((file) => file.endsWith("/@pulumi/pulumi/index.js")).length`;
 
-it("runs from a git URL", async () => {
+it.runIf(hasTools("node24", "npm-12"))("runs from a git URL with the documented command, under npm 12", async () => {
   const repository = workspace.path("repository");
   const listed = await succeeds(
     workspace.run("git", ["ls-files", "-z", "-co", "--exclude-standard"], { cwd: CHECKOUT }),
@@ -53,41 +53,45 @@ it("runs from a git URL", async () => {
   for (const args of [["init"], ["add", "."], [...identity, "commit", "-m", "test"]]) {
     await succeeds(workspace.run("git", args, { cwd: repository }));
   }
-  const prefix = workspace.path("from-git");
-  await succeeds(
-    workspace.run("npm", ["install", "--allow-git=root", "--prefix", prefix, `git+${pathToFileURL(repository).href}`]),
-  );
-  await succeeds(
-    workspace.run(path.join(prefix, "node_modules/.bin/create-talos-stack"), ["cloned", "--yes", "--no-install"]),
-  );
+  const documented = /`npx ([^`]*git\+file[^`]*) lab`/.exec(
+    readFileSync(path.join(CHECKOUT, "docs/generator.md"), "utf8"),
+  )!;
+  const args = documented[1].replace("file:///path/to/clone", pathToFileURL(repository).href).split(" ");
+  const env = { PATH: [pathWith("npm-12", "node24"), workspace.env.PATH].join(path.delimiter) };
+  await succeeds(workspace.run("npx", ["--yes", ...args, "cloned", "--yes", "--no-install"], { env }));
   expect(readdirSync(workspace.path("cloned"))).toEqual(expect.arrayContaining([".git", ".gitignore", "cluster.yaml"]));
   expect(readdirSync(workspace.path("cloned/sdks/talos-stack"))).toContain("run.js");
 });
 
-describe.runIf(hasTools("node24", "pnpm", "yarn", "yarn-berry", "bun"))("a generated project", () => {
-  const managers: PackageManager[] = ["npm", "pnpm", "yarn", "yarn-berry", "bun"];
-  const cases = managers.flatMap((manager) => [[manager, "this Node"] as const, [manager, "Node 24"] as const]);
+describe.runIf(hasTools("node24", "npm-12", "pnpm", "pnpm-12", "yarn", "yarn-berry", "bun"))(
+  "a generated project",
+  () => {
+    const managers: PackageManager[] = ["npm", "pnpm", "yarn", "yarn-berry", "bun"];
+    const cases = managers.flatMap((manager) => [[manager, "this Node"] as const, [manager, "Node 24"] as const]);
 
-  it.each(cases)("installs and type-checks with %s on %s, and takes a changed runtime", async (manager, node) => {
-    const tools = [...(manager === "npm" ? [] : [manager]), ...(node === "Node 24" ? ["node24"] : [])] as ToolName[];
-    const env = { PATH: [pathWith(...tools), workspace.env.PATH].join(path.delimiter) };
-    const project = new Project(workspace, workspace.path(`${manager} on ${node}`));
-    const { program, frozenInstall, noScripts } = commandsOf(manager);
-    await generator([project.directory, "--yes", "--package-manager", manager], env);
-    await succeeds(project.run(program, ["run", "typecheck"], { env }));
-    await succeeds(project.run(program, ["run", "validate"], { env }));
-    const lockFile = readdirSync(project.directory).find((name) => name.includes("lock"))!;
-    expect(project.read(lockFile)).toContain("@pulumi/command");
-    expect(project.read(lockFile)).not.toMatch(/pulumiverse|projen/);
-    expect((await succeeds(project.run("node", ["-p", COUNT_SDKS], { env }))).stdout.trim()).toBe("1");
-    if (node === "Node 24") return;
+    it.each(cases)("installs and type-checks with %s on %s, and takes a changed runtime", async (manager, node) => {
+      // Their versions 12 run no install script that nobody has allowed.
+      const newest = manager === "npm" || manager === "pnpm" ? `${manager}-12` : manager;
+      const tools = (node === "Node 24" ? [newest, "node24"] : manager === "npm" ? [] : [manager]) as ToolName[];
+      const env = { PATH: [pathWith(...tools), workspace.env.PATH].join(path.delimiter) };
+      const project = new Project(workspace, workspace.path(`${manager} on ${node}`));
+      const { program, frozenInstall, noScripts } = commandsOf(manager);
+      await generator([project.directory, "--yes", "--package-manager", manager], env);
+      await succeeds(project.run(program, ["run", "typecheck"], { env }));
+      await succeeds(project.run(program, ["run", "validate"], { env }));
+      const lockFile = readdirSync(project.directory).find((name) => name.includes("lock"))!;
+      expect(project.read(lockFile)).toContain("@pulumi/command");
+      expect(project.read(lockFile)).not.toMatch(/pulumiverse|projen/);
+      expect((await succeeds(project.run("node", ["-p", COUNT_SDKS], { env }))).stdout.trim()).toBe("1");
+      if (node === "Node 24") return;
 
-    await withChangedRuntime(() => generator(["update", project.directory], env));
-    expect(await releaseOfRuntime(project, env)).toBe("next");
-    // What CI runs: the lock file must have followed the update.
-    await succeeds(project.run("sh", ["-c", `${frozenInstall} ${noScripts}`], { env }));
-  });
-});
+      await withChangedRuntime(() => generator(["update", project.directory], env));
+      expect(await releaseOfRuntime(project, env)).toBe("next");
+      // What CI runs: the lock file must have followed the update.
+      await succeeds(project.run("sh", ["-c", `${frozenInstall} ${noScripts}`], { env }));
+    });
+  },
+);
 
 it("gives a --projen project that npx projen keeps, and that update carries to a new release through its subclass", async () => {
   await generator(["team", "--yes", "--projen", "--ci", "github", "--package-manager", "npm"]);

@@ -83,6 +83,8 @@ export const catalogue = {
   node24: { ...fromConda("node", "24.16.0", "nodejs"), suitable: { args: ["--version"], version: "24" } },
   registry: { command: "docker-registry", folder: "docker-registry-2", installers: [debianPackage("docker-registry")] },
   pnpm: fromNpm("pnpm", "10.34.10", ">=10"),
+  "pnpm-12": fromNpm("pnpm", "12.31.0", "12"),
+  "npm-12": fromNpm("npm", "12.2.3", "12"),
   yarn: fromNpm("yarn", "1.22.22", "1"),
   "yarn-berry": {
     ...fromNpm("yarn", "4.18.1", ">=4"),
