@@ -63,6 +63,20 @@ it("names the encrypted files that changed and the nodes that read them, and ope
   expect(stdout).not.toContain("same.yaml");
 });
 
+it("names encrypted Helm values, and an encrypted patch that only a new node reads", async () => {
+  const release = "releases: [{ chart: a, repository: https://charts.invalid, version: 1.0.0, values: [a.yaml.age] }]";
+  const { write, plan } = await committed({
+    "cluster.yaml": `${release}\n${SAMPLE}`,
+    "a.yaml.age": await sealed("a: 1"),
+  });
+  const added = SAMPLE.replace("nodes:\n", "nodes:\n  w-0: { role: worker, address: 192.0.2.20 }\n");
+  const [values, patch] = await Promise.all([sealed("a: 2"), sealed(sysctl("1"))]);
+  write({ "cluster.yaml": `${release}\n${added}`, "a.yaml.age": values, "patches/node/w-0/b.yaml.age": patch });
+  expect((await plan()).stdout).toMatch(
+    /upgrade Helm release[^]*cannot know\n +a.yaml.age has changed.*\n.*b.yaml.age has/,
+  );
+});
+
 it("follows nodes whose addresses come from the program, and says that the program changed", async () => {
   const fromCode = sampleWith(["192.0.2.11", "from-code"], ["192.0.2.21", "from-code"]);
   const { write, plan } = await committed({ "cluster.yaml": fromCode, "index.ts": "1" });

@@ -22,7 +22,7 @@ import { Talosctl } from "../../tools/talosctl/talosctl";
 import { validateSpec } from "../validate";
 import { withFilesAt } from "./files-at-ref";
 import { stateOfSpec } from "./state-of-spec";
-import { unreadBy, unreadChanges, withoutEncrypted } from "./unread";
+import { encryptedChanges, unreadBy, unreadChanges, withoutEncrypted } from "./unread";
 
 export interface PlanAgainst extends PlanResult {
   /** What this plan cannot know, as sentences. */
@@ -90,8 +90,11 @@ async function planBetween(
   const old = new Set((await validateSpec(before, withoutEncrypted)).problems.map(({ message }) => message));
   const problems = result.problems.filter(({ message }) => !old.has(message));
   const unknown = ["The configs do not render without the encrypted files, so there is no plan before the deploy."];
+  unknown.push(...encryptedChanges(former, spec).map(unreadNote));
   return { ...result, problems, unknown: problems.length < result.problems.length ? unknown : [] };
 }
+
+const unreadNote = (file: string) => `${file} has changed, and reading it takes a key or a value from the program.`;
 
 /** A stack that is new in talos-stack.json would find another stack's cluster.yaml. */
 function hadSpec(before: PlanSource, source: PlanSource): boolean {
@@ -118,7 +121,7 @@ function withMadeUpAddresses(spec: Spec): Spec {
 
 function withUnreadChanges(result: PlanResult & { plan: Plan }, former: Spec, spec: Spec): PlanAgainst {
   const actions = new Map(result.plan.nodes.map((action) => [action.name, action]));
-  const files = new Set<string>();
+  const files = new Set(encryptedChanges(former, spec));
   for (const name of Object.keys(spec.nodes).filter((name) => Object.hasOwn(former.nodes, name))) {
     const changed = unreadChanges(former, spec, name);
     if (changed.length === 0) continue;
@@ -129,7 +132,7 @@ function withUnreadChanges(result: PlanResult & { plan: Plan }, former: Spec, sp
   }
   const skipped = Object.keys(former.nodes).filter((name) => former.nodes[name]!.skip);
   const unknown = [
-    ...[...files].map((file) => `${file} has changed, and reading it takes a key or a value from the program.`),
+    ...[...files].sort().map(unreadNote),
     ...skipped.map((name) => `${name} was skipped, and only the stack knows what it has missed.`),
   ];
   return { ...result, plan: { ...result.plan, nodes: [...actions.values()] }, unknown };

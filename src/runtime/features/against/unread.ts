@@ -2,9 +2,10 @@
 import { distinct, toPatch } from "../../spec/patches";
 import type { Patch } from "../../spec/patches";
 import { poolOf } from "../../spec/pools";
+import { sealedValuesOf } from "../../spec/releases/sealed-values";
 import type { Spec } from "../../spec/schema";
 import { fillTemplate } from "../../spec/templates";
-import { mapPatches } from "../../spec/unlock";
+import { mapPatches, sealedPatchesOf } from "../../spec/unlock";
 import { writtenPatchesOf } from "../../spec/user-patches";
 import { unknownVariables } from "../../spec/variables";
 
@@ -26,7 +27,16 @@ export function unreadBy(spec: Spec, name: string): Patch[] {
 
 /** The files among those that one of the two specs has and the other lacks, or has with other content. */
 export function unreadChanges(former: Spec, spec: Spec, name: string): string[] {
-  const [before, after] = [unreadBy(former, name), unreadBy(spec, name)];
+  return differing(unreadBy(former, name), unreadBy(spec, name));
+}
+
+/** The same among all encrypted files, which includes Helm values and those that only a new node reads. */
+export function encryptedChanges(former: Spec, spec: Spec): string[] {
+  const encryptedIn = (one: Spec) => [...sealedPatchesOf(one), ...sealedValuesOf(one)];
+  return differing(encryptedIn(former), encryptedIn(spec));
+}
+
+function differing(before: Patch[], after: Patch[]): string[] {
   const missingIn = (others: Patch[]) => (patch: Patch) => !others.some(({ text }) => text === patch.text);
   return distinct([...after.filter(missingIn(before)), ...before.filter(missingIn(after))].map(({ source }) => source));
 }
