@@ -24,6 +24,16 @@ it("takes neither a first machine key nor a dropped one for a replacement", asyn
   expect((await planOf(withKey("board"), withKey("another"))).lines[0]).toBe("w-1 | install: ERASES /dev/sda");
 });
 
+it("says that a machine is deleted also when onRemove says so only in the same edit, unless the node had its own", async () => {
+  const deleting = (spec) => (spec.onRemove = "delete");
+  const removal = (spec) => delete spec.nodes["w-2"];
+  const keeping = (spec) => (deleting(spec), (spec.nodes["w-2"].onRemove = "keep"));
+  const plans = [planOf(deleting, removal), planOf(asItIs, (spec) => deleting(spec) && removal(spec))];
+  plans.push(planOf(keeping, removal), planOf(asItIs, removal));
+  const data = (await Promise.all(plans)).map(({ text }) => /DELETES its machine|keeps its data/.exec(text)?.[0]);
+  expect(data).toEqual(["DELETES its machine", "DELETES its machine", "keeps its data", "keeps its data"]);
+});
+
 it("promises no upgrade when nodes with different images swap addresses, unless the upgrade runs anyway", async () => {
   const ownImage = (spec) => (spec.nodes["w-1"].installerImage = "registry.example/gpu:v1.12.6");
   const swap = ({ nodes }) => ([nodes["w-1"].address, nodes["w-2"].address] = ["192.0.2.22", "192.0.2.21"]);

@@ -2,6 +2,7 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import YAML from "yaml";
+import { LAUNCHER } from "../../../src/runtime/formats/request";
 import { inspectSpec } from "../../../src/runtime/spec/checks";
 import { machinesAfter, withMachines } from "../../../src/runtime/stack/machines/as-passed";
 import type { Platform, StoredMachine } from "../../../src/runtime/stack/machines/machine";
@@ -136,6 +137,22 @@ it("spreads control planes evenly over their hosts, whatever was there, and move
     expect(Math.max(...loads) - Math.min(...loads)).toBeLessThanOrEqual(1);
   };
   fc.assert(fc.property(fc.integer({ min: 1, max: 4 }), roles, roles, spreads), { seed: 24, numRuns: 60 });
+});
+
+it.each([true, false])("knows a running server after a destroy that took only the bootstrap: %s", (bootstrapped) => {
+  const stdout = JSON.stringify({ version: 1, kind: "node", cluster: "a", name: "w-1", machine: "7" });
+  const [{ node }] = storedMachines("hcloud", [
+    { type: "hcloud:index/server:Server", urn: "urn:pulumi:a::b::c::w-1", id: "7" },
+    { type: "", urn: "cluster", outputs: { bootstrapped } },
+    {
+      type: "command:local:Command",
+      urn: "",
+      parent: "cluster",
+      inputs: { interpreter: LAUNCHER },
+      outputs: { stdout },
+    },
+  ]);
+  expect(node?.name).toBe(bootstrapped ? "w-1" : undefined);
 });
 
 it("takes a VM's host from where a refresh found it", () => {

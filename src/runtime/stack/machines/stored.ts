@@ -2,7 +2,7 @@
 import { valueAt } from "../../spec/layers";
 import { nameOfUrn, unwrapSecrets } from "../../tools/pulumi/state";
 import type { StateResource } from "../../tools/pulumi/state";
-import { clustersByKey } from "../cluster-entries";
+import { clustersByKey, wasBootstrapped } from "../cluster-entries";
 import type { HcloudSettings, Platform, ProxmoxSettings, SettingsOf, StoredMachine } from "./machine";
 
 interface Reader<P extends Platform> {
@@ -58,7 +58,7 @@ export function storedMachines<P extends Platform>(
   resources: readonly StateResource[],
 ): StoredMachine<P>[] {
   const { type, handleOf, settingsOf } = READERS[platform] as Reader<P>;
-  const running = [...clustersByKey(resources).values()].flatMap(({ bootstrap, nodes }) => (bootstrap ? nodes : []));
+  const running = [...clustersByKey(resources).values()].filter(wasBootstrapped).flatMap(({ nodes }) => nodes);
   const records = new Map(running.map(({ record }) => [record.machine, record]));
   return resources
     .filter((resource) => resource.type === type && !resource.delete)

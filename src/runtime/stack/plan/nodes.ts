@@ -9,10 +9,10 @@ import { stableJson } from "../../support/json";
 import { breakingPhrase } from "../../talos/change-classes";
 import { traitsOf } from "../../talos/disks";
 import { bindsEtcdToAddress } from "../../talos/network-changes";
-import { ownsMachine } from "../machines/stored";
 import { requestOf } from "../read";
 import { wasBootstrapped } from "../cluster-entries";
 import type { ConfigEdit } from "./config-edit";
+import { losesMachine } from "./deleted-machines";
 import { isUnknownAt } from "./input";
 import type { PlanInput } from "./input";
 import { attemptAfter, entryOfMachine, hasUnknownMachine } from "./machines";
@@ -198,10 +198,10 @@ function changedSettings({ spec, stack, bundle }: PlanInput, last: NodeRequest, 
 }
 
 export function planDeparture(input: PlanInput, { record, replaced, ...effects }: Departure): NodeAction {
-  const { nodes, spec, entries, state, resources } = input;
+  const { nodes, spec, entries, state } = input;
   const { resource } = entries.nodes.find((entry) => entry.record === record)!;
   const { onRemove } = resource.delete ? spec : requestOf<NodeRequest>(resource, state);
-  const deletesMachine = onRemove === "delete" || ownsMachine(resources, record.machine) || undefined;
+  const deletesMachine = losesMachine(input, { resource, record }) || undefined;
   // A successor with its hostname takes the Node over, with the pods.
   const drain = !nodes.some(({ name, hostname = name }) => hostname === record.hostname);
   const name = replaced ? `${record.name} at ${record.address}` : record.name;
