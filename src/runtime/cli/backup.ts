@@ -4,7 +4,7 @@ import { Option } from "commander";
 import type { Command } from "commander";
 import type { BackupOptions } from "../features/backup/full-backup";
 import type { StackPlace } from "../tools/pulumi/project";
-import { ExitCode, InputError, TalosStackError } from "../support/errors";
+import { ExitCode, InputError, messageOf, TalosStackError } from "../support/errors";
 import { projectDirectory } from "../support/project";
 import { selectedStack } from "../tools/pulumi/cli";
 import { aimAt } from "./aim";
@@ -57,6 +57,12 @@ export function addBackupCommand(program: Command): void {
     .addOption(projectOption())
     .option("--state-only", "take no snapshot, and so contact no node")
     .option("--require-recipients", "refuse unless backup.recipients is set, so that all is encrypted with age")
+    .addOption(
+      new Option(
+        "--reason <word>",
+        "names the backup; backup.keep of each reason are kept (default: manual)",
+      ).conflicts(["verify", "list"]),
+    )
     .addOption(
       new Option("--verify [file]", "take no backup; prove that this one, or the newest, opens and is whole").conflicts(
         ["stateOnly", "requireRecipients"],
@@ -113,10 +119,12 @@ async function take(options: BackupFlags): Promise<void> {
 
 async function list({ project, stack, json }: BackupFlags): Promise<void> {
   const { listBackups } = await import("../features/backup/stored-backups.js");
-  const backups = await listBackups(projectDirectory(project), stack);
-  if (json) return printJson(backups);
-  if (backups.length === 0) process.stderr.write("There are no backups.\n");
-  for (const { path } of backups) process.stdout.write(`${path}\n`);
+  let failure: string | undefined;
+  const backups = await listBackups(projectDirectory(project), stack, (error) => void (failure = messageOf(error)));
+  if (json) printJson(backups);
+  else for (const { path } of backups) process.stdout.write(`${path}\n`);
+  if (failure) throw new TalosStackError(`Only the backups on this machine are listed. ${failure}`);
+  if (backups.length === 0 && !json) process.stderr.write("There are no backups.\n");
 }
 
 async function verify(file: string | true, options: BackupFlags): Promise<void> {

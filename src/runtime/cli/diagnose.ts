@@ -8,6 +8,7 @@ import { sha256OfFile } from "../support/files";
 import { projectDirectory } from "../support/project";
 import { loadSettings } from "../talos/settings";
 import { checkPulumiVersion, pulumiPath } from "../tools/pulumi/cli";
+import { requirePulumiProject } from "../tools/pulumi/project";
 import { findSops } from "../tools/sops";
 import { findTalosctl, requireContract } from "../tools/talosctl/binary";
 import { specStackOf } from "./stack-option";
@@ -37,6 +38,7 @@ export async function diagnose(stack: string | undefined): Promise<ToolReport[]>
       facts.version = await checkPulumiVersion();
     }),
     ...(spec?.releases?.length ? [examine("helm", examineHelm)] : []),
+    ...(hasDestination() ? [examine("rclone", examineRclone)] : []),
     ...(sops.length > 0 ? [examine("sops", (report) => examineSops(report, sops))] : []),
   ]);
 }
@@ -44,6 +46,29 @@ export async function diagnose(stack: string | undefined): Promise<ToolReport[]>
 async function examineHelm({ facts }: ToolReport): Promise<void> {
   const { findHelm } = await import("../tools/helm.js");
   Object.assign(facts, await findHelm());
+}
+
+/** What is wrong with the settings shows under talosctl. */
+function hasDestination(): boolean {
+  try {
+    return loadSettings().backup.destination !== undefined;
+  } catch {
+    return false;
+  }
+}
+
+/** A listing proves the remote and its credentials, and leaves nothing in a bucket that may forbid deletes. */
+async function examineRclone({ facts, warnings }: ToolReport): Promise<void> {
+  const { below, listFiles, rclonePath, rcloneVersion } = await import("../tools/rclone.js");
+  const { destination = "", recipients } = loadSettings().backup;
+  if (recipients.length === 0)
+    warnings.push("backup sends nothing to backup.destination until backup.recipients has an age public key.");
+  facts.path = rclonePath();
+  facts.version = await rcloneVersion();
+  facts.destination = below(destination, requirePulumiProject(projectDirectory()).name);
+  facts.files = String((await listFiles(facts.destination, 2)).size);
+  // rclone lists a bucket that does not exist as it does an empty one.
+  if (facts.files === "0") warnings.push(`${facts.destination} holds no backup yet. Run talos-stack backup to try it.`);
 }
 
 /** The program alone is of no use without a key for each file. */

@@ -8,7 +8,7 @@ export function addDoctorCommand(program: Command): void {
   program
     .command("doctor")
     .description(
-      "check talosctl, the Pulumi CLI, and helm and sops where the spec needs them; exits 2 if one cannot be used",
+      "check talosctl, the Pulumi CLI, and helm, sops and rclone where the project needs them; exits 2 if one cannot be used",
     )
     .addOption(stackOption())
     .option("--json", "print the result as JSON")

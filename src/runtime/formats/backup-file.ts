@@ -26,7 +26,7 @@ const headerSchema = z.looseObject({
   project: z.string(),
   stack: z.string(),
   createdAt: z.string(),
-  /** `manual`, or the step that made it: `before-migration`, `before-restore`, `before-rollback`. */
+  /** The word that `backup` was given, or the step that made it: `before-migration`, `before-restore`, `before-rollback`. */
   reason: z.string(),
   /** Further files of this backup, by what they hold. They lie in the same folder. */
   parts: z.record(z.string(), z.looseObject({ file: z.string(), sha256: z.string() })),
@@ -89,6 +89,9 @@ export function parseBackupName(name: string): BackupName | undefined {
   if (!stamp || !reason || Number.isNaN(+timeOfStamp(stamp))) return undefined;
   return { name, time: timeOfStamp(stamp), reason, isSnapshot: ending === "etcd.age" };
 }
+
+/** The reasons of the runtime's own steps have a hyphen, as in `before-restore`. */
+export const isChosenReason = (reason: string): boolean => /^[a-z0-9]{1,32}$/.test(reason);
 
 export function backupName(time: Date, reason: string): string {
   return `${fileTimestamp(time)}-${reason}.json`;

@@ -12,8 +12,10 @@ const LIST_TIMEOUT_MS = 45_000;
 const DIRECTORY_NOT_FOUND = 3;
 const CREDENTIAL_VARIABLE = /^(RCLONE|AWS|AZURE|B2)_.*(KEY|SECRET|PASS|PASSWORD|TOKEN|SAS_URL|CREDENTIALS)$/;
 
+export const rclonePath = (): string => requireTool("rclone", "TALOS_STACK_RCLONE", INSTALL);
+
 async function run(args: readonly string[], timeoutMs: number, stdin?: string): Promise<string | undefined> {
-  const path = requireTool("rclone", "TALOS_STACK_RCLONE", INSTALL);
+  const path = rclonePath();
   const env = environmentForTools();
   const { code, stdout, stderr, timedOut } = await runProgram(path, [...FLAGS, ...args], {
     env,
@@ -36,6 +38,12 @@ async function run(args: readonly string[], timeoutMs: number, stdin?: string): 
   throw new TalosStackError(`rclone ${args[0]} failed: ${reason || `it ended with ${code ?? "a signal"}`}`);
 }
 
+export async function rcloneVersion(): Promise<string> {
+  const version = /^rclone (v\S+)/.exec((await run(["version"], LIST_TIMEOUT_MS)) ?? "")?.[1];
+  if (!version) throw new InputError(`${rclonePath()} is not rclone. ${INSTALL}`);
+  return version;
+}
+
 /** A path below a remote or a folder. `remote:` and `remote:/` are not the same place. */
 export const below = (folder: string, path: string): string =>
   /[:/]$/.test(folder) ? folder + path : `${folder}/${path}`;
@@ -50,7 +58,9 @@ export async function listFiles(folder: string, depth = 1): Promise<Map<string, 
 
 /** rclone holds each copy against its size and, where the remote has one, its checksum. */
 export async function copyFiles(from: string, to: string, names: readonly string[], timeoutMs: number): Promise<void> {
-  await run(["copy", "--files-from-raw=-", "--no-traverse", "--", from, to], timeoutMs, names.join("\n"));
+  // By default it first tries to make the bucket, which a key for one bucket may not, and which would hide a misspelt name.
+  const flags = ["--files-from-raw=-", "--no-traverse", "--s3-no-check-bucket"];
+  await run(["copy", ...flags, "--", from, to], timeoutMs, names.join("\n"));
 }
 
 export async function deleteFiles(folder: string, names: readonly string[]): Promise<void> {

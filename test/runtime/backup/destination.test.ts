@@ -1,5 +1,5 @@
 import { readdirSync, rmSync, truncateSync, writeFileSync } from "node:fs";
-import { basename, join } from "node:path";
+import { basename, join, relative } from "node:path";
 import { generateIdentity, identityToRecipient } from "age-encryption";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { rewriteState } from "../../../src/migrate/state";
@@ -11,10 +11,12 @@ import { parseSettings } from "../../../src/runtime/talos/settings";
 import { simulate } from "../../simulator";
 import { findLeaks, secretsOf } from "../../support";
 import { Bucket } from "../../support/bucket";
+import { writeFiles } from "../../support/checkout";
 import { referenceStack } from "../../support/pulumiverse-state";
 import { hasTools, useTalosctl } from "../../toolchain";
 import { runningCluster } from "../running-cluster";
 import { scratch } from "../scratch";
+import { talosStackIn } from "../site-support";
 
 const world = vi.hoisted(() => ({ state: {} }));
 
@@ -75,6 +77,45 @@ describe.runIf(hasTools("rclone"))("backup.destination", () => {
     truncateSync(join(folder, third.names[0]!), 500);
     await expect(verify(third.sent!)).rejects.toThrow(`bucket:state/talos/lab/dev/${third.names[0]} is damaged`);
     await expect(verify(first.sent!)).rejects.toThrow(/is not a file there/);
+  });
+
+  it("keeps the nightly backups through any number of deploys, and verifies the newest of either", async () => {
+    world.state = { version: 3, deployment: { resources: [] } };
+    const recipients = [await identityToRecipient(await generateIdentity())];
+    const { directory, sent } = await projectWithBucket({ recipients, keep: 1 });
+    const take = async (reason?: string) => (await takeBackup({ directory, stack: "dev" }, { reason })).sent!;
+    const [nightly, , last] = [await take(), await take("deploy"), await take(" Deploy")];
+    expect([sent(), await newestBackup(directory, "dev")]).toEqual([[basename(nightly), basename(last)], last]);
+    for (const reason of ["before-migration", "../a", ""]) await expect(take(reason)).rejects.toThrow(/one word/);
+  });
+
+  it("is tried by doctor, and hides no backup on this machine from --list when it is down", async () => {
+    const { directory } = await projectWithBucket({});
+    const local = join(directory, "backups/dev/20260101T000000000Z-manual.json");
+    writeFiles(directory, { [relative(directory, local)]: "" });
+    const doctor = async () => JSON.parse((await talosStackIn(directory, ["doctor", "--json"])).stdout).rclone;
+    expect(await doctor()).toEqual({
+      ...{ path: expect.stringMatching(/rclone$/), version: expect.stringMatching(/^v1\./) },
+      ...{ destination: "bucket:state/talos/lab", files: "0", },
+      warnings: [expect.stringContaining("recipients"), expect.stringContaining("no backup yet")],
+    });
+    vi.stubEnv("RCLONE_CONFIG_BUCKET_SECRET_ACCESS_KEY", "not-the-right-key");
+    expect((await doctor()).error).toMatch(/^rclone lsjson failed: .*403/);
+    expect(await talosStackIn(directory, ["backup", "--list"])).toMatchObject({
+      code: 1,
+      stdout: `${local}\n`,
+      stderr: expect.stringMatching(/Only the backups on this machine.*403/),
+    });
+    vi.stubEnv("TALOS_STACK_RCLONE", join(directory, "missing"));
+    expect((await doctor()).error).toContain("rclone was not found");
+  });
+
+  it("makes no bucket, so that a misspelt one fails and a key for one bucket is enough", async () => {
+    world.state = { version: 3, deployment: { resources: [] } };
+    const recipients = [await identityToRecipient(await generateIdentity())];
+    const { bucket, directory } = await projectWithBucket({ recipients, destination: "bucket:staet/talos" });
+    expect((await takeBackup({ directory, stack: "dev" })).unsent).toMatch(/^rclone copy failed: .*NoSuchBucket/);
+    expect(readdirSync(join(bucket.directory, ".."))).toEqual(["state"]);
   });
 
   it("gets no state that is readable in part", async () => {

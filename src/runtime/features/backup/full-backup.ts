@@ -4,6 +4,7 @@ import { Readable } from "node:stream";
 import {
   backupName,
   encodeBackup,
+  isChosenReason,
   makeBackupDirectory,
   parseBackupName,
   STANDALONE_VERSION,
@@ -41,6 +42,8 @@ export interface BackupOptions {
   readonly stateOnly?: boolean;
   /** For a backup that will leave this machine. */
   readonly requireRecipients?: boolean;
+  /** `backup.keep` backups of each reason are kept. */
+  readonly reason?: string;
 }
 
 export interface BackupResult {
@@ -58,7 +61,6 @@ export interface BackupResult {
 
 type Notes = Record<"snapshots" | "failures" | "warnings", string[]>;
 
-const REASON = "manual";
 const ADD_RECIPIENTS = `Make a key with age-keygen, and put its public half (age1...) in backup.recipients in ${SETTINGS_FILE}.`;
 const STAND_ALONE = `With recipients, a backup needs only an age key. ${ADD_RECIPIENTS}`;
 
@@ -69,13 +71,15 @@ export const snapshotPart = (cluster: StackCluster): string => `etcd:${cluster.r
 export async function takeBackup(place: StackPlace, options: BackupOptions = {}): Promise<BackupResult> {
   const { directory } = place;
   const { recipients, keep, destination } = loadSettings(directory).backup;
+  const reason = (options.reason ?? "manual").trim().toLowerCase();
+  if (!isChosenReason(reason)) throw new InputError("--reason takes one word of up to 32 letters and digits.");
   if (options.requireRecipients && recipients.length === 0) {
     throw new InputError(`No backup was taken, since it would not be encrypted whole. ${ADD_RECIPIENTS}`);
   }
   await checkRecipients(recipients);
   const project = requirePulumiProject(directory).name;
   const [stored, stack] = await Promise.all([exportStack(place.stack, { cwd: directory }), qualifiedName(place)]);
-  const subject = { directory, project, stack, reason: REASON, parts: {}, time: new Date() };
+  const subject = { directory, project, stack, reason, parts: {}, time: new Date() };
   const notes: Notes = { snapshots: [], failures: [], warnings: [] };
 
   const takesSnapshots = !options.stateOnly && resourcesOf(stored).some(isOwnCommand);
@@ -93,7 +97,7 @@ export async function takeBackup(place: StackPlace, options: BackupOptions = {})
       saved = writeBackup(stored, subject);
     } else {
       const { text, header } = encodeBackup(plain ?? stored, subject, plain && (await secretConfig(place, notes)));
-      saved = { path: join(folder, `${backupName(subject.time, REASON)}.age`), header };
+      saved = { path: join(folder, `${backupName(subject.time, reason)}.age`), header };
       await writeAgeFile(saved.path, Readable.from([Buffer.from(text)]), recipients);
     }
   } catch (error) {
@@ -150,7 +154,7 @@ async function takeSnapshots(clusters: readonly StackCluster[], subject: Require
       notes.warnings.push(absence);
       continue;
     }
-    const reason = clusters.length > 1 ? `${REASON}-${cluster.resourceName}` : REASON;
+    const reason = clusters.length > 1 ? `${subject.reason}-${cluster.resourceName}` : subject.reason;
     try {
       const path = await snapshotOf(cluster, { ...subject, reason, isPart: true }, notes.warnings);
       notes.snapshots.push(path);

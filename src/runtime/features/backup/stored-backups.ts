@@ -2,7 +2,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
-import { parseBackupName } from "../../formats/backup-file";
+import { isChosenReason, parseBackupName } from "../../formats/backup-file";
 import { TRANSFER_TIMEOUT_MS } from "../../operations/snapshots/download";
 import { InputError, TalosStackError } from "../../support/errors";
 import { withPrivateDirectory } from "../../support/private-files";
@@ -25,8 +25,15 @@ export interface StoredBackup {
 /** rclone's `remote:path`. */
 const REMOTE = /^[^/:]+:|^:\w/;
 
-/** The project's backups, or a stack's, the oldest first. It needs no backend, which may be what was lost. */
-export async function listBackups(directory: string, stack?: string): Promise<StoredBackup[]> {
+/**
+ * The project's backups, or a stack's, the oldest first. It needs no backend, which may be what was lost. With
+ * `onFailure`, a destination that cannot be listed leaves those on this machine.
+ */
+export async function listBackups(
+  directory: string,
+  stack?: string,
+  onFailure?: (error: unknown) => undefined,
+): Promise<StoredBackup[]> {
   const { destination } = loadSettings(directory).backup;
   const local = join(directory, "backups");
   const homes = [
@@ -38,7 +45,8 @@ export async function listBackups(directory: string, stack?: string): Promise<St
   ];
   if (destination !== undefined) {
     const root = below(destination, requirePulumiProject(directory).name);
-    homes.push({ root, isSent: true, paths: [...(await listFiles(root, 2)).keys()] });
+    const files = await listFiles(root, 2).catch(onFailure);
+    homes.push({ root, isSent: true, paths: [...(files?.keys() ?? [])] });
   }
   const isWanted = (folder: string) => {
     const [name, organization] = folder.split("@");
@@ -61,7 +69,7 @@ export async function listBackups(directory: string, stack?: string): Promise<St
 export async function newestBackup(directory: string, stack: string): Promise<string> {
   const { destination } = loadSettings(directory).backup;
   const states = (await listBackups(directory, stack)).filter(
-    ({ reason, isSnapshot, isSent }) => reason === "manual" && !isSnapshot && isSent === (destination !== undefined),
+    ({ reason, isSnapshot, isSent }) => isChosenReason(reason) && !isSnapshot && isSent === (destination !== undefined),
   );
   if (states.length > 0) return states.at(-1)!.path;
   throw new InputError(
