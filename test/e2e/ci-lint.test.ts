@@ -68,7 +68,8 @@ describe.runIf(hasTools("actionlint", "shellcheck"))("linted pipelines", () => {
 
       const files = Object.keys(repository.tree()).filter((file) => file.startsWith(".github/workflows/"));
       const workflows = files.map((file) => YAML.parse(repository.read(file)));
-      const jobs = Object.assign({}, ...workflows.map((workflow) => workflow.jobs));
+      const { start, ...jobs } = Object.assign({}, ...workflows.map((workflow) => workflow.jobs));
+      expect([start.permissions, start.environment, start.steps.length]).toEqual([{ actions: "write" }, undefined, 1]);
       const deploys = (answers.stacks ?? ["prod"]).flatMap(() => ["plan", "approve", "deploy"]);
       const kindOf = (id: string) => id.split("-")[0];
       const preview = answers.pullRequests ? ["preview"] : [];

@@ -51,6 +51,16 @@ it("GitHub plans, asks and deploys each stack in order, stops at a failure, and 
   expect(events.map((event) => started(event))).toEqual([whole("prod"), ["plan prod"], whole("prod")]);
 });
 
+it.each(["backup", "drift"])("GitHub's %s runs on the deployed branch, whichever has the schedule", async (name) => {
+  const project = await exampleProject({ ci: "github", branch: "live/eu" });
+  const { jobs } = YAML.parse(project.read(`.github/workflows/talos-${name}.yml`));
+  const started = (event_name: string, branch: string) =>
+    Object.keys(jobs).filter((id) => isRun(jobs[id].if, true, { github: { event_name, ref: `refs/heads/${branch}` } }));
+  expect([started("schedule", "live/eu"), started("workflow_dispatch", "live/eu")]).toEqual([[name], [name]]);
+  expect([started("schedule", "main"), started("workflow_dispatch", "topic")]).toEqual([["start"], []]);
+  expect(jobs.start.steps[0].run).toMatch(new RegExp(`^gh workflow run talos-${name}.yml --ref '?live/eu'? `));
+});
+
 it("GitLab has each stack wait for the one before, and asks only when there is a plan", async () => {
   const project = await exampleProject({ ci: "gitlab", stacks: STACKS });
   const inPipeline = (file: string, variables: Record<string, string>) =>

@@ -10,6 +10,7 @@ permissions: {}
 
 jobs:
   backup:
+    if: github.ref == 'refs/heads/main'
     name: backup ${{ matrix.stack }}
     runs-on: ubuntu-latest
     timeout-minutes: 60
@@ -59,3 +60,15 @@ jobs:
           path: "backups/**/*.age"
           if-no-files-found: ignore
           retention-days: 30
+
+  # A schedule runs on the default branch, and only main gets the secrets.
+  start:
+    if: github.event_name == 'schedule' && github.ref != 'refs/heads/main'
+    runs-on: ubuntu-latest
+    timeout-minutes: 5
+    permissions:
+      actions: write
+    steps:
+      - run: gh workflow run talos-backup.yml --ref main --repo "$GITHUB_REPOSITORY"
+        env:
+          GH_TOKEN: ${{ github.token }}

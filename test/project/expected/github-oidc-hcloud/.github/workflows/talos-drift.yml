@@ -10,6 +10,7 @@ permissions: {}
 
 jobs:
   drift:
+    if: github.ref == 'refs/heads/main'
     name: drift ${{ matrix.stack }}
     runs-on: ubuntu-latest
     timeout-minutes: 30
@@ -51,3 +52,15 @@ jobs:
           TALOS_STACK_PASSPHRASE: ${{ secrets.TALOS_STACK_PASSPHRASE }}
           TALOS_BUNDLE_URL: ${{ secrets.TALOS_BUNDLE_URL }}
           TALOS_RCLONE_CONFIG: ${{ secrets.TALOS_RCLONE_CONFIG }}
+
+  # A schedule runs on the default branch, and only main gets the secrets.
+  start:
+    if: github.event_name == 'schedule' && github.ref != 'refs/heads/main'
+    runs-on: ubuntu-latest
+    timeout-minutes: 5
+    permissions:
+      actions: write
+    steps:
+      - run: gh workflow run talos-drift.yml --ref main --repo "$GITHUB_REPOSITORY"
+        env:
+          GH_TOKEN: ${{ github.token }}

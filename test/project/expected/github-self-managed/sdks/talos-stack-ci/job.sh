@@ -160,7 +160,8 @@ plan() {
 
 backup_first() {
   local status=0
-  backup || status=$?
+  # Under a reason of its own, so that a day of deploys or retries does not push out the nightly backups.
+  backup --reason deploy || status=$?
   # Exit code 3 says that the backup is taken, and only its upload to backup.destination failed.
   [[ $status == 3 ]] || return $status
   echo "warning: $stack goes on, though its backup was not uploaded." >&2
@@ -199,7 +200,7 @@ case $1 in
   plan) plan ;;
   backup) backup ;;
   backup-first) backup_first ;;
-  backup-state) backup --state-only || echo "warning: $stack goes on without a backup of its state." >&2 ;;
+  backup-state) backup --reason deploy --state-only || echo "warning: $stack goes on without a backup of its state." >&2 ;;
   up) up ;;
   drift) drift ;;
   *) fail "$1 is not a job. Use check, preview, plan, backup, backup-first, backup-state, up or drift." ;;
