@@ -57,7 +57,8 @@ export async function askQuestions(givenDirectory: string | undefined, given: Cr
   flags.ci ??= await select("CI", { none: "can be added later", github: "GitHub Actions", gitlab: "GitLab CI" });
   const words = async (question: string, fallback: string, key: "stacks" | "runners") =>
     wordsIn(await text(question, fallback, (answer) => refusalOf({ [key]: wordsIn(answer) })));
-  flags.stack ??= await words("The stacks, one for each cluster, in the order of their deploys", "prod", "stacks");
+  const stacks = "The stacks, one for each cluster, in the order of their deploys (this cluster is the first)";
+  flags.stack ??= await words(stacks, "prod", "stacks");
   if (!flags.organization) {
     const check: Check = (backend) => refusalOf({ ...answersFromFlags(flags), backend });
     const question = "The URL of a Pulumi backend, such as s3://bucket?region=eu-central-1 (empty: Pulumi Cloud)";

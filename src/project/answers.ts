@@ -118,7 +118,7 @@ export function requireRegion(answers: Answers, before?: Answers): void {
   const isNew = backend !== before?.backend || before.ci === "none";
   const hasRegion = /[?&]region=[^&]/.test(backend) || ciSecrets.some((name) => /^AWS_(DEFAULT_)?REGION$/.test(name));
   if (ci === "none" || !isNew || !backend.startsWith("s3://") || hasRegion) return;
-  const fix = `Add it, as in --backend '${backend}${backend.includes("?") ? "&" : "?"}region=eu-central-1'.`;
+  const fix = `Add the bucket's region, as in '${backend}${backend.includes("?") ? "&" : "?"}region=eu-central-1'.`;
   throw new ProblemsError([{ message: "--backend names no region, and CI has no AWS profile to take one from.", fix }]);
 }
 

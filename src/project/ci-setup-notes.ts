@@ -23,6 +23,9 @@ export function ciSetupNotes(answers: Answers): string[] {
 
 const named = ({ stacks }: Answers, ending = "") => stacks.map((stack) => shortStackName(stack) + ending).join(", ");
 
+const environments = (answers: Answers, ending = "") =>
+  `the ${answers.stacks.length > 1 ? "environments" : "environment"} ${named(answers, ending)}`;
+
 function trustNotes({ organization, backendRole }: Answers, tokens: string): string[] {
   return [
     ...(organization
@@ -41,8 +44,8 @@ function githubNotes(answers: Answers): string[] {
     ...(secrets.length > 0
       ? [`Put these secrets there, and not in the repository's own, which any branch can read: ${secrets.join(", ")}.`]
       : []),
-    ...trustNotes(answers, `the ID tokens of this repository's environment ${withSecrets}`),
-    `Make the environment ${named(answers)}, with required reviewers and the variable TALOS_APPROVAL=configured. ` +
+    ...trustNotes(answers, `the ID tokens of ${environments(answers, "-secrets")} in this repository`),
+    `For approvals, make ${environments(answers)} with required reviewers and the variable TALOS_APPROVAL=configured. ` +
       "Where your plan has no required reviewers, give the repository the variable TALOS_APPROVAL=manual, " +
       "and start each deploy by hand.",
     "On a plan without environments, such as GitHub Free for a private repository, the secrets can only be the " +
@@ -71,12 +74,12 @@ function gitlabNotes(answers: Answers): string[] {
       ? [`Add these variables as protected and masked, so that no other branch gets them: ${secrets.join(", ")}.`]
       : []),
     ...trustNotes(answers, `this project's ID tokens for the branch ${branch}`),
-    `Protect the environment ${named(answers)}. On GitLab Free, which cannot, whoever may merge may also start a deploy.`,
+    `Protect ${environments(answers)}. On GitLab Free, which cannot, whoever may merge may also start a deploy.`,
     `Add a pipeline schedule on ${branch} for the drift and backup jobs.`,
     ...(pullRequests === "preview"
       ? [
           "A full preview runs a merge request's code with the cluster's keys, so whoever can push a branch can read " +
-            `them. It needs a runner, and the variables for the environment ${named(answers, "-preview")}, unprotected.`,
+            `them. It needs a runner, and the variables for ${environments(answers, "-preview")}, unprotected.`,
         ]
       : []),
   ];
