@@ -96,7 +96,7 @@ describe.runIf(hasTools("rclone"))("backup.destination", () => {
     const doctor = async () => JSON.parse((await talosStackIn(directory, ["doctor", "--json"])).stdout).rclone;
     expect(await doctor()).toEqual({
       ...{ path: expect.stringMatching(/rclone$/), version: expect.stringMatching(/^v1\./) },
-      ...{ destination: "bucket:state/talos/lab", files: "0", },
+      ...{ destination: "bucket:state/talos/lab", files: "0" },
       warnings: [expect.stringContaining("recipients"), expect.stringContaining("no backup yet")],
     });
     vi.stubEnv("RCLONE_CONFIG_BUCKET_SECRET_ACCESS_KEY", "not-the-right-key");
