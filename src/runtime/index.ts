@@ -13,13 +13,14 @@ export type {
   ProbeSpec,
   ReleaseSpec,
 } from "./program/cluster/cluster-spec";
-export { diskImageOf } from "./program/cluster/disk-image";
+export { diskImageOf, installerOf } from "./program/cluster/disk-image";
 export type { DiskImage, DiskImageOptions } from "./program/cluster/disk-image";
 export { loadClusterSpec } from "./program/cluster/load-cluster-spec";
 export type { LoadClusterSpecOptions } from "./program/cluster/load-cluster-spec";
 export { hcloudMachines, proxmoxMachines } from "./program/cluster/machines";
 export type { NodeMachine } from "./program/cluster/machines";
 export { TalosCluster } from "./program/cluster/talos-cluster";
+export type { TalosClusterArgs } from "./program/cluster/talos-cluster";
 export * as client from "./client";
 export * as cluster from "./cluster";
 export * as config from "./config";

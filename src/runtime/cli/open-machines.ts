@@ -25,5 +25,5 @@ export async function openMachines(options: RepairOptions) {
     await updateGuard(place, resources)();
     resources = await recordIdentities(place, identities);
   }
-  return { place, talosctl, cluster, gates, requireNoUpdate: updateGuard(place, resources) };
+  return { place, talosctl, cluster, resources, gates, requireNoUpdate: updateGuard(place, resources) };
 }

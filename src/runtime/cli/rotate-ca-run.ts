@@ -7,6 +7,7 @@ import { rotateNodes } from "../features/rotation/passes";
 import { RotationStore } from "../features/rotation/stack-store";
 import { ofKnownVersion } from "../formats/version";
 import type { StackCluster } from "../stack/stack-cluster";
+import { requireIgnoredUserData } from "../stack/user-data";
 import { InputError, messageOf, TalosStackError } from "../support/errors";
 import { AUTHORITIES, authoritiesOf } from "../talos/pki/rotation";
 import type { Rotation } from "../talos/pki/rotation";
@@ -19,10 +20,11 @@ import { openMachines } from "./open-machines";
 import type { RotateOptions } from "./rotate-ca";
 
 export async function runRotateCa(options: RotateOptions): Promise<void> {
-  const { place, talosctl, cluster, gates, requireNoUpdate } = await openMachines(options);
+  const { place, talosctl, cluster, resources, gates, requireNoUpdate } = await openMachines(options);
   const bundle = requireBundle(cluster);
   if (!cluster.isFounded || cluster.nodes.length === 0 || (cluster.entries && !cluster.entries.credentials))
     throw new InputError(`The stack has not recorded the nodes of ${cluster.clusterName} yet. Run pulumi up first.`);
+  if (cluster.entries && !cluster.rotation) requireIgnoredUserData(resources, bundle);
   await requireNoUpdate();
 
   let rotation = await rotationFor(talosctl, cluster, options);

@@ -6,7 +6,7 @@ import { clusterOption } from "./credentials";
 import type { ClusterFlags } from "./credentials";
 import { stackOption } from "./stack-option";
 
-type Options = PlaceOptions & ClusterFlags & { readonly yes?: boolean };
+type Options = PlaceOptions & ClusterFlags & { readonly yes?: boolean; readonly node?: string[] };
 
 export function addSecretsCommand(program: Command): void {
   const secrets = program.command("secrets").description("work with the cluster's secrets in the stack");
@@ -16,6 +16,11 @@ export function addSecretsCommand(program: Command): void {
   subcommand("import")
     .description("replace the stack's secrets with those that the nodes now have, as after talosctl rotate-ca")
     .argument("<file>", "a talosconfig, a secrets.yaml or a control plane's config; - reads stdin")
+    .option(
+      "--node <address>",
+      "a control plane to ask, for a new stack whose addresses are from-code; repeat for several",
+      (address: string, earlier: string[] = []) => [...earlier, address],
+    )
     .option("-y, --yes", "do not ask")
     .action(importSecrets);
 
@@ -37,7 +42,7 @@ async function importSecrets(file: string, options: Options): Promise<void> {
   const place = await placeOf(options);
   const { talosctl, cluster, resources } = await openCluster(place, options.cluster);
   const keys = await readClusterKeys(talosctl, file === "-" ? file : typedPath(file));
-  const { bundle, changed, witness, warnings } = await checkNewSecrets(talosctl, cluster, keys, place);
+  const { bundle, changed, witness, warnings } = await checkNewSecrets(talosctl, cluster, keys, place, options.node);
   if (changed.length === 0) return void process.stdout.write(`Stack ${place.stack} has these secrets already.\n`);
 
   const lines = [

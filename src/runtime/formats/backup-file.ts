@@ -26,7 +26,7 @@ const headerSchema = z.looseObject({
   project: z.string(),
   stack: z.string(),
   createdAt: z.string(),
-  /** The word that `backup` was given, or the step that made it: `before-migration`, `before-restore`, `before-rollback`. */
+  /** The word that `backup` was given, or the step that made it: `before-migration`, `before-conversion`, `before-restore`, `before-rollback`. */
   reason: z.string(),
   /** Further files of this backup, by what they hold. They lie in the same folder. */
   parts: z.record(z.string(), z.looseObject({ file: z.string(), sha256: z.string() })),

@@ -4,6 +4,7 @@ import { withKeptComments } from "../formats/compat/config-comments";
 import { commentsByDefault, contractOf } from "../formats/compat/contract";
 import { bundleOf, machineSecretsOf } from "../formats/compat/machine-secrets";
 import { commentedConfigsOf } from "../formats/compat/renewal";
+import { noteKubernetesVersion } from "../program/boot-versions";
 import { defineFunction, guardedTalosctl } from "../program/compat/functions";
 import { migratedPlan } from "../program/compat/migrated-plan";
 import { stackDefaults } from "../program/compat/stack-defaults";
@@ -81,6 +82,7 @@ const definition = defineFunction<GetConfigurationArgs, GetConfigurationResult>(
       docs: args.docs ?? comments,
       examples: args.examples ?? comments,
     };
+    noteKubernetesVersion(bundle.certs.os.crt, "getConfiguration", settings.kubernetesVersion);
     const patches = usablePatches(talosctl, patchesOf(args.configPatches), hidden);
     migratedPlan().hasSecretConfigs ||= hidden.includes("configPatches");
     const key = stableJson([bundle, role, settings, patches]);

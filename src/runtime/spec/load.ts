@@ -4,7 +4,9 @@ import { InputError, ProblemsError } from "../support/errors";
 import type { Problem } from "../support/errors";
 import { readTextFile } from "../support/files";
 import { projectDirectory, shortStackName } from "../support/project";
+import { shellWord } from "../support/shell";
 import type { Finding } from "../support/zod-problems";
+import { loadSettings } from "../talos/settings";
 import { inspectSpec } from "./checks";
 import type { Inspection } from "./checks";
 import { SpecLayers } from "./layers";
@@ -43,9 +45,19 @@ export function findSpecFile({ stack, directory = projectDirectory(), file }: Sp
   const files = specFilesIn(directory);
   const own = files.filter((entry) => stack && entry.stack?.toLowerCase() === shortStackName(stack).toLowerCase());
   const [first, second] = own.length > 0 ? own : files.filter((entry) => entry.stack === undefined);
-  if (!first) throw new InputError(`There is no cluster.yaml in ${directory}. Run this in the project's folder.`);
+  if (!first) throw new InputError(describeMissingSpec(directory, stack));
   if (second) throw new InputError(`Both ${first.file} and ${second.file} are in ${directory}. Keep one.`);
   return join(directory, first.file);
+}
+
+function describeMissingSpec(directory: string, stack: string | undefined): string {
+  if (!loadSettings(directory).migrated)
+    return `There is no cluster.yaml in ${directory}. Run this in the project's folder.`;
+  return (
+    `${stack ? `Stack ${stack}` : "This project"} has no cluster spec: it was migrated, so its program holds the configs, ` +
+    "and pulumi preview checks them and prints the plan. To move it to a spec and a TalosCluster, run: " +
+    `create-talos-stack convert --prepare${stack ? ` --stack ${shellWord(stack)}` : ""}`
+  );
 }
 
 /** Reads a spec and its patches, and gathers every problem that can be found without talosctl. */

@@ -86,7 +86,11 @@ export function clustersIn(resources: readonly StateResource[]): StackCluster[] 
       withoutKubernetes: compatOverrides().withoutKubernetes,
     };
   });
-  return [...components, ...compatible];
+  // A machine.Secrets that a TalosCluster is given, or a Kubeconfig of one, is no cluster of its own.
+  const isPartOfComponent = ({ nodes, bundle, credentials }: StackCluster) =>
+    nodes.length === 0 &&
+    components.some((own) => own.bundle!.certs.os.crt === (bundle?.certs.os.crt ?? credentials.ca));
+  return [...components, ...compatible.filter((cluster) => !isPartOfComponent(cluster))];
 }
 
 function readComponent(resources: readonly StateResource[], urn: string): StackCluster | undefined {

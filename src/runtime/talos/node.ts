@@ -1,3 +1,5 @@
+import { splitHostPort } from "../support/hosts";
+
 export type Role = "controlplane" | "worker";
 
 /** How to reach one node. */
@@ -28,3 +30,9 @@ export function etcdNameOf(hostname: string): string {
 
 /** As a node's `hostname`, sets none. The node's name should then be the one that it has in Kubernetes. */
 export const AUTO_HOSTNAME = "auto";
+
+/** For an address that the operator has typed, with or without a port. */
+export function routeTo(text: string): NodeRoute {
+  const { host, port } = splitHostPort(text);
+  return { name: host, address: host, ...(port !== undefined && port !== 50000 && { endpoint: text.trim() }) };
+}

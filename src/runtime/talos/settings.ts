@@ -18,7 +18,7 @@ const matching = (pattern: RegExp, fix: string) => z.string().trim().regex(patte
 
 /** One stack's `ProviderDefaults`. */
 const pin = z.strictObject({
-  provider: matching(/^0\.\d+\.\d+$/, "Use the release of @pulumiverse/talos, such as 0.7.1.").describe(
+  provider: matching(/^\d+\.\d+\.\d+$/, "Use the release of @pulumiverse/talos, such as 0.7.1.").describe(
     "The release whose image URLs, disk fields and comments are reproduced.",
   ),
   contract: matching(/^v?1\.\d+(\.\d+)?$/, "Use a Talos version such as v1.12.").describe(

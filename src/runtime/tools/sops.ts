@@ -4,6 +4,7 @@ import { InputError, messageOf } from "../support/errors";
 import { isRecord, tryParseJson } from "../support/json";
 import { environmentForTools, requireTool, runProgram } from "../support/process";
 import type { Argument } from "../support/process";
+import { valuesIn } from "../talos/credential-places";
 
 const INSTALL = "See https://github.com/getsops/sops/releases";
 /** Long enough for someone to touch a hardware key. */
@@ -18,8 +19,8 @@ export function isSopsText(text: string): boolean {
 
 const sopsPath = () => requireTool("sops", "TALOS_STACK_SOPS", INSTALL);
 
-function run(path: string, args: readonly Argument[], timeoutMs: number) {
-  return runProgram(path, args, { env: environmentForTools(), timeoutMs }).catch((error: unknown) => {
+function run(path: string, args: readonly Argument[], timeoutMs: number, cwd?: string) {
+  return runProgram(path, args, { env: environmentForTools(), timeoutMs, cwd }).catch((error: unknown) => {
     throw new InputError(`${path} cannot be started (${messageOf(error)}). ${INSTALL}`, { cause: error });
   });
 }
@@ -56,5 +57,33 @@ export async function decryptSops(text: string, label: string): Promise<string> 
   throw new InputError(
     `sops could not decrypt ${label}. ${said}\n` +
       "Give sops a key of this file, as with SOPS_AGE_KEY_FILE, and change the file only through sops.",
+  );
+}
+
+/**
+ * Encrypts YAML by the first rule of a .sops.yaml that fits one of the paths in `aliases` and covers every value.
+ * A rule for Kubernetes Secrets, which encrypts only `data`, would leave a patch readable.
+ */
+export async function encryptSops(
+  text: string,
+  { config, cwd, aliases }: { config: string; cwd: string; aliases: readonly string[] },
+): Promise<string> {
+  const isCovered = (encrypted: string) =>
+    parseAllDocuments(encrypted, { logLevel: "silent" })
+      .flatMap(valuesIn)
+      .every(({ path, text: value, node }) => path[0] === "sops" || !node.value || value.startsWith("ENC["));
+  let said = "Its rules encrypt only some keys.";
+  for (const more of [[], ["--encrypted-regex=.*"]]) {
+    for (const alias of aliases) {
+      const flags = [`--config=${config}`, "--encrypt", `--filename-override=${alias}`, ...more];
+      const args = [...flags, "--input-type=yaml", "--output-type=yaml", { content: text }];
+      const { code, stdout, stderr } = await run(sopsPath(), args, TIMEOUT_MS, cwd);
+      if (code === 0 && isCovered(stdout)) return stdout;
+      if (code !== 0) said = stderr.trim().slice(0, 500);
+    }
+  }
+  throw new InputError(
+    `sops could not encrypt a patch with ${config}, so nothing was written. ${said}\n` +
+      `Give it a rule whose path_regex fits ${aliases[0]}. It needs sops 3.9 or later.`,
   );
 }

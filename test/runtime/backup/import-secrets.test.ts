@@ -10,6 +10,7 @@ import { readClusterKeys } from "../../../src/runtime/tools/talosctl/secrets-fil
 import { Talosctl } from "../../../src/runtime/tools/talosctl/talosctl";
 import { editConfig, sharedSecrets, talosctlOn } from "../../simulator";
 import { findLeaks, secretsIn } from "../../support";
+import { specFor } from "../../support/cluster";
 import { run, succeeds } from "../../support/run";
 import { describeEachTalosctl, hasTools, toolPath, useTalosctl } from "../../toolchain";
 import { runningCluster, scratchFolder } from "../running-cluster";
@@ -78,6 +79,20 @@ describe("importing secrets", () => {
     await expect(readClusterKeys(talosctl, file)).rejects.toThrow(/sops could not decrypt/);
     vi.stubEnv("SOPS_AGE_KEY_FILE", saved(identity));
     expect((await readClusterKeys(talosctl, file)).bundle).toEqual(YAML.parse(secrets));
+  });
+
+  it("asks the node that is named, where a new stack's addresses are from-code", async () => {
+    const { sim, talosctl, bundle, cluster } = await runningCluster();
+    const directory = scratchFolder();
+    const nodes = { "cp-1": { role: "controlplane", address: "from-code" } };
+    writeFileSync(path.join(directory, "cluster.yaml"), YAML.stringify(specFor(sim, { nodes })));
+    const fresh = { ...cluster, nodes: [], entries: { nodes: [] } };
+    const keys = { credentials: cluster.credentials, endpoints: [], nodes: [] };
+    const check = (stack, named?: string[]) =>
+      checkNewSecrets(talosctl, stack, keys, { directory, stack: "dev" }, named);
+    await expect(check(fresh)).rejects.toThrow("Name a control plane with --node ADDRESS");
+    expect((await check(fresh, [sim.node("cp-1").address])).bundle).toEqual(bundle);
+    await expect(check(cluster, [sim.node("cp-1").address])).rejects.toThrow("knows its nodes");
   });
 
   it("takes only what every answering control plane of this very cluster holds", async () => {

@@ -9,7 +9,9 @@ import { refuseDuringRotation } from "../../stack/stack-cluster";
 import type { StackCluster } from "../../stack/stack-cluster";
 import { mapLimited } from "../../support/concurrency";
 import { InputError, messageOf, TalosStackError } from "../../support/errors";
+import { isHost, splitHostPort } from "../../support/hosts";
 import { tryParseJson } from "../../support/json";
+import { routeTo } from "../../talos/node";
 import type { SecretsBundle, StoredSecrets } from "../../talos/pki/secrets-bundle";
 import { refuseLockedStack, settleAdvice } from "../../tools/pulumi/locks";
 import { unwrapSecrets, wrapSecret } from "../../tools/pulumi/state";
@@ -43,14 +45,17 @@ export async function checkNewSecrets(
   cluster: StackCluster,
   keys: ClusterKeys,
   place: StackPlace,
+  named: readonly string[] = [],
 ): Promise<CheckedSecrets> {
   const current = requireBundle(cluster);
   refuseDuringRotation(cluster);
   // A stack that was made anew for a running cluster has secrets that no node ever took, and knows no node.
   const isUnused = cluster.entries !== undefined && cluster.nodes.length === 0 && !cluster.entries.bootstrap;
-  const listed: readonly StoredNode[] = isUnused
-    ? planNodes(loadSpec(place)).filter(({ address }) => !isStandIn(address))
-    : cluster.nodes;
+  const listed: readonly StoredNode[] = isUnused ? nodesToAsk(place, named) : cluster.nodes;
+  if (!isUnused && named.length > 0)
+    throw new InputError(
+      `Stack ${place.stack} knows its nodes, and only those can confirm new secrets. Leave --node out.`,
+    );
   const nodes = await mapLimited(listed, 16, async ({ role, route }) => {
     const client = new NodeClient(talosctl, route, keys.credentials);
     return { role, client, presence: await client.presence() };
@@ -99,6 +104,18 @@ export async function checkNewSecrets(
   );
   const usable = withOneEncryptionKey(bundle);
   return { bundle: usable, changed: differingSecrets(current, usable), witness: witnesses[0]!.label, warnings };
+}
+
+function nodesToAsk(place: StackPlace, named: readonly string[]): StoredNode[] {
+  const invalid = named.find((text) => !isHost(splitHostPort(text).host));
+  if (invalid !== undefined) throw new InputError(`--node ${invalid} is not an IP address or a DNS name.`);
+  if (named.length > 0) return named.map((text) => ({ role: "controlplane", route: routeTo(text) }));
+  const nodes = planNodes(loadSpec(place)).filter(({ address }) => !isStandIn(address));
+  if (nodes.some(({ role }) => role === "controlplane")) return nodes;
+  throw new InputError(
+    "The control planes' addresses are from-code, and the stack has recorded none, so no node can confirm these secrets. " +
+      "Nothing was changed. Name a control plane with --node ADDRESS.",
+  );
 }
 
 /** Backs the state up, then swaps the bundle in it. Gives the backup's path. `resources` are decrypted. */

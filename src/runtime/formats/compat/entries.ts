@@ -1,5 +1,6 @@
-import { COMMAND_TYPE, STASH_TYPE } from "../../tools/pulumi/state";
+import { COMMAND_TYPE, nameOfUrn, STASH_TYPE } from "../../tools/pulumi/state";
 import type { StateResource } from "../../tools/pulumi/state";
+import { CLUSTER_TYPE } from "../cluster/records";
 import { commandInputs } from "../request";
 
 const stash = { type: STASH_TYPE, inputs: {} };
@@ -36,8 +37,10 @@ export function entryName(name: string, kind: EntryKind): string {
   return `${name}-talos-${kind}`;
 }
 
-export function isEntry({ type, urn }: StateResource, kind: EntryKind): boolean {
-  return type === ENTRIES[kind].type && urn.endsWith(entryName("", kind));
+export function isEntry({ type, urn, parent }: StateResource, kind: EntryKind): boolean {
+  if (type !== ENTRIES[kind].type || !urn.endsWith(entryName("", kind))) return false;
+  // A TalosCluster whose name ends in -talos has children with such names too.
+  return !parent?.endsWith(`${CLUSTER_TYPE}::${nameOfUrn(urn).slice(0, -kind.length - 1)}`);
 }
 
 /** Without the old halves of replacements. */

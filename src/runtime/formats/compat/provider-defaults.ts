@@ -1,5 +1,5 @@
 import { InputError } from "../../support/errors";
-import { withoutV } from "../../support/versions";
+import { compareVersions, withoutV } from "../../support/versions";
 
 /** What a release of the old provider filled in when a program left it out. Stored in talos-stack.json. */
 export interface ProviderDefaults {
@@ -57,6 +57,12 @@ export function defaultsOf(version: string, flavour: ProviderFlavour = "pulumive
     `The defaults of ${name} ${version} are unknown; those of the releases ${known} are known. ` +
       "Move to one of them and run pulumi up first, or use create-talos-stack adopt.",
   );
+}
+
+/** For a release after the last one above, whose defaults a migration reads from the stack. */
+export function isNewerThanKnown(version: string, flavour: ProviderFlavour = "pulumiverse"): boolean {
+  const exact = withoutV(version).replace(/\+.*/, "");
+  return /^\d+\.\d+\.\d+(-|$)/.test(exact) && compareVersions(exact, flavour === "bridge" ? "0.11.0" : "0.8.1") > 0;
 }
 
 /** For projects that never had the old provider. Never change these: stacks depend on them. */

@@ -18,6 +18,9 @@ export const HOLD_RENEWAL = "TALOS_STACK_HOLD_RENEWAL";
 
 export const renewalIsHeld = (): boolean => process.env[HOLD_RENEWAL] === "1";
 
+/** The proof of a conversion may have to hold a `TalosCluster`'s credentials alone, and sets it to `cluster` then. */
+export const renewalIsHeldForCluster = (): boolean => renewalIsHeld() || process.env[HOLD_RENEWAL] === "cluster";
+
 export function isDue(expiry: Date, marginMs = RENEWAL_MS, now = Date.now()): boolean {
   return expiry.getTime() - marginMs <= now;
 }

@@ -7,7 +7,7 @@ import { sha256 } from "../../support/json";
 import { DAY_MS } from "../../talos/pki/certificate";
 
 /** A rollback reads these, however old they are. */
-const KEPT_FOR_EVER = "before-migration";
+const KEPT_FOR_EVER = ["before-migration", "before-conversion"];
 
 const ATTEMPT = /^\.(\d{8}T\d{9}Z)\.([0-9a-f]{12})\.attempt$/;
 const DRAFT = /^\.\d{8}T\d{9}Z-.*\.tmp$/;
@@ -31,7 +31,7 @@ export function staleAmong(names: readonly string[], keep: number, written: Date
     .toSorted()
     .reverse()
     .flatMap((name) => parseBackupName(name) ?? [])
-    .filter(({ reason, time }) => reason !== KEPT_FOR_EVER && time <= written);
+    .filter(({ reason, time }) => !KEPT_FOR_EVER.includes(reason) && time <= written);
   const newest = <T extends { reason: string }>(candidates: readonly T[]) =>
     candidates.filter((one, index) => candidates.slice(0, index).filter((f) => f.reason === one.reason).length < keep);
   const snapshots = files.filter(({ isSnapshot }) => isSnapshot);

@@ -23,6 +23,7 @@ import { requestOf } from "../../stack/read";
 import { mapLimited } from "../../support/concurrency";
 import type { NodeRoute } from "../../talos/node";
 import type { SecretsBundle } from "../../talos/pki/secrets-bundle";
+import { isAskedByConvert } from "../conversion";
 import { openState } from "../open-state";
 import { guardedState, programTalosctl, qualifiedStack } from "../program";
 import { isMocked, settle } from "../sdk-internals";
@@ -70,7 +71,7 @@ export async function planCluster(
   const ownResets = ownResetsOf(spec, departuresOf(entries, nodes));
   const [moves, lastSent] = [movesOf(entries, nodes), await lastSentToSkipped(entries, spec)];
   const plan = { stack: qualifiedStack(), spec, nodes, entries, live, extras, ownResets, moves, lastSent };
-  if (isMocked()) return plan;
+  if (isMocked() || isAskedByConvert()) return plan;
 
   const pending = nodes
     .filter(({ skip }) => !skip)

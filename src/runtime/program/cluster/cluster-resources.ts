@@ -12,6 +12,8 @@ import {
   upgradeTriggers,
 } from "../../formats/cluster/requests";
 import type { ClusterFacts } from "../../formats/cluster/requests";
+import { renewalIsHeldForCluster } from "../../formats/compat/renewal";
+import type { Carried } from "../../formats/conversion";
 import { commandInputs, encodeRequest } from "../../formats/request";
 import type { Request } from "../../formats/request";
 import { withPatchKeys } from "../../formats/shared-patch";
@@ -26,11 +28,13 @@ import type { SecretsBundle, StoredSecrets } from "../../talos/pki/secrets-bundl
 import { offeredCredentials, renewalTrigger } from "../../talos/pki/stored-credentials";
 import type { StoredCredentials } from "../../talos/pki/stored-credentials";
 import { requireContract } from "../../tools/talosctl/binary";
+import { isAskedByConvert } from "../conversion";
 import { watchForLeftOut, watchForOwedUpgrade, watchForStagedConfig } from "../owed";
 import { orStopProgram, programTalosctl, qualifiedStack, storedValue } from "../program";
 import { isMocked, valueOf } from "../sdk-internals";
 import { planCluster, reachableControlPlanes, replacementTriggerOf } from "./cluster-plan";
 import type { ClusterPlan } from "./cluster-plan";
+import { sameAsGiven } from "./given-secrets";
 import { nodeStdin } from "./node-stdin";
 import { addSharedPatches } from "./patch-resources";
 import type { SpecInputs } from "./spec-inputs";
@@ -38,6 +42,12 @@ import type { SpecInputs } from "./spec-inputs";
 type Waits = readonly pulumi.Output<unknown>[];
 
 const allOf = (waits: Waits): pulumi.Output<unknown[]> => pulumi.all([...waits]);
+
+interface Sources {
+  /** The value of the program's `machine.Secrets`, if it passes one. */
+  readonly given?: pulumi.Output<StoredSecrets>;
+  readonly carried: Promise<Carried | undefined>;
+}
 
 /** The children of a `TalosCluster`, each with its inputs and its place in the order. */
 export class ClusterResources {
@@ -56,6 +66,7 @@ export class ClusterResources {
     private readonly parent: pulumi.Resource,
     private readonly inputs: SpecInputs,
     private readonly protect: boolean,
+    private readonly sources: Sources,
   ) {
     const workers = this.namesOf("worker").map((node) => ({ node, pool: inputs.shape.nodes[node]!.pool }));
     this.batches = [
@@ -101,8 +112,17 @@ export class ClusterResources {
     );
   }
 
-  private addSecrets(): pulumi.Output<SecretsBundle> {
-    const { name, parent, protect } = this;
+  /** When `convert` asks, what the Stash is going to hold takes the place of what it would be given. */
+  private orCarried<Key extends keyof Carried>(
+    key: Key,
+    own: pulumi.Output<Carried[Key]>,
+  ): pulumi.Output<Carried[Key]> {
+    if (!isAskedByConvert()) return own;
+    return pulumi.secret(this.sources.carried).apply((carried) => carried?.[key] ?? own) as typeof own;
+  }
+
+  private generateSecrets(): pulumi.Output<StoredSecrets> {
+    const { name, parent } = this;
     const { contract } = this.inputs.shape;
     const request: SecretsRequest = { operation: "secrets", stack: qualifiedStack(), contract };
     const checked = isMocked()
@@ -113,13 +133,20 @@ export class ClusterResources {
       { ...commandInputs(COMMAND_SHAPES.secrets), stdin: orStopProgram(checked).then(() => encodeRequest(request)) },
       { parent, ignoreChanges: ["stdin"], additionalSecretOutputs: ["stdout"] },
     );
-    const input = pulumi.secret(generate.stdout.apply((text) => JSON.parse(text) as StoredSecrets));
+    return pulumi.secret(generate.stdout.apply((text) => JSON.parse(text) as StoredSecrets));
+  }
+
+  private addSecrets(): pulumi.Output<SecretsBundle> {
+    const { name, parent, protect } = this;
+    const { given } = this.sources;
+    const input = given ?? this.orCarried("secrets", this.generateSecrets());
     const stash = new pulumi.Stash(
       `${name}-secrets`,
       { input },
       { parent, protect, ignoreChanges: ["input"], additionalSecretOutputs: ["output"] },
     );
-    return pulumi.secret(stash.output.apply((stored: StoredSecrets) => storedValue(stored, "the secrets")).bundle);
+    const own = pulumi.secret(stash.output.apply((stored: StoredSecrets) => storedValue(stored, "the secrets")).bundle);
+    return given ? sameAsGiven(name, own, given) : own;
   }
 
   addConfigs(): pulumi.Output<StoredConfigs> {
@@ -225,12 +252,15 @@ export class ClusterResources {
     const input = this.deriveSecret(endpoint, ({ bundle, spec, entries }) =>
       offeredCredentials(bundle, spec.name, endpointOf(spec), entries.credentials?.replacementTrigger),
     );
-    const trigger = this.deriveSecret(endpoint, ({ bundle, spec, entries }) =>
-      renewalTrigger(bundle, spec.name, endpointOf(spec), entries.credentials?.replacementTrigger),
+    const trigger = this.deriveSecret(
+      endpoint,
+      ({ bundle, spec, entries }) =>
+        (renewalIsHeldForCluster() && (entries.credentials?.replacementTrigger as string | undefined)) ||
+        renewalTrigger(bundle, spec.name, endpointOf(spec), entries.credentials?.replacementTrigger),
     );
     const stash = new pulumi.Stash(
       `${this.name}-credentials`,
-      { input },
+      { input: this.orCarried("credentials", input) },
       {
         parent: this.parent,
         protect: false,

@@ -1,6 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
+import { isStandIn } from "../../spec/from-code";
 import { ownImageSchema } from "../../spec/image-schema";
-import { addToImage, schematicText } from "../../spec/installer";
+import { addToImage, installerImageOf, schematicText } from "../../spec/installer";
 import { poolOf } from "../../spec/pools";
 import { specSchema } from "../../spec/schema";
 import { messageOf } from "../../support/errors";
@@ -8,6 +9,7 @@ import { sha256 } from "../../support/json";
 import { EMPTY_SCHEMATIC } from "../../talos/schematics";
 import { isMocked } from "../sdk-internals";
 import type { LoadedClusterSpec } from "./cluster-spec";
+import { readInputs } from "./spec-inputs";
 
 export interface DiskImageOptions {
   /** As the Image Factory spells it, such as `qcow2`, `raw.xz` or `iso`. */
@@ -45,6 +47,15 @@ export function diskImageOf(
   const url = `${image.factory.replace(/\/+$/, "")}/image/${schematic}/${version}/${file}`;
   const known = schematic === EMPTY_SCHEMATIC || isMocked() ? Promise.resolve() : announce(image.factory, text);
   return { schematic, url: pulumi.output(known.then(() => url)) };
+}
+
+/** The installer that the spec gives its nodes, or this one. It is for `machine.install.image` in a machine's user data. */
+export function installerOf(spec: LoadedClusterSpec, node?: string): string {
+  const { shape } = readInputs(spec);
+  if (node !== undefined && !shape.nodes[node]) throw new pulumi.RunError(`installerOf: the spec has no node ${node}.`);
+  const image = installerImageOf(shape, node === undefined ? undefined : shape.nodes[node]);
+  if (isStandIn(image)) throw new pulumi.RunError("installerOf: installerImage is an Output. Use that Output itself.");
+  return image;
 }
 
 /** Only a new machine needs the image, so a factory that is down must not stop an up. */

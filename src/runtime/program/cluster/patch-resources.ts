@@ -8,13 +8,15 @@ import type { SharedPatch } from "../../formats/shared-patch";
 import type { NodePlan } from "../../spec/node-plan";
 import { writeFileAtomic } from "../../support/files";
 import type { SecretsBundle } from "../../talos/pki/secrets-bundle";
+import { isAskedByConvert } from "../conversion";
 import { isMocked, perRun } from "../sdk-internals";
 import type { ClusterPlan } from "./cluster-plan";
 
 /** A request that has its patches inside keeps them there until its config changes, so a new runtime shows no diff. */
 function textsToShare(plan: ClusterPlan, bundle: SecretsBundle | undefined, node: NodePlan): string[] {
   const large = ((node.skip ? plan.lastSent.get(node.name) : node)?.patches ?? []).filter(isShareable);
-  if (large.length === 0 || isMocked()) return [];
+  // A conversion writes its requests with their patches inside.
+  if (large.length === 0 || isMocked() || isAskedByConvert()) return [];
   const record = plan.live.get(node.name)?.record;
   const hasConfig = record && bundle && (node.skip || record.digest === nodeDigest({ spec: plan.spec, bundle }, node));
   return hasConfig && !record.sharesPatches ? [] : large.map(({ text }) => text);

@@ -41,6 +41,7 @@ export class SpecInputs {
   readonly unknown: string[] = [];
   private readonly deferred: Deferred[] = [];
   private readonly problems: Problem[] = [];
+  private resolved?: Promise<Spec>;
 
   constructor(private readonly given: unknown) {
     this.file = (given as { [SPEC_FILE]?: string } | undefined)?.[SPEC_FILE];
@@ -66,7 +67,11 @@ export class SpecInputs {
   }
 
   /** Stand-ins remain only for what a preview does not know yet, and whatever depends on those is unknown too. */
-  async resolve(): Promise<Spec> {
+  resolve(): Promise<Spec> {
+    return (this.resolved ??= this.fillAll());
+  }
+
+  private async fillAll(): Promise<Spec> {
     const values = await Promise.all(this.deferred.map(({ output }) => settle(output)));
     let index = 0;
     const spec =

@@ -14,6 +14,7 @@ import { ProblemsError } from "../../support/errors";
 import type { Problem } from "../../support/errors";
 import { loadSettings } from "../../talos/settings";
 import { SETTINGS_FILE } from "../../talos/talosctl-pin";
+import { isAskedByConvert } from "../conversion";
 import { openState } from "../open-state";
 import { watchForRemovals } from "../owed";
 import { guardedState, orStopProgram, planBinding, qualifiedStack } from "../program";
@@ -51,7 +52,7 @@ class MigratedPlan {
     const { confirm = [] } = settings;
     const gates = migratedGatesOf(settings);
     await requireExpressions(gates);
-    if (isMocked()) return;
+    if (isMocked() || isAskedByConvert()) return;
     // After the roster's own hook, so that a refusal comes before the roster says that deletes have begun.
     beforeDeletes(() => this.startRound(true));
     planBinding().announce(harmsAllowedBy(confirm));

@@ -51,7 +51,10 @@ export async function planFromFiles(
   const cluster = clustersIn(resources).length > 0 ? chooseCluster(resources, source) : undefined;
   if (cluster) refuseDuringRotation(cluster);
   if (cluster && !cluster.entries)
-    throw new InputError("A migrated program has no spec file to plan from. pulumi preview prints its plan.");
+    throw new InputError(
+      "A migrated program has no spec file to plan from. pulumi preview prints its plan. " +
+        "To move it to a spec and a TalosCluster, run: create-talos-stack convert --prepare",
+    );
   const written = loaded ?? (await unlockPatches(loadSpec(source)));
   const file = basename(findSpecFile(source));
   const machines = withMachines(written, readMachines, file);

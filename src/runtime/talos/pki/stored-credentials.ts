@@ -28,16 +28,29 @@ export function issueCredentials({ certs }: SecretsBundle, clusterName: string, 
 
 /** The Stash's replacement trigger: whom the credentials are for, and until when. It stays until either calls for new ones. */
 export function renewalTrigger(
-  { certs }: SecretsBundle,
+  bundle: SecretsBundle,
   clusterName: string,
   endpoint: string,
   last: unknown,
   now = Date.now(),
 ): string {
-  const subject = sha256(stableJson([certs.os.crt, certs.k8s.crt, clusterName, endpoint])).slice(0, 16);
+  const subject = subjectOf(bundle, clusterName, endpoint);
   const [lastSubject, lastDay = ""] = typeof last === "string" ? last.split(UNTIL) : [];
   const keep = lastSubject === subject && Date.parse(lastDay) - now > RENEWAL_WINDOW_MS;
   return subject + UNTIL + (keep ? lastDay : nextExpiry(Date.parse(lastDay), now));
+}
+
+function subjectOf({ certs }: SecretsBundle, clusterName: string, endpoint: string): string {
+  return sha256(stableJson([certs.os.crt, certs.k8s.crt, clusterName, endpoint])).slice(0, 16);
+}
+
+/** The trigger for credentials that another tool has issued, under which they stay until they are due. */
+export function triggerUntil(bundle: SecretsBundle, clusterName: string, endpoint: string, expiry: Date): string {
+  return subjectOf(bundle, clusterName, endpoint) + UNTIL + expiry.toISOString().slice(0, 10);
+}
+
+export function isDueForRenewal(expiry: Date, now = Date.now()): boolean {
+  return Date.parse(expiry.toISOString().slice(0, 10)) - now <= RENEWAL_WINDOW_MS;
 }
 
 /** Counted from the last expiry where there is one, so that a preview and an update on another day agree. */
