@@ -12,7 +12,7 @@ export interface Edit {
 }
 
 /** Talos replaces these lists, where it appends to others. */
-const REPLACED_LIST = /^(podSubnets|serviceSubnets)$/;
+export const REPLACED_LIST = /^(podSubnets|serviceSubnets)$/;
 /** Kubernetes's own YAML inside a config. Talos merges it in ways that differ by field and by version. */
 const OPAQUE = /^(auditPolicy|configuration|config|extraConfig|pod|overrides|baseRuntimeSpecOverrides)$/;
 /** The API server asks its authorizers in the order of their documents. */

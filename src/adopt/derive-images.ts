@@ -1,12 +1,12 @@
 // The spec's image keys, wherever they give exactly the installer that a node runs. They are easier to edit than a hash.
-import { parse } from "yaml";
+import { parseDocument } from "yaml";
 import { type Image, imageSchema, ownImageSchema } from "../runtime/spec/image-schema";
 import { addToImage, installerImageOf, schematicText } from "../runtime/spec/installer";
 import type { Spec } from "../runtime/spec/schema";
 import { sha256, stableJson } from "../runtime/support/json";
 import type { LiveNode } from "./live-node";
 
-type Node = Pick<LiveNode, "extensions" | "schematicText"> & { readonly installer: string };
+type Node = Pick<LiveNode, "extensions" | "schematicText"> & { readonly installer: string; readonly factory?: string };
 
 export interface ImageKeys {
   readonly image?: Partial<Image>;
@@ -79,22 +79,31 @@ function additionsTo(base: Image, wanted: Image, installer: string): Partial<Ima
 }
 
 /** An id is the hash of a schematic's text, in which the order of the extensions counts. */
-function imageRunBy({ installer, extensions, schematicText: told }: Node): Image | undefined {
+function imageRunBy({ installer, extensions, schematicText: told, factory }: Node): Image | undefined {
   const [, platform, secureBoot, id] = /\/([a-z0-9-]+)-installer(-secureboot)?\/([0-9a-f]{64})$/.exec(installer) ?? [];
   if (!id) return undefined;
   const names = extensions.filter((name) => !BUILT_IN.includes(name)).map((name) => `siderolabs/${name}`);
-  const keys = told && sha256(told) === id ? keysIn(told) : { extensions: names };
-  const image = imageSchema.safeParse({ ...keys, platform, secureBoot: Boolean(secureBoot) }).data;
-  if (!image) return undefined;
+  const isOwnFactory = factory !== undefined && factory !== DEFAULT_IMAGE.factory && URL.canParse(factory);
+  const place = {
+    platform,
+    secureBoot: Boolean(secureBoot),
+    ...(isOwnFactory && installer.startsWith(`${new URL(factory).host}/`) && { factory }),
+  };
+  const images = [...(told ? [keysIn(told)] : []), { extensions: names }].flatMap(
+    (keys) => imageSchema.safeParse({ ...keys, ...place }).data ?? [],
+  );
+  return images.reduce<Image | undefined>((found, image) => found ?? inOrderOf(image, installer, id), undefined);
+}
+
+function inOrderOf(image: Image, installer: string, id: string): Image | undefined {
   if (gives(image, installer)) return { ...image, extensions: [...new Set(image.extensions)].sort() };
   const ordered = { ...image, extensions: orderFor(image, id) ?? [], keepExtensionOrder: true };
   return gives(ordered, installer) ? ordered : undefined;
 }
 
 function keysIn(text: string): object {
-  const { overlay, customization: { extraKernelArgs, meta, bootloader, systemExtensions, secureboot } = {} } = parse(
-    text,
-  ) as Schematic;
+  const { overlay, customization: { extraKernelArgs, meta, bootloader, systemExtensions, secureboot } = {} } =
+    (parseDocument(text).toJS() ?? {}) as Schematic;
   const wellKnownCertificates = secureboot?.includeWellKnownCertificates;
   return {
     overlay,

@@ -39,6 +39,6 @@ export async function installerOf(node: LiveNode): Promise<string> {
   }
   throw new InputError(
     `${client.label} runs Talos ${version} with extensions that no Image Factory built, and its config names ` +
-      `${configured || "no installer"}. Set machine.install.image to the image that it runs, and adopt the cluster again.`,
+      `${configured || "no installer"}. Set machine.install.image to the image that it runs, and run this again.`,
   );
 }

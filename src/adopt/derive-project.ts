@@ -1,21 +1,22 @@
 import { stringify } from "yaml";
-import { checkSpecText } from "../runtime/spec/load";
-import { configSettingsOf, planNodes } from "../runtime/spec/node-plan";
 import { phrasesFor } from "../runtime/spec/rendered/report";
 import type { Spec } from "../runtime/spec/schema";
 import { mapLimited } from "../runtime/support/concurrency";
-import { InputError, messageOf, ProblemsError, TalosStackError } from "../runtime/support/errors";
+import { InputError, messageOf, TalosStackError } from "../runtime/support/errors";
 import { stableJson } from "../runtime/support/json";
 import { minorOf } from "../runtime/support/versions";
 import { SECRETS_KEY } from "../runtime/talos/cluster-keys";
-import { MachineConfig } from "../runtime/talos/machine-config";
-import type { Role } from "../runtime/talos/node";
+import type { MachineConfig } from "../runtime/talos/machine-config";
 import type { SecretsBundle } from "../runtime/talos/pki/secrets-bundle";
 import { OLDEST_CONTRACT, SUPPORT_MATRIX } from "../runtime/talos/support-matrix";
-import { generateConfig, patchConfig, validateConfig } from "../runtime/tools/talosctl/configs";
-import type { Talosctl } from "../runtime/tools/talosctl/talosctl";
+import { validateConfig } from "../runtime/tools/talosctl/configs";
+import { type Talosctl, TalosctlError } from "../runtime/tools/talosctl/talosctl";
 import { differences, editsBetween } from "./config-edits";
-import { type AdoptedNode, deriveSpecText } from "./derive-spec";
+import type { AdoptedNode } from "./derive-spec";
+import { checked, type Draft, Drafter } from "./drafts";
+import { holderOf, type Inheritance } from "./inheritance";
+import { withoutChanges } from "./keep/contributions";
+import { Keeper, type Kept } from "./keep/keeper";
 import { type NodeEdits, type PatchFile, patchFilesOf } from "./patch-files";
 
 export interface DerivedProject {
@@ -23,6 +24,8 @@ export interface DerivedProject {
   readonly spec: Spec;
   readonly patches: readonly PatchFile[];
   readonly edits: readonly NodeEdits[];
+  /** The operator's own patches, which `specText` does not list yet. */
+  readonly kept?: Kept;
 }
 
 const AT_ONCE = 4;
@@ -33,18 +36,26 @@ export async function deriveProject(
   talosctl: Talosctl,
   bundle: SecretsBundle,
   nodes: readonly AdoptedNode[],
+  inherited: Inheritance = {},
 ): Promise<DerivedProject> {
-  const draft = await closestDraft(talosctl, bundle, nodes);
-  const bases = await mapLimited(nodes, AT_ONCE, (node) => draft.render(node, []));
+  const keeper = inherited.patches && new Keeper(talosctl, inherited.patches, nodes);
+  const wasSecret = holderOf([...(inherited.secrets ?? []), ...(keeper?.secretValues() ?? [])]);
+  const drafter = new Drafter(talosctl, bundle, { gates: inherited.gates, wasSecret });
+  const closest = await closestDraft(talosctl, drafter, nodes, inherited.contract);
+  await keeper?.examine(closest.spec, closest.baseOf);
   const whole = new Set<string>();
-  for (let round = 1; ; round++) {
-    const edits = nodes.map((node, index) => ({
-      ...node,
-      pool: draft.spec.nodes[node.name]!.pool,
-      edits: editsBetween(bases[index]!, node.config, whole),
-    }));
-    const patches = patchFilesOf(edits);
-    const rendered = await mapLimited(nodes, AT_ONCE, (node) => draft.render(node, patches));
+  for (let round = 1; ;) {
+    const draft = keeper ? await draftBeside(keeper, drafter, closest, nodes) : closest;
+    const bases = await mapLimited(nodes, AT_ONCE, (node) => draft.unpatched(node));
+    const edits = nodes.map((node, index) => {
+      const changes = keeper?.changesOf(node) ?? [];
+      const wanted = changes.length > 0 ? withoutChanges(node.config, changes, bases[index]!) : node.config;
+      return { ...node, pool: draft.spec.nodes[node.name]!.pool, edits: editsBetween(bases[index]!, wanted, whole) };
+    });
+    const patches = patchFilesOf(edits, wasSecret);
+    const attempts = await mapLimited(nodes, AT_ONCE, (node) => renderWithKept(draft, node, patches, keeper));
+    const rendered = attempts.filter((config) => config !== undefined);
+    if (rendered.length < nodes.length) continue;
     const left = nodes.flatMap((node, index) =>
       differences(rendered[index]!, node.config).map((path) => ({ node, path })),
     );
@@ -53,9 +64,10 @@ export async function deriveProject(
         requireValid(talosctl, node, rendered[index]!),
       );
       const specText = withPhrases(draft.specText, phrasesOf(draft, nodes, bases, rendered));
-      return { specText, spec: checked(specText), patches, edits };
+      return { specText, spec: checked(specText), patches, edits, kept: keeper?.result() };
     }
-    if (round === MOST_ROUNDS) {
+    if (keeper?.adjust(left)) continue;
+    if (round++ === MOST_ROUNDS) {
       throw new TalosStackError(
         [
           "No patches were found that give exactly the live configs, so nothing was written. They differ in:",
@@ -68,9 +80,32 @@ export async function deriveProject(
   }
 }
 
+/** The draft whose keys leave to the kept patches what those give. */
+async function draftBeside(keeper: Keeper, drafter: Drafter, closest: Draft, nodes: readonly AdoptedNode[]) {
+  const beside = await mapLimited(nodes, AT_ONCE, async (node) => ({
+    ...node,
+    unkept: withoutChanges(node.config, keeper.changesOf(node), await closest.baseOf(node.role)),
+  }));
+  return drafter.draftOf(beside, minorOf(closest.spec.contract));
+}
+
+/** Undefined if talosctl refuses a kept patch at its place among the others, which is then given up. */
+async function renderWithKept(draft: Draft, node: AdoptedNode, derived: readonly PatchFile[], keeper?: Keeper) {
+  const kept = keeper?.placementOf(node) ?? [];
+  try {
+    return await draft.render(node, [...derived, ...kept]);
+  } catch (error) {
+    if (!(error instanceof TalosctlError) || kept.length === 0) throw error;
+    let count = 1;
+    const renders = () => draft.render(node, [...derived, ...kept.slice(0, count)]).catch(() => undefined);
+    while (count < kept.length && (await renders())) count++;
+    return void keeper!.refuse(kept[count - 1]!.patch, error);
+  }
+}
+
 /** The checks are for configs that have never run. These do, so the first preview must not be refused for them. */
 function phrasesOf(
-  { spec, plans }: ReturnType<typeof draftFor>,
+  { spec, plans }: Draft,
   nodes: readonly AdoptedNode[],
   bases: readonly MachineConfig[],
   rendered: readonly MachineConfig[],
@@ -105,26 +140,13 @@ function nextWider(path: readonly string[], whole: ReadonlySet<string>): string[
     .slice(0, 1);
 }
 
-/** A spec under one contract, and its renderings. */
-function draftFor(talosctl: Talosctl, bundle: SecretsBundle, nodes: readonly AdoptedNode[], contract: number) {
-  const specText = deriveSpecText(nodes, contract);
-  const spec = checked(specText);
-  const plans = new Map(planNodes(spec).map((plan) => [plan.name, plan]));
-  const bases: Partial<Record<Role, Promise<string>>> = {};
-  const render = async ({ name, role }: AdoptedNode, files: readonly PatchFile[]) => {
-    const base = await (bases[role] ??= generateConfig(talosctl, bundle, role, configSettingsOf(spec)));
-    const { pool } = spec.nodes[name]!;
-    const own = ["all", role, ...(pool ? [`pool/${pool}`] : []), `node/${name}`].flatMap((folder) =>
-      files.filter((file) => file.folder === folder),
-    );
-    const texts = [...plans.get(name)!.generated, ...own.map(({ text }) => text)];
-    return new MachineConfig(await patchConfig(talosctl, base, texts));
-  };
-  return { specText, spec, plans, render };
-}
-
-/** A config does not record its contract. The best is the one that leaves least to patch, and of equals the newest. */
-async function closestDraft(talosctl: Talosctl, bundle: SecretsBundle, nodes: readonly AdoptedNode[]) {
+/** A config does not record its contract. The best is the one that leaves least to patch. */
+async function closestDraft(
+  talosctl: Talosctl,
+  drafter: Drafter,
+  nodes: readonly AdoptedNode[],
+  { likely, newest: limit = Infinity }: Inheritance["contract"] = {},
+) {
   const first = nodes[0]!;
   const newest = Math.min(minorOf(first.version), minorOf(talosctl.binary.version));
   if (newest < OLDEST_CONTRACT) {
@@ -134,23 +156,15 @@ async function closestDraft(talosctl: Talosctl, bundle: SecretsBundle, nodes: re
   }
   const contracts = SUPPORT_MATRIX.map(({ talos }) => talos).filter((minor) => minor <= newest);
   const scored = await mapLimited(contracts.reverse(), AT_ONCE, async (contract) => {
-    const draft = draftFor(talosctl, bundle, nodes, contract);
-    return { draft, distance: (await draft.render(first, [])).changesTo(first.config).length };
+    const draft = drafter.draftOf(nodes, contract);
+    const config = await draft.unpatched(first);
+    // Of equals, the old tool's word counts first. Contracts 1.12 and 1.13 differ only in an empty section.
+    const hasSection = (one: MachineConfig) => one.at(["machine", "network"]) !== undefined;
+    const doubts = [contract > limit, contract !== likely, hasSection(config) !== hasSection(first.config)];
+    const doubt = doubts.reduce((sum, holds, index) => sum + Number(holds) / 2 ** (index + 1), 0);
+    return { draft, distance: config.changesTo(first.config).length + doubt };
   });
   return scored.sort((a, b) => a.distance - b.distance)[0]!.draft;
-}
-
-function checked(specText: string): Spec {
-  try {
-    return checkSpecText(specText, "cluster.yaml");
-  } catch (error) {
-    if (!(error instanceof ProblemsError)) throw error;
-    const lines = error.problems.map(({ message, fix }) => `  ${message} ${fix}`);
-    throw new InputError(
-      ["The cluster cannot be written as a cluster.yaml, so nothing was written:", ...lines].join("\n"),
-      { cause: error },
-    );
-  }
 }
 
 /** Every up validates before it sends, and this talosctl may be stricter than the node was. */
@@ -158,7 +172,7 @@ async function requireValid(talosctl: Talosctl, { name }: AdoptedNode, config: M
   await validateConfig(talosctl, config.text).catch((error: unknown) => {
     throw new InputError(
       `The live config of ${name} does not pass talosctl ${talosctl.binary.version}, so no up could send it. ` +
-        `Mend it with talosctl edit machineconfig, and adopt the cluster again. ${messageOf(error)}`,
+        `Mend it with talosctl edit machineconfig, and run this again. ${messageOf(error)}`,
       { cause: error },
     );
   });

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { Document, isMap, isScalar } from "yaml";
 import type * as z from "zod";
 import * as field from "../runtime/spec/fields";
-import { SPEC_VERSION, specSchema } from "../runtime/spec/schema";
+import { type Spec, SPEC_VERSION, specSchema } from "../runtime/spec/schema";
 import { AUTO_HOSTNAME } from "../runtime/talos/node";
 import { InputError } from "../runtime/support/errors";
 import { isRecord, stableJson } from "../runtime/support/json";
@@ -12,6 +12,7 @@ import type { MachineConfig } from "../runtime/talos/machine-config";
 import { diskOf } from "./derive-disk";
 import { deriveImages } from "./derive-images";
 import { derivePools } from "./derive-pools";
+import type { Gates } from "./inheritance";
 import type { LiveNode } from "./live-node";
 
 /** A node, with the installer that it runs. */
@@ -19,7 +20,18 @@ export type AdoptedNode = Omit<LiveNode, "client"> & {
   readonly address: string;
   readonly endpoint?: string;
   readonly installer: string;
+  /** The Image Factory that the old tool had registered its schematic with. */
+  readonly factory?: string;
+  readonly onRemove?: Spec["onRemove"];
+  /** Its config without what the kept patches give, which the spec's lists and mappings must not give again. */
+  readonly unkept?: MachineConfig;
 };
+
+export interface SpecExtras {
+  readonly gates?: Gates;
+  /** Such a value is left to the patches, which can be encrypted. */
+  readonly wasSecret?: (value: unknown) => boolean;
+}
 
 const GENERATED_LABELS = [CONTROL_PLANE_ROLE, "node.kubernetes.io/exclude-from-external-load-balancers"];
 
@@ -28,6 +40,7 @@ const COMMENTS: Record<string, string> = {
   talosVersion: "Raise a version and run an up to upgrade, one node after another.",
   contract: "The layout of the machine configs, which the patches are written for. Upgrades leave it as it is.",
   installDisk: "Talos wipes this disk when it installs a new node.",
+  onRemove: "What happens to a machine whose node is taken out of this file, as it was set before. reset erases it.",
   rollout:
     "An up that would remove more nodes is refused. It stands above nodes, so that a file that is cut short keeps it.",
   pools: "What several workers share. A rollout takes one pool after another.",
@@ -38,7 +51,12 @@ const COMMENTS: Record<string, string> = {
  * A cluster.yaml that says as much of the live configs as its keys can. It need not be exact, since the patches
  * are whatever is left; so a value that the spec would refuse or respell is simply left to them.
  */
-export function deriveSpecText(nodes: readonly AdoptedNode[], contract: number): string {
+export function deriveSpecText(nodes: readonly AdoptedNode[], contract: number, extras: SpecExtras = {}): string {
+  const { wasSecret = () => false } = extras;
+  const unkept = nodes.map((node) => ({ ...node, config: node.unkept ?? node.config }));
+  const plain = (map: Record<string, unknown>) =>
+    Object.fromEntries(Object.entries(map).filter((e) => !wasSecret(e[1])));
+  const onRemove = nodes.every((node) => node.onRemove === nodes[0]!.onRemove) ? nodes[0]!.onRemove : undefined;
   const first = nodes[0]!;
   const { config } = first;
   const images = deriveImages(nodes);
@@ -52,8 +70,9 @@ export function deriveSpecText(nodes: readonly AdoptedNode[], contract: number):
       hostname: hostnameOf(node),
       installDisk: isDeepStrictEqual(disks[index], installDisk) ? undefined : disks[index],
       ...images.own(node.installer),
-      labels: ifAny(labelsOf(node.config)),
-      taints: ifAny(taintsOf(node, contract)),
+      labels: ifAny(plain(labelsOf(unkept[index]!.config))),
+      taints: ifAny(taintsOf(unkept[index]!, contract)),
+      onRemove: onRemove ? undefined : node.onRemove,
     };
     return [node.name, keys] as const;
   });
@@ -70,18 +89,20 @@ export function deriveSpecText(nodes: readonly AdoptedNode[], contract: number):
           .slice(0, 63)
           .replace(/^[\W_]+|[\W_]+$/g, "") || "talos",
       endpoint: `https://${endpoint.hostname}:${endpoint.port || 443}`,
-      vip: vipOf(nodes, contract),
+      vip: vipOf(unkept, contract),
       talosVersion: sharedVersion("Talos", nodes, (node) => [node.version]),
       kubernetesVersion: sharedVersion("Kubernetes", nodes, (node) => Object.values(node.config.kubernetesVersions)),
       contract: `v1.${contract}`,
       cni: cniOf(config) === "flannel" ? "flannel" : "none",
       podSubnets: subnets("podSubnets"),
       serviceSubnets: subnets("serviceSubnets"),
-      extraSANs: ifAny(sharedSans(nodes)),
+      extraSANs: ifAny(sharedSans(unkept).filter((name) => !wasSecret(name))),
       allowSchedulingOnControlPlanes: schedulesOnControlPlane(config) || undefined,
       installDisk,
       ...images.cluster,
-      rollout: { maxRemovals: 1 },
+      onRemove,
+      ...extras.gates,
+      rollout: { maxRemovals: 1, ...extras.gates?.rollout },
       ...derivePools(new Map(entries)),
     },
     { aliasDuplicateObjects: false },
@@ -128,7 +149,7 @@ function sharedVersion(what: string, nodes: readonly AdoptedNode[], versionsOf: 
     [
       `The cluster runs more than one ${what} version, and a spec names one, so the first up would have to change nodes:`,
       ...lines,
-      `Finish the upgrade with talosctl ${what === "Talos" ? "upgrade" : "upgrade-k8s"}, and adopt the cluster again.`,
+      `Finish the upgrade with talosctl ${what === "Talos" ? "upgrade" : "upgrade-k8s"}, and run this again.`,
     ].join("\n"),
   );
 }

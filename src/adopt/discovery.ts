@@ -3,7 +3,7 @@ import { nameOfMember } from "../runtime/operations/etcd";
 import { mapLimited } from "../runtime/support/concurrency";
 import { InputError, messageOf, TalosStackError } from "../runtime/support/errors";
 import { canonicalHost, splitHostPort } from "../runtime/support/hosts";
-import type { NodeRoute } from "../runtime/talos/node";
+import { type NodeRoute, routeTo } from "../runtime/talos/node";
 import type { ClientCredentials } from "../runtime/talos/pki/credentials";
 import { type EtcdMember, NodeClient } from "../runtime/tools/talosctl/node-client";
 import type { Talosctl } from "../runtime/tools/talosctl/talosctl";
@@ -15,7 +15,6 @@ import {
   identify,
   listMembers,
   type Member,
-  routeTo,
   sameHost,
   vipsIn,
 } from "./node-lookup";

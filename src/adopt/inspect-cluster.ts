@@ -8,7 +8,9 @@ import { installerOf } from "./derive-installer";
 import { type DerivedProject, deriveProject } from "./derive-project";
 import type { AdoptedNode } from "./derive-spec";
 import { discoverNodes, type Leads } from "./discovery";
-import { isInstallerEdit } from "./patch-files";
+import type { Inheritance } from "./inheritance";
+import { isInstallerEdit, isKubernetesImage } from "./patch-files";
+import { upgradeControllerNotes } from "./upgrade-controllers";
 
 export interface InspectedCluster extends DerivedProject {
   readonly bundle: SecretsBundle;
@@ -19,21 +21,31 @@ export interface InspectedCluster extends DerivedProject {
 export type Hints = Omit<Leads, "gateways">;
 
 const INSTALL_DISK = /^(machine\.install|UnattendedInstallConfig(\.provisioning)?)(\.disk(Selector.*)?)?$/;
-const KUBERNETES_IMAGE =
-  /^(machine\.kubelet|cluster\.(apiServer|controllerManager|scheduler|proxy)|Kube(let|APIServer|ControllerManager|Scheduler|Proxy)Config)\.image$/;
 
 /** Reads a running cluster, and works out the project that describes it. It changes nothing anywhere. */
-export async function inspectCluster(talosctl: Talosctl, keys: ClusterKeys, hints: Hints): Promise<InspectedCluster> {
+export async function inspectCluster(
+  talosctl: Talosctl,
+  keys: ClusterKeys,
+  hints: Hints,
+  inherited: Inheritance = {},
+): Promise<InspectedCluster> {
   const notes: string[] = [];
   const leads = { ...hints, gateways: keys.endpoints.length > 0 ? keys.endpoints : keys.nodes };
   const live = await discoverNodes(talosctl, keys.credentials, leads, (note) => notes.push(note));
+  const controllers = upgradeControllerNotes(live[0]!.client);
   const nodes = await mapLimited(live, 4, async (node): Promise<AdoptedNode> => {
     const { address, endpoint } = node.client.route;
-    return { ...node, address, endpoint, installer: await installerOf(node) };
+    const { name, onRemove } = inherited.nodes?.get(address) ?? {};
+    const known = inherited.schematics?.get(node.schematic);
+    return {
+      ...{ ...node, address, endpoint, onRemove, installer: await installerOf(node) },
+      name: name && !node.config.textOf("hostname") ? name : node.name,
+      schematicText: node.schematicText ?? known?.text,
+      factory: known?.factory,
+    };
   });
   const twin = nodes.find(({ name }, index) => nodes.findIndex((other) => other.name === name) !== index);
-  if (twin)
-    throw new InputError(`Two nodes are named ${twin.name}. Give one another hostname, and adopt the cluster again.`);
+  if (twin) throw new InputError(`Two nodes are named ${twin.name}. Give one another hostname, and run this again.`);
 
   // The nodes are right wherever the file is not, as after a rotation of the Kubernetes CA.
   const held = await secretsOfConfig(talosctl, nodes[0]!.config.text);
@@ -42,8 +54,12 @@ export async function inspectCluster(talosctl: Talosctl, keys: ClusterKeys, hint
     notes.push(`The given secrets are out of date in ${stale.join(", ")}. The stack gets those of ${nodes[0]!.name}.`);
   const bundle = withOneEncryptionKey(held);
 
-  const project = await deriveProject(talosctl, bundle, nodes);
-  return { ...project, bundle, notes: [...notes, ...notesOn(project, nodes)] };
+  const project = await deriveProject(talosctl, bundle, nodes, inherited);
+  return {
+    ...project,
+    bundle,
+    notes: [...notes, ...(project.kept?.notes ?? []), ...notesOn(project, nodes), ...(await controllers)],
+  };
 }
 
 function notesOn({ edits, spec }: DerivedProject, nodes: readonly AdoptedNode[]): string[] {
@@ -52,10 +68,10 @@ function notesOn({ edits, spec }: DerivedProject, nodes: readonly AdoptedNode[])
   return [
     ...about(
       edits.filter((node) => node.edits.some(isInstallerEdit)),
-      "the config names another installer than the node runs. After the first up, delete patches/node/*/90-installer.yaml.",
+      "the config names another installer than the node runs. After the first up, delete their 90-installer.yaml below patches/.",
     ),
     ...about(
-      edits.filter((node) => node.edits.some(({ path }) => KUBERNETES_IMAGE.test(path.join(".")))),
+      edits.filter((node) => node.edits.some(({ path }) => isKubernetesImage(path))),
       "patches name Kubernetes images of their own. Raise their tags whenever you raise kubernetesVersion.",
     ),
     ...about(

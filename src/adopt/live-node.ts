@@ -40,7 +40,7 @@ export async function readLiveNode(client: NodeClient, hostname: string): Promis
     if (staged.length > 0) {
       throw new InputError(
         `${client.label} has a staged change to ${listPaths(staged)}, so it has two configs and either could be meant. ` +
-          "Reboot it, or apply its running config again, and then adopt the cluster.",
+          "Reboot it, or apply its running config again, and then run this again.",
       );
     }
   }

@@ -1,6 +1,6 @@
 import { isIP } from "node:net";
 import { InputError, messageOf, TalosStackError } from "../runtime/support/errors";
-import { canonicalHost, splitHostPort } from "../runtime/support/hosts";
+import { canonicalHost } from "../runtime/support/hosts";
 import { vipsOf } from "../runtime/talos/links";
 import { MachineConfig } from "../runtime/talos/machine-config";
 import type { NodeRoute } from "../runtime/talos/node";
@@ -21,11 +21,6 @@ export interface Found {
 }
 
 const PROBE_MS = 5000;
-
-export function routeTo(text: string): NodeRoute {
-  const { host, port } = splitHostPort(text);
-  return { name: host, address: host, ...(port !== undefined && port !== 50000 && { endpoint: text.trim() }) };
-}
 
 export const dialled = ({ endpoint, address }: NodeRoute) => endpoint ?? address;
 

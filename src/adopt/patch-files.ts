@@ -22,6 +22,8 @@ export interface PatchFile {
 }
 
 const INSTALLER = /^(machine\.install\.image|UnattendedInstallConfig\.installer(\.image)?)$/;
+const KUBERNETES_IMAGE =
+  /^(machine\.kubelet|cluster\.(apiServer|controllerManager|scheduler|proxy)|Kube(let|APIServer|ControllerManager|Scheduler|Proxy)Config)\.image$/;
 /** What describes one machine, and must not be handed to the next node that is added. */
 const OF_ONE_MACHINE =
   /^(machine\.(install|disks|network\.(interfaces|hostname))|(Link|Bond|Bridge|VLAN|Wireguard|Hostname|UnattendedInstall|\w+Volume)Config)\b/;
@@ -37,8 +39,12 @@ const HEADINGS = {
 
 export const isInstallerEdit = ({ path, value }: Edit) => value !== undefined && INSTALLER.test(path.join("."));
 
+export const isKubernetesImage = (path: readonly string[]) => KUBERNETES_IMAGE.test(path.join("."));
+
+export const isVersionedImage = (path: readonly string[]) => isKubernetesImage(path) || INSTALLER.test(path.join("."));
+
 /** Puts each edit in the widest folder whose nodes all have it. */
-export function patchFilesOf(nodes: readonly NodeEdits[]): PatchFile[] {
+export function patchFilesOf(nodes: readonly NodeEdits[], wasSecret: (value: unknown) => boolean): PatchFile[] {
   const holders = new Map<string, { edit: Edit; nodes: NodeEdits[] }>();
   for (const node of nodes) {
     for (const edit of node.edits) {
@@ -52,7 +58,7 @@ export function patchFilesOf(nodes: readonly NodeEdits[]): PatchFile[] {
     for (const folder of foldersFor(edit, having, nodes)) folders.set(folder, [...(folders.get(folder) ?? []), edit]);
   }
   return [...folders].flatMap(([folder, edits]) => {
-    const secret = edits.filter(holdsCredentials);
+    const secret = edits.filter((edit) => holdsCredentials(edit) || (!isInstallerEdit(edit) && wasSecret(edit.value)));
     const plain = edits.filter((edit) => !secret.includes(edit));
     const file = (name: keyof typeof HEADINGS, text: string, credentials: string[] = []) =>
       text === "" ? [] : [{ folder, name, text: `# ${HEADINGS[name]}\n${text}`, credentials }];

@@ -1,22 +1,23 @@
 import { defaultProvider, uuidOf } from "../migrate/state/new-entries";
 import { inNewStack, replaceState } from "../runtime/features/backup/stack-backup";
 import type { StackPlace } from "../runtime/tools/pulumi/project";
-import { bootstrapRecord, CLUSTER_TYPE, clusterKey, type UpgradeRecord } from "../runtime/formats/cluster/records";
-import { bootstrapRequest, COMMAND_SHAPES, upgradeRequest, upgradeTriggers } from "../runtime/formats/cluster/requests";
-import { commandInputs, encodeRequest } from "../runtime/formats/request";
+import { CLUSTER_TYPE } from "../runtime/formats/cluster/records";
 import { planNodes } from "../runtime/spec/node-plan";
 import type { Spec } from "../runtime/spec/schema";
 import { hasCode, InputError } from "../runtime/support/errors";
 import { shortStackName } from "../runtime/support/project";
-import type { SecretsBundle, StoredSecrets } from "../runtime/talos/pki/secrets-bundle";
+import type { SecretsBundle } from "../runtime/talos/pki/secrets-bundle";
+import type { StoredCredentials } from "../runtime/talos/pki/stored-credentials";
 import { exportStack } from "../runtime/tools/pulumi/cli";
 import { presentProvider } from "../runtime/tools/pulumi/stack-config";
-import { COMMAND_TYPE, STASH_TYPE, type StateResource, withProvider, wrapSecret } from "../runtime/tools/pulumi/state";
+import { COMMAND_TYPE, STASH_TYPE, type StateResource, withProvider } from "../runtime/tools/pulumi/state";
+import { foundedValues } from "./founded-entries";
 
 export interface Seed {
   readonly project: string;
   readonly spec: Spec;
   readonly bundle: SecretsBundle;
+  readonly credentials: StoredCredentials;
   readonly talosctlVersion: string;
 }
 
@@ -46,7 +47,7 @@ export async function seedStack(place: StackPlace, seed: Seed, secretsProvider?:
  * What a `TalosCluster` must find done. The nodes get no entries: their Commands run in the first up, where each
  * finds its config in place, sends nothing and passes the health gate.
  */
-function seededEntries(stack: string, { project, spec, bundle, talosctlVersion }: Seed): StateResource[] {
+function seededEntries(stack: string, { project, spec, bundle, credentials, talosctlVersion }: Seed): StateResource[] {
   const short = shortStackName(stack);
   const prefix = `urn:pulumi:${short}::${project}`;
   const now = new Date().toISOString();
@@ -72,35 +73,15 @@ function seededEntries(stack: string, { project, spec, bundle, talosctlVersion }
       ...times,
     };
   };
-  const command = (suffix: "secrets" | "upgrade" | "bootstrap", own: object, stdout: unknown) => {
-    const inputs = { ...commandInputs(COMMAND_SHAPES[suffix]), ...own };
-    return { ...child(COMMAND_TYPE, suffix), inputs, outputs: { ...inputs, stdout, stderr: "" } };
-  };
 
   // These requests are ignored inputs, and a replacement takes the program's, so the organization need not be right.
   const facts = { stack: `organization/${project}/${short}`, spec, nodes: planNodes(spec), bundle };
-  const secrets: StoredSecrets = { version: 1, bundle, generatedAt: now, talosctlVersion };
-  const { talosVersion, kubernetesVersion, contract } = spec;
-  const cluster = clusterKey(bundle.cluster.id);
-  const upgraded: UpgradeRecord = { version: 1, kind: "upgrade", cluster, talosVersion, kubernetesVersion, contract };
-  const generated = command(
-    "secrets",
-    { stdin: encodeRequest({ operation: "secrets", stack: facts.stack, contract }) },
-    wrapSecret(JSON.stringify(secrets)),
-  );
-  const input = wrapSecret(secrets);
-  const stash = { ...child(STASH_TYPE, "secrets"), inputs: { input }, outputs: { input, output: input } };
-  const triggers = upgradeTriggers(spec, facts.nodes);
-  const upgrade = command(
-    "upgrade",
-    { stdin: wrapSecret(encodeRequest(upgradeRequest(facts))), triggers },
-    JSON.stringify(upgraded),
-  );
-  const bootstrap = command(
-    "bootstrap",
-    { stdin: wrapSecret(encodeRequest(bootstrapRequest(facts))) },
-    bootstrapRecord(bundle.cluster.id),
-  );
+  const values = foundedValues(facts, { version: 1, bundle, generatedAt: now, talosctlVersion }, credentials);
+  const generated = { ...child(COMMAND_TYPE, "secrets"), ...values.generate };
+  const stash = { ...child(STASH_TYPE, "secrets"), ...values.secrets };
+  const upgrade = { ...child(COMMAND_TYPE, "upgrade"), ...values.upgrade };
+  const bootstrap = { ...child(COMMAND_TYPE, "bootstrap"), ...values.bootstrap };
+  const admin = { ...child(STASH_TYPE, "credentials"), ...values.credentials };
   return [
     root,
     ...providers,
@@ -109,5 +90,6 @@ function seededEntries(stack: string, { project, spec, bundle, talosctlVersion }
     { ...stash, protect: true, additionalSecretOutputs: ["output"], dependencies: [generated.urn] },
     { ...upgrade, dependencies: [stash.urn] },
     { ...bootstrap, protect: true, dependencies: [stash.urn] },
+    { ...admin, additionalSecretOutputs: ["output"], dependencies: [stash.urn, bootstrap.urn] },
   ];
 }

@@ -2,9 +2,12 @@
 import { bundleOf } from "../runtime/formats/compat/machine-secrets";
 import { InputError } from "../runtime/support/errors";
 import { canonicalHost } from "../runtime/support/hosts";
+import { mapOf, textsOf } from "../runtime/support/json";
 import type { NodeRoute } from "../runtime/talos/node";
 import type { ClientCredentials } from "../runtime/talos/pki/credentials";
 import { type ClusterKeys, keysOfBundle } from "../runtime/tools/talosctl/secrets-file";
+import type { OldCredentials } from "./founded-entries";
+import type { Inheritance } from "./inheritance";
 
 /** One resource of the Talos provider. */
 export interface SourceEntry {
@@ -13,12 +16,19 @@ export interface SourceEntry {
   readonly route?: NodeRoute;
   /** It names a node's own address, where another resource may name a load balancer. */
   readonly applies: boolean;
+  /** Its delete wipes the node. */
+  readonly resets?: boolean;
+  readonly kubeconfig?: unknown;
+  /** The `talosVersion` that secrets or a config were made for. */
+  readonly contract?: unknown;
 }
 
 export interface SourceCluster<Entry> {
   /** Undefined when the state holds none, as with write-only arguments. */
   readonly keys?: ClusterKeys;
   readonly routes: readonly NodeRoute[];
+  readonly inherited: Inheritance;
+  readonly handedOut: OldCredentials;
   /** The entries that belong to this cluster, or to none. */
   readonly own: readonly Entry[];
 }
@@ -43,13 +53,26 @@ export function clusterAmong<Entry extends SourceEntry>(
   const routes = own.toSorted((a, b) => Number(b.applies) - Number(a.applies)).flatMap(({ route }) => route ?? []);
   const secrets = own.find((entry) => entry.secrets)?.secrets;
   const credentials = own.find((entry) => entry.credentials)?.credentials;
+  const resetting = own.flatMap(({ resets, route }) => (resets && route ? route.address : []));
   return {
+    inherited: {
+      // A config's own word comes after that of the secrets, and counts more.
+      contract: { likely: own.map(({ contract }) => contractIn(contract)).findLast(Boolean) },
+      nodes: new Map(resetting.map((address) => [address, { onRemove: "reset" }])),
+    },
+    handedOut: { talos: credentials, kubeconfig: textsOf(own.map(({ kubeconfig }) => kubeconfig)).find(Boolean) },
     // From the CA where it is there, since the stored certificate may have expired.
     keys: secrets ? keysOfBundle(bundleOf(secrets)) : credentials && { credentials, endpoints: [], nodes: [] },
     routes: routes.filter(({ address }, index) => routes.findIndex((other) => other.address === address) === index),
     own,
   };
 }
+
+export function contractIn(version: unknown): number | undefined {
+  return Number(/^v?1\.(\d+)/.exec(String(version))?.[1]) || undefined;
+}
+
+export const resetsIn = (onDestroy: unknown): boolean => String(mapOf(onDestroy).reset) === "true";
 
 export function routeIn({ node, endpoint }: Record<string, unknown>): NodeRoute | undefined {
   if (typeof node !== "string") return undefined;

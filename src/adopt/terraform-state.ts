@@ -4,7 +4,7 @@ import { credentialsOf } from "../runtime/formats/compat/machine-secrets";
 import { InputError } from "../runtime/support/errors";
 import { isRecord, tryParseJson } from "../runtime/support/json";
 import { shellWord } from "../runtime/support/shell";
-import { clusterAmong, routeIn, type SourceCluster } from "./source-cluster";
+import { clusterAmong, resetsIn, routeIn, type SourceCluster } from "./source-cluster";
 
 export const TERRAFORM_RELEASE_FILE = "RELEASE-FROM-TERRAFORM.md";
 
@@ -72,6 +72,10 @@ export function readTerraformSource(text: string, label: string, nodes: readonly
         secrets: type === "talos_machine_secrets" ? values.machine_secrets : undefined,
         route: isManaged ? routeIn(values) : undefined,
         applies: APPLIES.includes(type),
+        resets: resetsIn(values.on_destroy),
+        // A data source fetches new credentials in every run.
+        kubeconfig: isManaged ? values.kubeconfig_raw : undefined,
+        contract: values.talos_version,
       };
     });
   if (entries.length === 0)
@@ -128,7 +132,7 @@ function stepsFor(released: readonly Instance[], all: readonly Instance[]): stri
       instance.dependencies.some((other) => blocks.has(blockOf(other))),
   );
   return render("stack/release-from-terraform.md", {
-    resets: listOf(released.filter(({ values }) => isRecord(values.on_destroy) && values.on_destroy.reset)),
+    resets: listOf(released.filter(({ values }) => resetsIn(values.on_destroy))),
     dependants: listOf(dependants),
     forget: released.length > 0 && ["terraform state rm", ...listOf(released).map(shellWord)].join(" \\\n  "),
   });

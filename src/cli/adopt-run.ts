@@ -1,24 +1,29 @@
-import { existsSync, readdirSync, rmSync } from "node:fs";
-import { join, relative, resolve } from "node:path";
+import { existsSync, readdirSync, rmSync, statSync } from "node:fs";
+import { dirname, join, relative, resolve } from "node:path";
+import { carriedCredentials, type OldCredentials, renewalNotes } from "../adopt/founded-entries";
 import { inspectCluster } from "../adopt/inspect-cluster";
-import { routeTo } from "../adopt/node-lookup";
-import type { PatchFile } from "../adopt/patch-files";
+import { readOwnPatches } from "../adopt/keep/read";
 import { RELEASE_FILE, releaseSteps } from "../adopt/release-steps";
+import { Sealing } from "../adopt/sealing";
 import { type Seed, seedStack } from "../adopt/seed-stack";
 import { readSourceStack } from "../adopt/source-stack";
+import { layOut } from "../adopt/spec-files";
 import { readTerraformSource, TERRAFORM_RELEASE_FILE } from "../adopt/terraform-state";
 import { mergeAnswers, resolveAnswers } from "../project/answers";
 import { createProject, planProject, type ProjectPlan, requireEmptyDirectory } from "../project/create";
 import { qualifiedStack } from "../project/next-steps";
 import { commandsOf, install, requirePackageManager } from "../project/package-managers";
-import { describePlan, type ProjectFile } from "../project/plan";
-import { mapLimited } from "../runtime/support/concurrency";
+import { describePlan } from "../project/plan";
+import { endpointOf } from "../runtime/spec/node-plan";
+import type { Spec } from "../runtime/spec/schema";
 import { InputError, messageOf } from "../runtime/support/errors";
-import { MIB, readTextOrStdin } from "../runtime/support/files";
+import { findUp, MIB, readTextOrStdin } from "../runtime/support/files";
 import { canonicalHost, isHost } from "../runtime/support/hosts";
 import { shellWord } from "../runtime/support/shell";
-import { askPassphrase, canAskPassphrase } from "../runtime/tools/age/passphrase";
-import { encryptText } from "../runtime/tools/age/passphrase-cipher";
+import { routeTo } from "../runtime/talos/node";
+import { expiryOf } from "../runtime/talos/pki/certificate";
+import type { SecretsBundle } from "../runtime/talos/pki/secrets-bundle";
+import { isDueForRenewal } from "../runtime/talos/pki/stored-credentials";
 import { checkPulumiVersion } from "../runtime/tools/pulumi/cli";
 import { findTalosctl } from "../runtime/tools/talosctl/binary";
 import { readClusterKeys } from "../runtime/tools/talosctl/secrets-file";
@@ -39,6 +44,7 @@ export async function runAdopt(givenDirectory: string | undefined, flags: AdoptF
   ]);
   const talosctl = new Talosctl(binary);
 
+  const own = flags.keep === undefined ? undefined : await readOwnPatches(flags.keep);
   const source = await readSource(
     flags,
     routes.map(({ address }) => address),
@@ -51,11 +57,11 @@ export async function runAdopt(givenDirectory: string | undefined, flags: AdoptF
     );
   talosctl.masker.addData(keys.bundle);
   progress("Reading the cluster. Nothing is sent to a node.");
-  const { spec, specText, patches, bundle, notes } = await inspectCluster(talosctl, keys, {
-    routes,
-    remembered: source?.routes,
-    without: (flags.without ?? []).map(canonicalHost),
-  });
+  const hints = { routes, remembered: source?.routes, without: (flags.without ?? []).map(canonicalHost) };
+  const derived = await inspectCluster(talosctl, keys, hints, { ...source?.inherited, patches: own });
+  const { spec, bundle } = derived;
+  const { specText, files, notes } = await layOut(derived, new Sealing({ ...flags, sops: sopsRulesFor(flags.keep) }));
+  const credentials = credentialsFor(bundle, spec, source?.handedOut);
 
   // One backend cannot hold the old and the new stack under the same two names.
   const project = flags.projectName ?? (source?.project === spec.name ? `${spec.name}-talos` : spec.name);
@@ -64,15 +70,20 @@ export async function runAdopt(givenDirectory: string | undefined, flags: AdoptF
     answers,
     specText,
     projectName: project,
-    patches: [...(await patchFiles(patches, flags)), ...(source ? [source.release] : [])],
+    patches: [...files, ...(source ? [source.release] : [])],
     talosctl: binary.version,
   });
-  const proof = `The spec and ${patches.length} patch file(s) render to the live config of all ${Object.keys(spec.nodes).length} node(s).`;
+  const proof = `The spec and ${files.filter(({ path }) => path.startsWith("patches/")).length} patch file(s) render to the live config of all ${Object.keys(spec.nodes).length} node(s).`;
   if (flags.dryRun) {
     process.stdout.write([specText, proof, "", ...describePlan(plan.changes), ""].join("\n"));
   } else {
     const stack = qualifiedStack(plan.answers.stacks[0]!, plan.answers.organization);
-    const installed = await create(plan, stack, { project, spec, bundle, talosctlVersion: binary.version }, flags);
+    const installed = await create(
+      plan,
+      stack,
+      { project, spec, bundle, credentials, talosctlVersion: binary.version },
+      flags,
+    );
     process.stdout.write(
       summary(
         plan,
@@ -82,7 +93,8 @@ export async function runAdopt(givenDirectory: string | undefined, flags: AdoptF
       ),
     );
   }
-  for (const note of [...credentialNotes(patches, flags), ...notes, ...plan.notes]) progress(`note: ${note}`);
+  for (const note of [...notes, ...derived.notes, ...renewalNotes(credentials), ...plan.notes])
+    progress(`note: ${note}`);
 }
 
 /** What the tool that has the cluster now knows of it, and the page on how to make that tool let go. */
@@ -116,39 +128,18 @@ function checkFlags({ secrets, talosconfig, fromStack, fromTerraform, source, no
   return node.map(routeTo);
 }
 
-const pathOf = ({ folder, name }: PatchFile) => `patches/${folder}/${name}`;
-
-async function patchFiles(patches: readonly PatchFile[], flags: AdoptFlags): Promise<ProjectFile[]> {
-  const sealed = flags.plainCredentials ? [] : patches.filter(({ credentials }) => credentials.length > 0);
-  const paths = [...new Set(sealed.flatMap(({ credentials }) => credentials))].join(", ");
-  const encrypts = sealed.length > 0 && !flags.dryRun;
-  if (encrypts && !canAskPassphrase()) {
-    throw new InputError(
-      `The nodes' configs may hold credentials, in ${paths}. Nothing was written. Set TALOS_STACK_PASSPHRASE to keep ` +
-        "them in encrypted patches, or pass --plain-credentials if they may be readable in git.",
-    );
-  }
-  if (encrypts) progress(`Encrypting what may be credentials: ${paths}`);
-  const passphrase = encrypts ? await askPassphrase({ isNew: true }) : undefined;
-  return mapLimited(patches, 2, async (patch) =>
-    sealed.includes(patch)
-      ? { path: `${pathOf(patch)}.age`, content: passphrase ? await encryptText(patch.text, passphrase) : "" }
-      : { path: pathOf(patch), content: patch.text },
-  );
+/** The nearest .sops.yaml above the files that are kept. */
+function sopsRulesFor(keep: string | undefined) {
+  if (keep === undefined) return undefined;
+  const folder = statSync(keep).isDirectory() ? resolve(keep) : dirname(resolve(keep));
+  const config = findUp([".sops.yaml"], folder);
+  return config ? { config, folder } : undefined;
 }
 
-function credentialNotes(patches: readonly PatchFile[], { plainCredentials }: AdoptFlags): string[] {
-  const holders = patches.filter(({ credentials }) => credentials.length > 0);
-  return [
-    ...holders.map((patch) =>
-      plainCredentials
-        ? `${pathOf(patch)} is NOT encrypted, and may hold credentials: ${patch.credentials.join(", ")}.`
-        : `${pathOf(patch)}.age holds ${patch.credentials.join(", ")}. Pulumi and talos-stack need TALOS_STACK_PASSPHRASE for it.`,
-    ),
-    ...(patches.length > holders.length
-      ? ["Read patches/ before you commit it: a credential under an unusual key is not recognised."]
-      : []),
-  ];
+/** An old Talos certificate that is due would have the first up renew the kubeconfig along with it. */
+function credentialsFor(bundle: SecretsBundle, spec: Spec, { talos, ...rest }: OldCredentials = {}) {
+  const lasting = talos && !isDueForRenewal(expiryOf(talos.crt)) ? talos : undefined;
+  return carriedCredentials(bundle, spec.name, endpointOf(spec), { talos: lasting, ...rest });
 }
 
 /** Leaves the project and its stack, or neither. Gives whether the dependencies are installed. */

@@ -7,6 +7,7 @@ export interface AdoptFlags extends AnswerFlags {
   readonly fromStack?: string;
   readonly fromTerraform?: string;
   readonly source?: string;
+  readonly keep?: string;
   readonly node?: string[];
   readonly without?: string[];
   readonly projectName?: string;
@@ -38,6 +39,7 @@ export function addAdoptCommand(program: Command): void {
       ).conflicts("fromStack"),
     )
     .option("--source <dir>", "the folder of that stack's project (default: this one)")
+    .option("--keep <file>", "keep the patches of this talconfig.yaml, topf.yaml or folder")
     .option("--node <address>", "a control plane, or a node that the others do not list; repeat for several", collect)
     .option("--without <name>", "a worker to leave out; repeat for several", collect);
   addAnswerOptions(command)

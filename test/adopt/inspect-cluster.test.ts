@@ -121,7 +121,7 @@ describeEachTalosctl("adopting a cluster", (talosctl) => {
         { machine: { install: { image: "ghcr.io/siderolabs/installer:v1.10.3" } } },
       ],
     });
-    expect(notes.join("\n")).toContain("delete patches/node/*/90-installer.yaml");
+    expect(notes.join("\n")).toContain("delete their 90-installer.yaml");
   });
 });
 
