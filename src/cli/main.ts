@@ -5,6 +5,7 @@ import { addCheckCommand } from "../runtime/cli/check";
 import { addDiscoverCommand } from "../runtime/cli/discover";
 import { createProgram, runCli } from "../runtime/cli/program";
 import { addAdoptCommand } from "./adopt";
+import { addConvertCommand } from "./convert";
 import { addCreateCommand } from "./create";
 import { addMigrateCommand } from "./migrate";
 import { addRollbackCommand } from "./rollback";
@@ -18,6 +19,7 @@ const commands: ((program: Command) => void)[] = [
   addUpdateCommand,
   addCheckCommand,
   addMigrateCommand,
+  addConvertCommand,
   addRollbackCommand,
 ];
 

@@ -4,7 +4,7 @@ import type { RollbackOptions } from "../migrate/rollback";
 export function addRollbackCommand(program: Command): void {
   program
     .command("rollback")
-    .description("take a migration back: state, source and dependencies")
+    .description("take the conversion back, or else the migration: state, source and dependencies")
     .argument("[dir]", "the project's folder", ".")
     .option("--no-install", "do not run the package manager")
     .option("-y, --yes", "do not ask")

@@ -6,7 +6,7 @@ import { RUNTIME_NAME } from "../project/runtime-package";
 import { replaceState } from "../runtime/features/backup/stack-backup";
 import { fileTimestamp, writeBackup } from "../runtime/formats/backup-file";
 import { entryStamps } from "../runtime/stack/entry-stamps";
-import { InputError, messageOf, TalosStackError } from "../runtime/support/errors";
+import { messageOf, TalosStackError } from "../runtime/support/errors";
 import { findUp } from "../runtime/support/files";
 import { shortStackName } from "../runtime/support/project";
 import { StepLog } from "../runtime/support/step-log";
@@ -15,6 +15,7 @@ import { resourcesOf, unwrapSecrets } from "../runtime/tools/pulumi/state";
 import { planNote } from "./migration-note";
 import { rewriteStack } from "./migration-plan";
 import type { MigrationPlan } from "./migration-plan";
+import { stepInAll } from "./print";
 import { refusePendingTalosChanges } from "./proof/baseline";
 import { previewStack } from "./proof/preview";
 import type { Preview } from "./proof/preview";
@@ -25,7 +26,7 @@ import { installedAt, installedProvider, saveProvider } from "./undo/installed-p
 import { JOURNAL_VERSION } from "./undo/journal";
 import type { Journal, Run } from "./undo/journal";
 import { recordFiles, settleFiles } from "./undo/saved-files";
-import { planUndo, undo } from "./undo/undo";
+import { restoreAfter } from "./undo/undo";
 
 export interface StackOutcome {
   readonly stack: string;
@@ -85,17 +86,18 @@ export class Migration {
       this.journal.save({ ...run, status: "done", files: settleFiles(scope.root, run.files) });
       return canProve || stacks.length === 0 ? outcomes : undefined;
     } catch (error) {
-      throw await this.restoreAfter(error, run);
+      throw await restoreAfter(
+        error,
+        this.journal,
+        run,
+        this.logs,
+        "The state and the files were restored to what they were.",
+      );
     }
   }
 
-  /** A step that concerns the whole project goes into every stack's log. */
   private step<T>(phase: string, title: string, work: () => T | Promise<T>): Promise<T> {
-    this.logs[0]!.progress(title);
-    return this.logs.reduce<() => Promise<T>>(
-      (inner, log) => () => log.step(phase, undefined, inner),
-      async () => work(),
-    )();
+    return stepInAll(this.logs, phase, title, work);
   }
 
   private hasRuntime(): boolean {
@@ -177,31 +179,6 @@ export class Migration {
     log.progress(`Proving stack ${stack.stack} with a preview`);
     const exceptions = await log.step("proof", undefined, () => prove(stack, state, { baseline, renamed }));
     return [...exceptions.map((line) => `allowed: ${line}`), ...notes];
-  }
-
-  private async restoreAfter(error: unknown, run: Run): Promise<Error> {
-    const logs = `The steps are logged in ${this.logs.map(({ directory }) => directory).join(" and ")}.`;
-    const Failure = error instanceof InputError ? InputError : TalosStackError;
-    try {
-      const warnings = await this.step("restore", "Restoring the state and the files", async () => {
-        // Whatever the install did to the manifests is ours, and no edit of the operator's.
-        const plan = await planUndo(this.journal, [run]);
-        const updated = plan.stacks.find(({ since }) => since.length > 0);
-        if (updated) throw new TalosStackError(`somebody has updated stack ${updated.stack} in the meantime.`);
-        const edited = plan.edited.filter((path) => !/(^|\/)(package\.json|[^/]*lock[^/]*)$/.test(path));
-        return undo(this.journal, { ...plan, edited }, run.installed && run.oldPackage !== undefined);
-      });
-      warnings.forEach((warning) => this.logs[0]!.warn(warning));
-      return new Failure(`${messageOf(error)}\nThe state and the files were restored to what they were. ${logs}`, {
-        cause: error,
-      });
-    } catch (second) {
-      return new TalosStackError(
-        `${messageOf(error)}\nThe automatic restore did not finish: ${messageOf(second)}\n` +
-          `Do not run pulumi up. Run create-talos-stack rollback. ${logs}`,
-        { cause: second },
-      );
-    }
   }
 }
 

@@ -4,7 +4,8 @@ import { commandsOf, requirePackageManager } from "../project/package-managers";
 import { confirm } from "../runtime/cli/confirm";
 import { findCodeScope } from "../runtime/features/remnants/code-scope";
 import { locateProject } from "../runtime/features/remnants/project-tree";
-import { ExitCode, InputError } from "../runtime/support/errors";
+import { ExitCode } from "../runtime/support/errors";
+import { shellWord } from "../runtime/support/shell";
 import { Migration } from "./carry-out";
 import type { StackOutcome } from "./carry-out";
 import { refuseDirtyTree } from "./clean-tree";
@@ -13,8 +14,7 @@ import { describeMigration, planMigration } from "./migration-plan";
 import type { MigrationPlan } from "./migration-plan";
 import { printLines, printWarnings } from "./print";
 import { Journal } from "./undo/journal";
-import type { Run } from "./undo/journal";
-import { planUndo, undo } from "./undo/undo";
+import { recoverInterrupted } from "./undo/recover";
 
 export interface MigrateOptions {
   readonly stack?: readonly string[];
@@ -31,9 +31,7 @@ export async function migrate(given: string, options: MigrateOptions): Promise<n
   const found = findCodeScope(directory);
   const journal = new Journal(found.root);
   return journal.exclusively(async () => {
-    const interrupted = journal.active().filter(({ status }) => status !== "done");
-    if (interrupted.length > 0) await recover(journal, interrupted, options);
-    const scope = interrupted.length > 0 ? findCodeScope(directory) : found;
+    const scope = (await recoverInterrupted(journal, options)) ? findCodeScope(directory) : found;
     const plan = await planMigration(scope, options.codeOnly ?? false, options.stack ?? []);
     if (!plan) {
       printLines([
@@ -58,27 +56,6 @@ export async function migrate(given: string, options: MigrateOptions): Promise<n
   });
 }
 
-/** A run that was killed is taken back, so that this one starts from a state that is known. */
-async function recover(journal: Journal, runs: Run[], options: MigrateOptions): Promise<void> {
-  const found = `A migration or rollback from ${runs[0]!.id} was interrupted.`;
-  const touchedState = runs.some(({ stacks }) => stacks.some(({ imported }) => imported));
-  if (options.dryRun || (options.codeOnly && touchedState)) {
-    throw new InputError(`${found} Run create-talos-stack migrate to start it again, or create-talos-stack rollback.`);
-  }
-  const plan = await planUndo(journal, runs);
-  const updated = plan.stacks.find(({ since }) => since.length > 0);
-  if (updated) {
-    printWarnings([
-      `${found} Stack ${updated.stack} has been updated since, so it is kept. Check it with pulumi preview.`,
-    ]);
-    return runs.forEach((run) => journal.save({ ...run, status: "done" }));
-  }
-  if (plan.stacks.length > 0) await confirm(`${found} Take it back and start again?`, options.yes);
-  printWarnings([`${found} Taking it back first.`]);
-  const wasInstalled = runs.some(({ installed, oldPackage }) => installed && oldPackage);
-  printWarnings(await undo(journal, plan, options.install && wasInstalled));
-}
-
 function report(plan: MigrationPlan, outcomes: StackOutcome[] | undefined, options: MigrateOptions): string[] {
   const { scope, manager, otherStacks } = plan;
   const shown = (path: string) => relative(process.cwd(), path);
@@ -90,6 +67,13 @@ function report(plan: MigrationPlan, outcomes: StackOutcome[] | undefined, optio
     otherStacks.length > 0 &&
       `If ${otherStacks.join(", ")} still use(s) the old provider: create-talos-stack migrate --stack NAME`,
     isProved && "Commit and push the changes now, sdks/ included: the old code no longer runs on a migrated stack.",
+    ...(outcomes ?? []).map(
+      ({ stack }) =>
+        "See whether the nodes have what the stack says, which they lack after an upgrade by hand: " +
+        `${commandsOf(manager).exec} talos-stack diff --stack ${shellWord(stack)}`,
+    ),
+    isProved &&
+      "For upgrades by one line, pools, canaries and Helm, go on to a TalosCluster: create-talos-stack convert --prepare",
     `Read ${shown(notePath(scope.directory))}. To undo all of this: create-talos-stack rollback`,
   ];
   return [

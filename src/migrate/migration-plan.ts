@@ -7,7 +7,7 @@ import { describePlan, readIfPresent } from "../project/plan";
 import type { Change } from "../project/plan";
 import { RUNTIME_DIRECTORY } from "../project/runtime-package";
 import type { CodeScope } from "../runtime/features/remnants/code-scope";
-import { OTHER_STACKS } from "../runtime/formats/compat/provider-defaults";
+import { isNewerThanKnown, OTHER_STACKS } from "../runtime/formats/compat/provider-defaults";
 import { InputError } from "../runtime/support/errors";
 import { readTextFile } from "../runtime/support/files";
 import { shortStackName } from "../runtime/support/project";
@@ -63,9 +63,16 @@ export async function planMigration(scope: CodeScope, codeOnly: boolean, named: 
     for (const name of Object.keys(inStates)) requireContract(talosctl, pins[name]!.contract);
     warnings.push(...talosctl.warnings);
   }
+  for (const [name, { provider }] of Object.entries(inStates).filter(([, pin]) => isNewerThanKnown(pin.provider))) {
+    const { contract, kubernetesVersion, installerImage } = pins[name]!;
+    warnings.push(
+      `Provider ${provider} is newer than this release knows. Stack ${name} gets the defaults ${contract}, Kubernetes ` +
+        `${kubernetesVersion} and ${installerImage}. If the proof fails on them, give the right ones under "migrated" in talos-stack.json.`,
+    );
+  }
   if (pins[OTHER_STACKS] === null) {
     warnings.push(
-      "No lock file gives the provider's exact version. No config renders until migrate reads it from a stack.",
+      "No lock file gives a version of the provider whose defaults are known. No config renders until migrate reads it from a stack.",
     );
   }
   return {

@@ -30,22 +30,30 @@ export interface StackSelection {
   readonly others: string[];
 }
 
-/** Reads the named stacks, or else all, and keeps those that hold anything of the old provider's. */
-export async function selectStacks(directory: string, named: readonly string[], inCode?: ProviderDefaults) {
+/** The named stacks, or else all. */
+export async function chooseStacks(directory: string, named: readonly string[], otherwise = "") {
   const [listed] = await Promise.all([listStacks(directory).catch(explainDamage), checkPulumiVersion()]);
   const all = listed.map(({ name }) => name);
   const chosen = named.length > 0 ? [...new Set(named.map((name) => name.trim()))] : all;
   if (chosen.length === 0) {
     throw new InputError(
-      "This project has no stack on the current backend. Check it with pulumi whoami --verbose, " +
-        "or pass --code-only to convert only the code.",
+      `This project has no stack on the current backend. Check it with pulumi whoami --verbose${otherwise}.`,
     );
   }
   const twice = chosen.map(shortStackName).find((name, index, names) => names.indexOf(name) !== index);
   if (twice) throw new InputError(`Several stacks are named ${twice}. Choose one with --stack ORGANIZATION/${twice}.`);
-  const stacks = await mapLimited(chosen, 2, (stack) => readStack({ directory, stack }, all, inCode));
   const taken = chosen.map((stack) => listedName(stack, listed));
-  const others = all.filter((name) => !taken.includes(name));
+  return { chosen, all, others: all.filter((name) => !taken.includes(name)) };
+}
+
+/** Reads the named stacks, or else all, and keeps those that hold anything of the old provider's. */
+export async function selectStacks(directory: string, named: readonly string[], inCode?: ProviderDefaults) {
+  const { chosen, all, others } = await chooseStacks(
+    directory,
+    named,
+    ", or pass --code-only to convert only the code",
+  );
+  const stacks = await mapLimited(chosen, 2, (stack) => readStack({ directory, stack }, all, inCode));
   return { stacks: stacks.flatMap((stack) => stack ?? []), others } satisfies StackSelection;
 }
 
@@ -100,7 +108,7 @@ async function readStack(
 const contentOf = (state: StackState) => stableJson([resourcesOf(state), state.deployment?.pending_operations ?? []]);
 
 /** No lock spans an export and an import, so this is the last look before the state is replaced. */
-export async function refuseChangedState(stack: StackToMigrate): Promise<void> {
+export async function refuseChangedState(stack: StackPlace & Pick<StackToMigrate, "stored">): Promise<void> {
   await refuseLockedStack(stack);
   const current = await exportStack(stack.stack, { cwd: stack.directory });
   if (contentOf(current) === contentOf(stack.stored)) return;

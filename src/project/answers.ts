@@ -13,7 +13,7 @@ export type Platform = (typeof PLATFORMS)[number];
 /** What decides a project's managed files. They are saved under `answers` in talos-stack.json. */
 export interface Answers {
   /** A migrated project has no cluster spec. @default "new" */
-  readonly origin: "new" | "adopted" | "migrated";
+  readonly origin: "new" | "adopted" | "migrated" | "converted";
   /** Where the machines come from. It only shapes the files written at creation. @default "metal" */
   readonly platform: Platform;
   /** @default "npm" */
@@ -48,7 +48,9 @@ const oneOf = <const T extends readonly string[]>(values: T) => z.string().trim(
 const WORDS = "ASCII letters, digits, dots, hyphens and underscores";
 
 export const answersSchema = z.strictObject({
-  origin: oneOf(["new", "adopted", "migrated"]).default("new").describe("new, adopted or migrated."),
+  origin: oneOf(["new", "adopted", "migrated", "converted"])
+    .default("new")
+    .describe("new, adopted, migrated or converted."),
   platform: oneOf(PLATFORMS).default("metal"),
   packageManager: oneOf(PACKAGE_MANAGERS).default("npm"),
   projen: z.boolean().default(false),
@@ -121,6 +123,9 @@ export function requireRegion(answers: Answers, before?: Answers): void {
   const fix = `Add the bucket's region, as in '${backend}${backend.includes("?") ? "&" : "?"}region=eu-central-1'.`;
   throw new ProblemsError([{ message: "--backend names no region, and CI has no AWS profile to take one from.", fix }]);
 }
+
+/** Only a program that we did not write may have dependencies that need their install scripts. */
+export const hasOwnProgram = ({ origin }: Answers): boolean => origin === "migrated" || origin === "converted";
 
 /** Lays changes over saved answers. Undefined keeps the saved one. */
 export function mergeAnswers(saved: object, changes: object): Record<string, unknown> {

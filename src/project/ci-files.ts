@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import { shortStackName } from "../runtime/support/project";
 import { withoutV } from "../runtime/support/versions";
 import { NEWEST_TALOS } from "../runtime/talos/support-matrix";
-import type { Answers, Platform } from "./answers";
+import { type Answers, hasOwnProgram, type Platform } from "./answers";
 import { bucketLoginOf, schemeOf } from "./bucket-login";
 import type { Layout } from "./layout";
 import { qualifiedStack } from "./next-steps";
@@ -142,8 +142,7 @@ function valuesOf(answers: Answers, { location, packageLocation, gitlabStages }:
     helmVersion: CI_TOOLS.helm,
     rcloneVersion: CI_TOOLS.rclone,
     managerPackage: npmPackage,
-    // Only a program that we did not write may have dependencies that need their install scripts.
-    installCommand: origin === "migrated" ? frozenInstall : `${frozenInstall} ${noScripts}`,
+    installCommand: hasOwnProgram(answers) ? frozenInstall : `${frozenInstall} ${noScripts}`,
   };
   return { ...values, deploys: deploysOf(stackNames).map((deploy) => ({ ...values, ...deploy })) };
 }

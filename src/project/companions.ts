@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { findUp } from "../runtime/support/files";
-import type { Answers } from "./answers";
+import { type Answers, hasOwnProgram } from "./answers";
 import { GITLAB_INCLUDE } from "./ci-files";
 import { ciSetupNotes, needsSetUp } from "./ci-setup-notes";
 import type { Layout } from "./layout";
@@ -35,7 +35,7 @@ export function companionsOf(answers: Answers, before: Answers | undefined, layo
     files.push({ path: ".yarnrc.yml", content: render("stack/yarnrc.yml") });
   }
   // Also for a project from before pnpm asked for it. Inside a workspace, that decides.
-  if (answers.packageManager === "pnpm" && answers.origin !== "migrated" && !findUp([PNPM_SETTINGS], directory)) {
+  if (answers.packageManager === "pnpm" && !hasOwnProgram(answers) && !findUp([PNPM_SETTINGS], directory)) {
     const packages = [...WITH_INSTALL_SCRIPTS, ...Object.keys(PLATFORM_SDKS[answers.platform])].sort();
     files.push({ path: PNPM_SETTINGS, content: render(`stack/${PNPM_SETTINGS}`, { packages }) });
   }

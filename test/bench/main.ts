@@ -13,6 +13,7 @@ const CASES: Record<string, () => Promise<Row[]>> = {
   manifest: async () => (await import("./cluster")).benchManifest(),
   codemod: async () => (await import("./codemod")).benchCodemod(),
   migration: async () => (await import("./migration")).benchMigration(),
+  conversion: async () => (await import("./conversion")).benchConversion(),
   inspection: async () => (await import("./inspection")).benchInspection(),
   validate: async () => (await import("./validate")).benchValidate(),
   "plan-against": async () => (await import("./validate")).benchPlanAgainst(),

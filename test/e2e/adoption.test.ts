@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { describe, expect, it } from "vitest";
 import YAML from "yaml";
+import { readPage } from "../docs/manual";
 import { provision, simulate } from "../simulator";
 import { MachineConfig } from "../simulator/machine-config";
 import { linkModules, Project, secretsOf, succeeds, workspaceForTest } from "../support";
@@ -70,7 +71,7 @@ describe("adopt", () => {
     expect(workspace.leaks([...secretsOf(sim), password])).toEqual([]);
   });
 
-  it("takes over from a stack on the old provider, whose release steps run no delete", async () => {
+  it("takes over from a stack on the old provider, whose release steps run no delete, and is tied to it as the guide says", async () => {
     const sim = await simulate({ workers: 1, talosVersion: "v1.12.6" });
     const workspace = workspaceForTest();
     const reference = await referenceStack({ simulator: sim, clientDays: -1 });
@@ -88,6 +89,7 @@ describe("adopt", () => {
     const project = new Project(workspace, workspace.path("new"));
     linkModules(project.directory);
     await project.up();
+    expect(YAML.parse(project.read("cluster.yaml")).onRemove).toBe("reset");
     expect(YAML.parse((await project.outputs()).talosconfig).contexts.lab.ca).toBe(
       YAML.parse(reference.secrets).certs.os.crt,
     );
@@ -97,10 +99,17 @@ describe("adopt", () => {
     const sh = (script) => succeeds(old.run("sh", ["-ec", script]));
     await sh(`${copy}${protect}`);
     const [child] = /urn:\S*::after-bootstrap/.exec(page)!;
+    const guide = readPage("docs/other-languages.md");
+    await sh(/^pulumi stack output .*/m.exec(guide)![0].replace("../lab --stack prod", "../new --stack dev"));
+    const machines = Object.fromEntries(sim.nodes.map(({ name, address }) => [name, { address, id: `vm-${name}` }]));
     old.write({
       "index.ts": `import { local } from "@pulumi/command";
+        import { Config } from "@pulumi/pulumi";
+        export const machines = ${JSON.stringify(machines)};
+        const kubeconfig = new Config().requireSecret("kubeconfig");
+        new local.Command("kubernetes", { stdin: kubeconfig, triggers: [kubeconfig] });
         const ignoreChanges = ["stdin", "triggers"];
-        for (const name of ["user-data", "kubernetes"]) new local.Command(name, {}, { ignoreChanges });
+        new local.Command("user-data", {}, { ignoreChanges });
         new local.Command("after-bootstrap", {}, { ignoreChanges, aliases: [${JSON.stringify(child)}] });`,
     });
     await sh(afterEdit.join("").replace("pulumi up", "pulumi up --yes --skip-preview"));
@@ -108,6 +117,16 @@ describe("adopt", () => {
     const left = (await old.exportState()).deployment.resources.map(({ urn }) => urn.split("::").slice(2).join(" "));
     expect(left.filter((name) => name.includes("talos"))).toEqual([]);
     expect(left.filter((name) => name.startsWith("command:"))).toHaveLength(3);
+    expect((await old.exportState()).deployment.resources.find(({ urn }) => urn.endsWith("::kubernetes")).id).toBe(
+      "kubernetes",
+    );
+
+    project.editSpec((spec) =>
+      Object.values<{ address: string }>(spec.nodes).forEach((node) => (node.address = "from-code")),
+    );
+    project.write({ "index.ts": /```ts\n([^]*?)```/.exec(guide)![1].replace("infra/prod", "lab/dev") });
+    await project.up();
+    expect((await project.outputs()).kubeconfig).toBe(reference.outputs.kubeconfig);
     expect(journal.changes()).toEqual([]);
   });
 });

@@ -56,7 +56,7 @@ node -p 'JSON.stringify({ pid: process.ppid, hostname: require("os").hostname(),
       '"pending_operations": [{"type": "creating", "resource": {"urn": "urn:pulumi:prod::lab::a:b:C::d", "type": "a:b:C"}}], $&',
     ],
     ["a truncated state", /truncated or damaged/, /"resources": \[[^]*/, ""],
-    ["an unknown provider version", /0\.9\.9 are unknown/, /"0\.7\.1"/g, '"0.9.9"'],
+    ["an unknown provider version", /0\.7\.9 are unknown/, /"0\.7\.1"/g, '"0.7.9"'],
     ["a talosctl too old for the contract", /too old for contract v1\.13/, /"0\.7\.1"/g, '"0.8.1"'],
   ])("refuses %s", async (_title, message, from, to) => {
     const checkpoint = "../backend/.pulumi/stacks/lab/prod.json";

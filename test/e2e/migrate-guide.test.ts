@@ -55,7 +55,7 @@ describe.runIf(hasTools("pulumi"))("the migration guide, on a running cluster of
   });
 
   it("migrates, with the same secrets, credentials and configs", async () => {
-    const output = await follow("Convert", TUTORIAL);
+    const output = await follow("Migrate", TUTORIAL);
     expect(output).toMatch(
       /convert ConfigurationApply w-2 to [^]*dry run[^]*Stack prod is migrated, and its proof passed/,
     );
@@ -84,7 +84,7 @@ describe.runIf(hasTools("pulumi"))("the migration guide, on a running cluster of
 
   it("has run the guide's steps with the tutorial's, and commits the runtime but no backup", async () => {
     const shown = (heading: string, page?: string) => commandsUnder(heading, page).map((line) => line.trim());
-    expect(shown("Steps")).toEqual(shown("Convert", TUTORIAL));
+    expect(shown("Steps")).toEqual(shown("Migrate", TUTORIAL));
     expect(shown("Validation")).toEqual(shown("Verify", TUTORIAL));
     const identity = "[user]\nname = test\nemail = test@example.com\n";
     writeFileSync((workspace.env.GIT_CONFIG_GLOBAL = workspace.path("gitconfig")), identity);

@@ -154,7 +154,7 @@ describe("migrate --code-only", () => {
       CODE_ONLY,
       /package\.json is not valid JSON/,
     ],
-    ["an unknown version", { "package.json": manifest("0.9.3") }, CODE_ONLY, /0\.9\.3 are unknown/],
+    ["an unknown version", { "package.json": manifest("0.7.3") }, CODE_ONLY, /0\.7\.3 are unknown/],
     [
       "a wrapping component",
       { "index.ts": 'import "@spigell/pulumi-talos-cluster";' },

@@ -262,7 +262,11 @@ describe("the provider's version", () => {
     ).toBeUndefined();
   });
 
-  it.each(["0.9.0", "^1.0.0", "0.1.0-alpha.9"])("is refused when it is %s", (range) => {
+  it.each(["0.8.2", "0.9.0", "^1.0.0"])("is left to the stacks when it is the newer %s", (range) => {
+    expect(versionOf({}, range)).toBeUndefined();
+  });
+
+  it.each(["0.7.2", "^0.0.3", "0.1.0-alpha.9"])("is refused when it is %s", (range) => {
     expect(() => versionOf({}, range)).toThrow(/defaults of @pulumiverse\/talos .* are unknown/);
   });
 });

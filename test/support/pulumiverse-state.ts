@@ -99,6 +99,10 @@ async function offline(args: Argument[]): Promise<string> {
   return stdout;
 }
 
+export async function patchedByTalosctl(config: string, patch: string): Promise<string> {
+  return (await offline(["machineconfig", "patch", { content: config }, `--patch=${patch}`])).slice(0, -1);
+}
+
 /** What this release of the old provider rendered when a program gave it no versions. */
 export function oldConfig(secrets: string, version: string, role: string, endpoint: string, patches: string[] = []) {
   const { contract, kubernetesVersion, installerImage } = defaultsOf(version);
@@ -163,7 +167,7 @@ export async function referenceStack(options: ReferenceOptions = {}) {
   for (const [name, node] of Object.entries(nodes)) {
     const input = name.startsWith("cp-") ? controlplane! : worker!;
     const patch = JSON.stringify({ machine: { nodeLabels: { name, zone: "a" } } });
-    configs[name] = (await offline(["machineconfig", "patch", { content: input }, `--patch=${patch}`])).slice(0, -1);
+    configs[name] = await patchedByTalosctl(input, patch);
     const args = { configPatches: [patch], node, onDestroy: { reboot: true, reset: true } };
     applies.push(old.apply(name, input, args, { dependsOn: sources }, configs[name]));
   }

@@ -11,7 +11,7 @@ import {
   tryPackageManifest,
 } from "../../runtime/features/remnants/package-manifest";
 import type { Dependency, PackageManifest } from "../../runtime/features/remnants/package-manifest";
-import { defaultsOf } from "../../runtime/formats/compat/provider-defaults";
+import { defaultsOf, isNewerThanKnown } from "../../runtime/formats/compat/provider-defaults";
 import type { ProviderDefaults } from "../../runtime/formats/compat/provider-defaults";
 import { isRecord, tryParseJson } from "../../runtime/support/json";
 import { readPulumiProject } from "../../runtime/tools/pulumi/project";
@@ -23,22 +23,25 @@ export interface CodeVersion {
   readonly likely?: string;
 }
 
-/** The provider's version according to the project's files. Refuses one whose defaults are unknown. */
+/** The provider's version according to the project's files. The defaults of a newer one than we know are left to its stacks. */
 export function providerVersionInCode(scope: CodeScope): CodeVersion {
   const manifest = scope.packages.find(({ dependencies }) => dependencies.some(isOldProvider));
   const dependency = manifest?.dependencies.find(isOldProvider);
   if (!manifest || !dependency) return {};
   const generated = generatedVersion(scope, manifest, dependency);
   if (dependency.name === BRIDGE) {
-    return { defaults: generated ? defaultsOf(generated, "bridge") : undefined, likely: "0.8.1" };
+    return {
+      defaults: generated && !isNewerThanKnown(generated, "bridge") ? defaultsOf(generated, "bridge") : undefined,
+      likely: "0.8.1",
+    };
   }
   const declared = dependency.range.replace(/^npm:(@[^@]+@?)?/, "").trim();
   const range = validRange(declared) ?? "*";
   const locked = new Set(lockFilesOf(scope).flatMap((path) => lockedVersions(path, manifest, dependency.name)));
   const fitting = [...locked].filter((version) => satisfies(version, range, { includePrerelease: true }));
   const exact = generated ?? valid(declared.replace(/^=/, "")) ?? (fitting.length === 1 ? fitting[0] : undefined);
-  if (exact) return { defaults: defaultsOf(exact), likely: exact };
-  if (!intersects(range, ">=0.1.0 <0.9.0")) defaultsOf(declared);
+  if (exact) return { defaults: isNewerThanKnown(exact) ? undefined : defaultsOf(exact), likely: exact };
+  if (!intersects(range, ">=0.1.0")) defaultsOf(declared);
   return {
     likely: intersects(range, ">=0.4.0") && intersects(range, "<0.4.0") ? undefined : minVersion(range)?.version,
   };

@@ -6,6 +6,7 @@ import { withPrivateDirectory } from "../../runtime/support/private-files";
 import { runProgram } from "../../runtime/support/process";
 import type { RunResult } from "../../runtime/support/process";
 import { pulumiPath } from "../../runtime/tools/pulumi/cli";
+import type { StackPlace } from "../../runtime/tools/pulumi/project";
 import { resourcesOf } from "../../runtime/tools/pulumi/state";
 import type { StackState } from "../../runtime/tools/pulumi/state";
 
@@ -49,28 +50,46 @@ const TIMEOUT_MS = 3_600_000;
 /** Previews a stack whose plaintext state is `state`. */
 export async function previewStack(directory: string, stack: string, state: StackState, env = {}) {
   // Pulumi's JSON output blinds every secret whatever the flags say. Only a saved plan shows which of them differ.
-  const flags = ["--json", "--refresh=false", "--show-secrets", "--save-plan"];
-  const options = {
-    cwd: directory,
-    env: { ...process.env, PULUMI_SKIP_UPDATE_CHECK: "true", PULUMI_ENABLE_STREAMING_JSON_PREVIEW: "false", ...env },
-    timeoutMs: TIMEOUT_MS,
-  };
   let result!: RunResult;
   let plan: unknown;
   await withPrivateDirectory((folder) => {
-    const args = ["--non-interactive", "preview", `--stack=${stack}`, ...flags, join(folder, "plan")];
+    const flags = ["--show-secrets", "--save-plan", join(folder, "plan")];
     return receivingFile(
-      args.at(-1)!,
-      async (signal) => (result = await runProgram(pulumiPath(), args, { ...options, signal })),
+      flags.at(-1)!,
+      async (signal) => (result = await runPreview({ directory, stack }, flags, env, signal)),
       async (content) => void (plan = tryParseJson(await text(content))),
     );
   });
   const plans = resourcePlansOf(plan);
   if (result.code === 0 && plans) return readPlans(plans, state);
+  return { failure: failureOf(result) } satisfies PreviewFailure;
+}
+
+/** Prints JSON. */
+export function runPreview(
+  { directory, stack }: StackPlace,
+  flags: readonly string[],
+  env: object,
+  signal: AbortSignal,
+) {
+  return runProgram(
+    pulumiPath(),
+    ["--non-interactive", "preview", `--stack=${stack}`, "--json", "--refresh=false", ...flags],
+    {
+      cwd: directory,
+      env: { ...process.env, PULUMI_SKIP_UPDATE_CHECK: "true", PULUMI_ENABLE_STREAMING_JSON_PREVIEW: "false", ...env },
+      timeoutMs: TIMEOUT_MS,
+      signal,
+    },
+  );
+}
+
+/** Unmasked. */
+export function failureOf(result: RunResult): string {
   const { diagnostics = [] } = (tryParseJson(result.stdout) ?? {}) as { diagnostics?: { message: string }[] };
   const messages = [...new Set([...diagnostics.map(({ message }) => message.trim()), result.stderr.trim()])];
   const failure = result.timedOut ? "It did not finish in an hour." : messages.filter(Boolean).join("\n");
-  return { failure: failure || "Pulumi gave no plan and no reason." } satisfies PreviewFailure;
+  return failure || "Pulumi gave no plan and no reason.";
 }
 
 function resourcePlansOf(file: unknown): Record<string, ResourcePlan> | undefined {

@@ -1,11 +1,12 @@
 import { OLD_PROVIDER_TYPE } from "../../runtime/formats/compat/old-urns";
-import { defaultsOf, PUBLIC_FACTORY_URL } from "../../runtime/formats/compat/provider-defaults";
+import { defaultsOf, isNewerThanKnown, PUBLIC_FACTORY_URL } from "../../runtime/formats/compat/provider-defaults";
 import type { ProviderDefaults } from "../../runtime/formats/compat/provider-defaults";
 import { isRecord } from "../../runtime/support/json";
 import { compareVersions } from "../../runtime/support/versions";
 import { nameOfUrn, resourcesOf } from "../../runtime/tools/pulumi/state";
 import type { StackState, StateResource } from "../../runtime/tools/pulumi/state";
 import { oldText } from "./old-values";
+import { defaultsShownBy } from "./shown-defaults";
 
 /** The engine's own rule for a provider that no program declared. */
 export function isDefaultProvider({ type, urn }: StateResource): boolean {
@@ -32,5 +33,12 @@ export function defaultsInState(state: StackState): ProviderDefaults | undefined
   const internal = newest.inputs?.__internal;
   const flavour = bridged || (isRecord(internal) && "parameterization" in internal) ? "bridge" : "pulumiverse";
   const imageFactoryUrl = factoryUrlOf([newest, ...providers].find(isDefaultProvider));
-  return { ...defaultsOf(oldText(newest.inputs, "version")!, flavour), imageFactoryUrl };
+  const version = oldText(newest.inputs, "version")!;
+  const defaults = isNewerThanKnown(version, flavour)
+    ? {
+        ...defaultsShownBy(resources),
+        ...(flavour === "pulumiverse" && { provider: /\d+\.\d+\.\d+/.exec(version)![0] }),
+      }
+    : defaultsOf(version, flavour);
+  return { ...defaults, imageFactoryUrl };
 }

@@ -20,6 +20,8 @@ const savedFile = z.object({ path: z.string(), mode: z.number(), base64: z.strin
 const runSchema = z.object({
   version: z.literal(JOURNAL_VERSION),
   id: z.string(),
+  /** The two halves of `convert`. A migration has none. */
+  kind: z.enum(["preparation", "conversion"]).optional(),
   /** A run that is found `started` or `undoing` was killed. */
   status: z.enum(["started", "done", "undoing", "undone"]),
   project: z.string(),
@@ -37,7 +39,14 @@ const runSchema = z.object({
       stack: z.string(),
       backup: z.string(),
       /** Written just before the import, which may or may not have happened. */
-      imported: z.object({ at: z.string(), stamps: z.record(z.string(), z.string()) }).optional(),
+      imported: z
+        .object({
+          at: z.string(),
+          stamps: z.record(z.string(), z.string()),
+          /** The URN of an entry that only a converted state has. */
+          marker: z.string().optional(),
+        })
+        .optional(),
     }),
   ),
   /** Whether the package manager was started. */
@@ -53,7 +62,7 @@ export function digestOf(path: string): string | null {
   return content ? sha256(content) : null;
 }
 
-/** Each run of `migrate` with all that is needed to take it back, in a folder that git ignores. */
+/** Each run of `migrate` and `convert` with all that is needed to take it back, in a folder that git ignores. */
 export class Journal {
   readonly directory: string;
 

@@ -37,6 +37,14 @@ export function settleFiles(root: string, files: readonly FileRecord[]): FileRec
     .filter((file) => file.after !== digestBefore(file) || LOCK_FILES.includes(file.path));
 }
 
+/** Once the program is edited, a rollback has to put back only those of its files that the edit touched. */
+export function forgetUntouched(journal: Journal): void {
+  for (const run of journal.active().filter(({ kind }) => kind === "preparation")) {
+    const isTouched = (file: FileRecord) => digestOf(join(journal.root, file.path)) !== digestBefore(file);
+    journal.save({ ...run, files: run.files.filter((file) => isTouched(file) || LOCK_FILES.includes(file.path)) });
+  }
+}
+
 function digestBefore({ before }: FileRecord): string | null {
   return before && sha256(Buffer.from(before.base64, "base64"));
 }

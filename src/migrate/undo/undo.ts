@@ -6,10 +6,12 @@ import { isOldEntry } from "../../runtime/features/remnants/state-remnants";
 import { readBackup } from "../../runtime/formats/backup-file";
 import { changedEntries, entryStamps } from "../../runtime/stack/entry-stamps";
 import type { EntryChange } from "../../runtime/stack/entry-stamps";
+import { InputError, messageOf, TalosStackError } from "../../runtime/support/errors";
 import { StepLog } from "../../runtime/support/step-log";
 import { exportStack } from "../../runtime/tools/pulumi/cli";
 import { resourcesOf } from "../../runtime/tools/pulumi/state";
 import { releaseOwnLock } from "../../runtime/tools/pulumi/locks";
+import { stepInAll } from "../print";
 import { reinstall } from "./installed-packages";
 import type { Journal, Run } from "./journal";
 import { editedFiles, keepCopies, restoreFiles } from "./saved-files";
@@ -34,10 +36,19 @@ export async function planUndo(journal: Journal, runs: readonly Run[]): Promise<
     for (const { stack, backup: file, imported } of run.stacks) {
       const place = { directory: join(journal.root, run.project), stack };
       if (!imported || stacks.some((other) => other.directory === place.directory && other.stack === stack)) continue;
+      // With its migration, a converted stack goes all the way back.
+      const isMigration = (other: Run) => !other.kind && other.project === run.project;
+      if (
+        run.kind &&
+        runs.filter(isMigration).some((other) => other.stacks.some((one) => one.imported && one.stack === stack))
+      )
+        continue;
       if (run.status !== "done") await releaseOwnLock(place, imported.at);
       const current = await exportStack(stack, { cwd: place.directory });
       // The import never happened, or the state has been put back since.
-      if (resourcesOf(current).some(isOldEntry)) continue;
+      const { marker } = imported;
+      const entries = resourcesOf(current);
+      if (marker ? !entries.some(({ urn }) => urn === marker) : entries.some(isOldEntry)) continue;
       const restore = await planRestore(readBackup(join(journal.root, file)), place, { current });
       stacks.push({ ...place, restore, since: changedEntries(imported.stamps, entryStamps(current)) });
     }
@@ -78,4 +89,35 @@ export async function undo(
   restore();
   mark("undone");
   return warning ? [...warnings, warning] : warnings;
+}
+
+/** Takes back a run that has failed, and gives the error to end with. `restored` says what went back. */
+export async function restoreAfter(
+  error: unknown,
+  journal: Journal,
+  run: Run,
+  stepLogs: readonly StepLog[],
+  restored: string,
+): Promise<Error> {
+  const logs = `The steps are logged in ${stepLogs.map(({ directory }) => directory).join(" and ")}.`;
+  const Failure = error instanceof InputError ? InputError : TalosStackError;
+  try {
+    const title = run.files.length > 0 ? "Restoring the state and the files" : "Restoring the state";
+    const warnings = await stepInAll(stepLogs, "restore", title, async () => {
+      // Whatever the install did to the manifests is ours, and no edit of the operator's.
+      const plan = await planUndo(journal, [run]);
+      const updated = plan.stacks.find(({ since }) => since.length > 0);
+      if (updated) throw new TalosStackError(`somebody has updated stack ${updated.stack} in the meantime.`);
+      const edited = plan.edited.filter((path) => !/(^|\/)(package\.json|[^/]*lock[^/]*)$/.test(path));
+      return undo(journal, { ...plan, edited }, run.installed && run.oldPackage !== undefined);
+    });
+    warnings.forEach((warning) => stepLogs[0]!.warn(warning));
+    return new Failure(`${messageOf(error)}\n${restored} ${logs}`, { cause: error });
+  } catch (second) {
+    return new TalosStackError(
+      `${messageOf(error)}\nThe automatic restore did not finish: ${messageOf(second)}\n` +
+        `Do not run pulumi up. Run create-talos-stack rollback. ${logs}`,
+      { cause: second },
+    );
+  }
 }
