@@ -42,7 +42,13 @@ function rowOf(checker: ts.TypeChecker, name: string, declaration: ts.ClassDecla
   const { parameters } = isClass ? declaration.members.find(ts.isConstructorDeclaration)! : declaration;
   const inputs = parameters
     .filter((parameter) => !["name", "opts"].includes(parameter.name.getText()))
-    .flatMap((parameter) => (parameter.name.getText() === "spec" ? ["spec"] : fieldsOf(checker, parameter.type)));
+    .flatMap((parameter) => {
+      const fields = fieldsOf(checker, parameter.type);
+      if (parameter.name.getText() === "spec") return ["spec", ...fields.filter((field) => field === "secrets?")];
+      return parameter.type && ts.isTypeReferenceNode(parameter.type)
+        ? fields
+        : parameter.name.getText() + (parameter.questionToken ? "?" : "");
+    });
   const hidden = ts.ModifierFlags.NonPublicAccessibilityModifier | ts.ModifierFlags.Static;
   const results = isClass
     ? declaration.members

@@ -20,7 +20,7 @@ const MEANINGS: Record<string, string> = {
 };
 
 /** The runtime sets these for its own Commands. */
-const INTERNAL = ["TALOS_STACK_MACHINE", "TALOS_STACK_NODE_CONTEXT"];
+const INTERNAL = ["TALOS_STACK_CONVERSION", "TALOS_STACK_MACHINE", "TALOS_STACK_NODE_CONTEXT"];
 
 export const documentedVariables = () => [...Object.keys(MEANINGS), ...INTERNAL].sort();
 
