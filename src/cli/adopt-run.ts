@@ -138,8 +138,17 @@ function sopsRulesFor(keep: string | undefined) {
 
 /** An old Talos certificate that is due would have the first up renew the kubeconfig along with it. */
 function credentialsFor(bundle: SecretsBundle, spec: Spec, { talos, ...rest }: OldCredentials = {}) {
-  const lasting = talos && !isDueForRenewal(expiryOf(talos.crt)) ? talos : undefined;
+  const lasting = talos && lasts(talos.crt) ? talos : undefined;
   return carriedCredentials(bundle, spec.name, endpointOf(spec), { talos: lasting, ...rest });
+}
+
+function lasts(crt: string): boolean {
+  try {
+    return !isDueForRenewal(expiryOf(crt));
+  } catch {
+    // The CA issues a new one, so an unreadable one need not stop the adoption.
+    return false;
+  }
 }
 
 /** Leaves the project and its stack, or neither. Gives whether the dependencies are installed. */
