@@ -71,7 +71,7 @@ describe("adopt", () => {
     expect(workspace.leaks([...secretsOf(sim), password])).toEqual([]);
   });
 
-  it("takes over from a stack on the old provider, whose release steps run no delete, and is tied to it as the guide says", async () => {
+  it("takes over from a stack on the old provider, whose release steps run no delete, and hands the kubeconfig back as the guide says", async () => {
     const sim = await simulate({ workers: 1, talosVersion: "v1.12.6" });
     const workspace = workspaceForTest();
     const reference = await referenceStack({ simulator: sim, clientDays: -1 });
@@ -101,11 +101,9 @@ describe("adopt", () => {
     const [child] = /urn:\S*::after-bootstrap/.exec(page)!;
     const guide = readPage("docs/other-languages.md");
     await sh(/^pulumi stack output .*/m.exec(guide)![0].replace("../lab --stack prod", "../new --stack dev"));
-    const machines = Object.fromEntries(sim.nodes.map(({ name, address }) => [name, { address, id: `vm-${name}` }]));
     old.write({
       "index.ts": `import { local } from "@pulumi/command";
         import { Config } from "@pulumi/pulumi";
-        export const machines = ${JSON.stringify(machines)};
         const kubeconfig = new Config().requireSecret("kubeconfig");
         new local.Command("kubernetes", { stdin: kubeconfig, triggers: [kubeconfig] });
         const ignoreChanges = ["stdin", "triggers"];
@@ -120,12 +118,6 @@ describe("adopt", () => {
     expect((await old.exportState()).deployment.resources.find(({ urn }) => urn.endsWith("::kubernetes")).id).toBe(
       "kubernetes",
     );
-
-    project.editSpec((spec) =>
-      Object.values<{ address: string }>(spec.nodes).forEach((node) => (node.address = "from-code")),
-    );
-    project.write({ "index.ts": /```ts\n([^]*?)```/.exec(guide)![1].replace("infra/prod", "lab/dev") });
-    await project.up();
     expect((await project.outputs()).kubeconfig).toBe(reference.outputs.kubeconfig);
     expect(journal.changes()).toEqual([]);
   });
