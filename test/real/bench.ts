@@ -18,6 +18,7 @@ export interface BenchOptions {
   /** What a blank machine boots. */
   talosVersion?: TalosVersion;
   controlPlane?: Site["controlPlane"];
+  moreControllers?: Site["moreControllers"];
 }
 
 /** With this folder set, a bench goes on running after its scenario, and the next run of that scenario uses it. */
@@ -51,10 +52,11 @@ export class Bench {
     return bench;
   }
 
-  private async startHost({ talosVersion = talosVersions.newer, controlPlane = "outside" }: BenchOptions) {
+  private async startHost(options: BenchOptions) {
+    const { talosVersion = talosVersions.newer, controlPlane = "outside", moreControllers = [] } = options;
     const systems = [];
     for (const version of new Set([talosVersion, talosVersions.newer])) systems.push(await talosSystem(version));
-    const site: Site = { directory: this.directory, systems, controlPlane, keep: Boolean(KEPT) };
+    const site: Site = { directory: this.directory, systems, controlPlane, moreControllers, keep: Boolean(KEPT) };
     rmSync(this.path("control"), { force: true });
     mkdirSync(this.path("logs"), { recursive: true });
     const log = openSync(this.path("logs", "host.log"), "a");
@@ -101,6 +103,7 @@ export class Bench {
       powerOn: () => this.ask("power-on", number),
       /** Cuts the power. */
       powerOff: () => this.ask("power-off", number),
+      isOn: () => this.ask("is-on", number) as Promise<boolean>,
       replaceDisks: () => this.ask("replace-disks", number),
       etcdIsHealthy: () => this.ask("etcd-health", number) as Promise<boolean>,
       /** All that it has printed, over every boot. */

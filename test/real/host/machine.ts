@@ -79,6 +79,10 @@ export class Machine {
     ];
   }
 
+  get isOn(): boolean {
+    return this.process !== undefined;
+  }
+
   /** Each reset starts QEMU anew, since only then can it change from the network boot to the disk. */
   powerOn(): void {
     if (this.process) return;

@@ -25,7 +25,7 @@ async function main(site: Site): Promise<void> {
   const debian = await Debian.unpacked();
   const { swapLeases } = await startNetwork(debian);
   startRegistry(site);
-  const outside = startOutsideControlPlanes(site.directory, await kubernetesPrograms());
+  const outside = startOutsideControlPlanes(site, await kubernetesPrograms());
   const host = { site, debian, processor: await chooseProcessor(debian, site), onDown: outside.stopAll };
   const machines = new Map(MACHINE_NUMBERS.map((number) => [number, new Machine(number, host)]));
 
@@ -33,6 +33,7 @@ async function main(site: Site): Promise<void> {
     accelerator: () => (host.processor.includes("kvm") ? "KVM" : "emulation"),
     "power-on": (machine) => machines.get(machine)!.powerOn(),
     "power-off": (machine) => machines.get(machine)!.powerOff(),
+    "is-on": (machine) => machines.get(machine)!.isOn,
     "replace-disks": (machine) => machines.get(machine)!.replaceDisks(),
     "swap-leases": swapLeases,
     "etcd-health": etcdIsHealthy,

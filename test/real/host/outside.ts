@@ -7,7 +7,7 @@ import { createServer, type Socket } from "node:net";
 import path from "node:path";
 import { createInterface } from "node:readline";
 import { controlPlaneComponents } from "../build/kubernetes";
-import { addressOf, HOST, machineAt } from "./site";
+import { addressOf, HOST, machineAt, type Site } from "./site";
 
 const LAUNCH_PORT = 5001;
 const POD_PORTS = [6443, 10257, 10259];
@@ -42,7 +42,8 @@ export const outsideSettings = (machine: number, component: string, version: str
   LAUNCH_PORT,
 });
 
-export function startOutsideControlPlanes(directory: string, programs: Record<string, string>) {
+export function startOutsideControlPlanes({ directory, moreControllers }: Site, programs: Record<string, string>) {
+  const controllers = [CONTROLLERS, ...moreControllers].join();
   const running = new Map<number, ChildProcess>();
 
   async function stop(machine: number, component: string): Promise<void> {
@@ -76,7 +77,7 @@ export function startOutsideControlPlanes(directory: string, programs: Record<st
       ...["--bind-address=0.0.0.0", `--secure-port=${hostPort(machine, component)}`],
       ...(component === "kube-apiserver" ? LESS_ETCD : [...SLOWER_LEASES, START_WITHOUT_API]),
       // It would create its default folder on the host.
-      ...(component === "kube-controller-manager" ? [`--flex-volume-plugin-dir=${files}/plugins`, CONTROLLERS] : []),
+      ...(component === "kube-controller-manager" ? [`--flex-volume-plugin-dir=${files}/plugins`, controllers] : []),
     ];
     await stop(machine, component);
     if (socket.destroyed) return;

@@ -21,6 +21,8 @@ export interface Site {
   systems: System[];
   /** Whether kube-apiserver, the controller manager and the scheduler run in the machines or on the host. */
   controlPlane: "inside" | "outside";
+  /** What an outside controller manager runs besides its usual few controllers. */
+  moreControllers: string[];
   /** A kept bench outlives the process that started it. */
   keep: boolean;
 }
