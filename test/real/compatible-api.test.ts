@@ -1,12 +1,12 @@
 import { expect } from "vitest";
 import { succeeds } from "../support/run";
 import { talosVersions } from "./build/programs";
-import { compatibleProgram } from "./compatible-program";
+import { clusterOfTwo, compatibleProgram } from "./compatible-program";
 import { FACTORY_PORT, HOST } from "./host/site";
 import { scenario } from "./scenario";
 
 const { bench, operator, step } = await scenario("compatible-api");
-const machines = [bench.machine(11), bench.machine(21)];
+const machines = [bench.machine(11), bench.machine(21)] as const;
 
 const FROM_FACTORY = `(() => {
   const provider = new talos.Provider("factory", { imageFactoryUrl: "http://${HOST}:${FACTORY_PORT}" });
@@ -16,7 +16,7 @@ const FROM_FACTORY = `(() => {
 })()`;
 
 step("brings up a cluster, with an installer from the Image Factory", async () => {
-  const program = compatibleProgram("talos-stack", machines, FROM_FACTORY);
+  const program = compatibleProgram("talos-stack", clusterOfTwo(...machines), FROM_FACTORY);
   const project = await operator.workspace.project("lab", { "index.ts": program });
   await operator.boot(...machines);
   await operator.up(project);

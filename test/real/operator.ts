@@ -11,12 +11,10 @@ import { toolPath } from "../toolchain/tools";
 import { type Bench, type BenchMachine, eventually } from "./bench";
 import { ETCD_HEALTH_PORT, HOST, REGISTRY_PORT } from "./host/site";
 
-/** Only npm runs outside the bench's network. The backend is the bench's, so that it is kept with it. */
-class BenchWorkspace extends Workspace {
+/** Only npm runs outside the bench's network. */
+export class BenchWorkspace extends Workspace {
   constructor(private readonly bench: Bench) {
     super();
-    mkdirSync(bench.path("backend"), { recursive: true });
-    this.env.PULUMI_BACKEND_URL = pathToFileURL(bench.path("backend")).href;
   }
 
   override start(program: string, args: string[], options?: RunOptions): Running {
@@ -54,6 +52,9 @@ export class Operator {
 
   private constructor(readonly bench: Bench) {
     this.workspace = new BenchWorkspace(bench);
+    // The backend is the bench's, so that it is kept with it.
+    mkdirSync(bench.path("backend"), { recursive: true });
+    this.workspace.env.PULUMI_BACKEND_URL = pathToFileURL(bench.path("backend")).href;
     this.project = new Project(this.workspace, bench.path("lab"));
   }
 
@@ -86,10 +87,24 @@ export class Operator {
     await succeeds(this.project.pulumi(["stack", "select", "dev"]));
   }
 
-  /** `pulumi up`, with its output in the bench's logs as it comes. It throws unless the up succeeds. */
-  async up(project = this.project): Promise<RunResult> {
+  /** Runs a command with its output in the bench's logs as it comes. */
+  private logged(run: (options: RunOptions) => Promise<RunResult>): Promise<RunResult> {
     const echo = createWriteStream(this.bench.path("logs", "pulumi.log"), { flags: "a" });
-    return succeeds(project.pulumi(["up", "--yes", "--skip-preview"], { echo })).finally(() => echo.end());
+    return run({ echo }).finally(() => echo.end());
+  }
+
+  tryUp(project = this.project): Promise<RunResult> {
+    return this.logged((options) => project.pulumi(["up", "--yes", "--skip-preview"], options));
+  }
+
+  /** It throws unless the up succeeds. */
+  up(project = this.project): Promise<RunResult> {
+    return succeeds(this.tryUp(project));
+  }
+
+  /** The project's own command, which must succeed. */
+  talosStack(...args: string[]): Promise<RunResult> {
+    return succeeds(this.logged((options) => this.project.talosStack(args, options)));
   }
 
   /** What `talosctl` and `kubectl` use from now on. The default is the project's outputs. */

@@ -10,7 +10,8 @@ export const VOLUME_PATH = "/var/mnt/records";
 export const GREETING = "hello";
 
 /** It does not sync, so a record survives only if its node goes down in good order. */
-const APPEND = '#!/bin/sh\necho "$QUERY_STRING" >>/data/records && printf "Content-Type: text/plain\\r\\n\\r\\n$QUERY_STRING"';
+const APPEND =
+  '#!/bin/sh\necho "$QUERY_STRING" >>/data/records && printf "Content-Type: text/plain\\r\\n\\r\\n$QUERY_STRING"';
 
 function serverPod(app: keyof typeof PORTS, more: object = {}) {
   const port = PORTS[app];
