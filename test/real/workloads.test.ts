@@ -63,7 +63,7 @@ step("brings up a control plane and two workers", async () => {
 
 step("deploys the service and the store, and names them as probes", async () => {
   await load.deploy();
-  project.editSpec((spec) => (spec.probes = [{ deployment: `${NAMESPACE}/web` }]));
+  project.editSpec((spec) => (spec.probes = [{ deployment: `${NAMESPACE}/web` }, { statefulSet: `${NAMESPACE}/store` }]));
 });
 
 unnoticed("applies a live patch", [], async () => {
