@@ -18,7 +18,7 @@ export interface BenchOptions {
   /** What a blank machine boots. */
   talosVersion?: TalosVersion;
   controlPlane?: Site["controlPlane"];
-  moreControllers?: Site["moreControllers"];
+  leases?: Site["leases"];
 }
 
 /** With this folder set, a bench goes on running after its scenario, and the next run of that scenario uses it. */
@@ -53,10 +53,10 @@ export class Bench {
   }
 
   private async startHost(options: BenchOptions) {
-    const { talosVersion = talosVersions.newer, controlPlane = "outside", moreControllers = [] } = options;
+    const { talosVersion = talosVersions.newer, controlPlane = "outside", leases = "slower" } = options;
     const systems = [];
     for (const version of new Set([talosVersion, talosVersions.newer])) systems.push(await talosSystem(version));
-    const site: Site = { directory: this.directory, systems, controlPlane, moreControllers, keep: Boolean(KEPT) };
+    const site: Site = { directory: this.directory, systems, controlPlane, leases, keep: Boolean(KEPT) };
     rmSync(this.path("control"), { force: true });
     mkdirSync(this.path("logs"), { recursive: true });
     const log = openSync(this.path("logs", "host.log"), "a");

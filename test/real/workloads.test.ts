@@ -15,7 +15,7 @@ import { describeForOldProvider } from "./workloads/old-cluster";
 
 const { bench, operator, project, step } = await scenario("workloads", {
   talosVersion: talosVersions.older,
-  moreControllers: ["disruption", "statefulset", "persistentvolume-binder"],
+  leases: "default",
 });
 const machines = { "cp-1": bench.machine(11), "w-1": bench.machine(21), "w-2": bench.machine(22) };
 const [names, all] = [Object.keys(machines), Object.values(machines)];

@@ -22,10 +22,6 @@ const LESS_ETCD = [
   ...["--etcd-db-metric-poll-interval=0", "--etcd-healthcheck-timeout=15s", "--etcd-readycheck-timeout=15s"],
 ];
 
-/** Enough for Nodes and Deployments. Each further controller has an account to create and resources to watch. */
-const CONTROLLERS =
-  "--controllers=csrapproving,csrsigning,nodelifecycle,nodeipam,serviceaccount,root-ca-cert-publisher,deployment,replicaset,podgc";
-
 /** Otherwise they exit until the API answers, and each restart of a pod keeps the machine busy. */
 const START_WITHOUT_API = "--authentication-skip-lookup";
 
@@ -42,8 +38,8 @@ export const outsideSettings = (machine: number, component: string, version: str
   LAUNCH_PORT,
 });
 
-export function startOutsideControlPlanes({ directory, moreControllers }: Site, programs: Record<string, string>) {
-  const controllers = [CONTROLLERS, ...moreControllers].join();
+export function startOutsideControlPlanes({ directory, leases }: Site, programs: Record<string, string>) {
+  const leaseFlags = leases === "slower" ? SLOWER_LEASES : [];
   const running = new Map<number, ChildProcess>();
 
   async function stop(machine: number, component: string): Promise<void> {
@@ -75,9 +71,9 @@ export function startOutsideControlPlanes({ directory, moreControllers }: Site, 
         .split("\0")
         .filter((arg) => arg && !arg.startsWith("--audit-")),
       ...["--bind-address=0.0.0.0", `--secure-port=${hostPort(machine, component)}`],
-      ...(component === "kube-apiserver" ? LESS_ETCD : [...SLOWER_LEASES, START_WITHOUT_API]),
+      ...(component === "kube-apiserver" ? LESS_ETCD : [...leaseFlags, START_WITHOUT_API]),
       // It would create its default folder on the host.
-      ...(component === "kube-controller-manager" ? [`--flex-volume-plugin-dir=${files}/plugins`, controllers] : []),
+      ...(component === "kube-controller-manager" ? [`--flex-volume-plugin-dir=${files}/plugins`] : []),
     ];
     await stop(machine, component);
     if (socket.destroyed) return;

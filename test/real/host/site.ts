@@ -21,8 +21,11 @@ export interface Site {
   systems: System[];
   /** Whether kube-apiserver, the controller manager and the scheduler run in the machines or on the host. */
   controlPlane: "inside" | "outside";
-  /** What an outside controller manager runs besides its usual few controllers. */
-  moreControllers: string[];
+  /**
+   * Slower leases spare etcd. But a controller manager then outlasts a restart of the only API server, which would have
+   * ended it, and takes the silence of the kubelets for their failure.
+   */
+  leases: "slower" | "default";
   /** A kept bench outlives the process that started it. */
   keep: boolean;
 }
