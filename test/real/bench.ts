@@ -55,7 +55,8 @@ export class Bench {
   private async startHost(options: BenchOptions) {
     const { talosVersion = talosVersions.newer, controlPlane = "outside", leases = "slower" } = options;
     const systems = [];
-    for (const version of new Set([talosVersion, talosVersions.newer])) systems.push(await talosSystem(version));
+    const versions = [...new Set([talosVersion, talosVersions.newer])];
+    for (const version of versions) systems.push(await talosSystem(version, versions));
     const site: Site = { directory: this.directory, systems, controlPlane, leases, keep: Boolean(KEPT) };
     rmSync(this.path("control"), { force: true });
     mkdirSync(this.path("logs"), { recursive: true });

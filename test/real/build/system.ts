@@ -2,7 +2,7 @@
 // large file is on one uncompressed, read-only disk, and the initramfs, the installer and the images stay small.
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { cachedFolder } from "../../toolchain/tools";
 import { Debian } from "./debian";
@@ -156,17 +156,23 @@ export interface System {
   root: string;
 }
 
-export async function talosSystem(version: TalosVersion): Promise<System> {
+/** Its root disk holds the installer of each of `installable`, which must include its own version. */
+export async function talosSystem(version: TalosVersion, installable: TalosVersion[] = [version]): Promise<System> {
   const debian = await Debian.unpacked();
   const kubernetes = await kubernetesPrograms();
   const [talos, containerd, etcd] = [await talosPrograms(version), await containerdPrograms(), await etcdProgram()];
-  const upgrade = version === talosVersions.newer ? undefined : await talosSystem(talosVersions.newer);
+  const programs = new Map<TalosVersion, string>();
+  for (const one of installable.toSorted()) programs.set(one, await talosPrograms(one));
 
   async function install(target: string, scratch: string) {
-    const installer = new Tree(path.join(target, "installers", version));
-    installer.add("installer", path.join(talos, "bin/installer"));
-    writeInitramfs(path.join(target, "initramfs"), scratch, debian, version);
-    writeKernelImage(path.join(installer.root, "vmlinuz.efi"), scratch, debian, path.join(target, "initramfs"));
+    mkdirSync(target, { recursive: true });
+    for (const [one, folder] of programs) {
+      const [installer, parts] = [new Tree(path.join(scratch, "installers", one)), new Tree(path.join(scratch, one))];
+      const initramfs = path.join(one === version ? target : parts.root, "initramfs.cpio");
+      installer.add("installer", path.join(folder, "bin/installer"));
+      writeInitramfs(initramfs, parts.root, debian, one);
+      writeKernelImage(path.join(installer.root, "vmlinuz.efi"), parts.root, debian, initramfs);
+    }
 
     const root = new Tree(path.join(scratch, "root"));
     addUserland(root, debian);
@@ -178,8 +184,7 @@ export async function talosSystem(version: TalosVersion): Promise<System> {
     root.add("usr/bin/init", path.join(talos, "bin/machined"));
     root.add("usr/lib/bench/init", path.join(talos, "bin/init"));
     root.add("usr/lib/bench/etcd", path.join(etcd, "bin/etcd"));
-    root.merge("usr/lib/bench", path.join(target, "installers"));
-    if (upgrade) root.merge("usr/lib/bench", path.join(path.dirname(upgrade.root), "installers"));
+    root.merge("usr/lib/bench", path.join(scratch, "installers"));
     for (const [release, folder] of Object.entries(kubernetes)) {
       for (const name of ["kubelet", ...controlPlaneComponents]) {
         root.add(`usr/lib/bench/${release}/${name}`, path.join(folder, name));
@@ -189,6 +194,7 @@ export async function talosSystem(version: TalosVersion): Promise<System> {
     output(...debian.command("bin/mksquashfs", [root.root, path.join(target, "root.sqsh"), ...uncompressed]));
   }
 
-  const folder = await cachedFolder(`real-system-${version}-${recipe(debian)}`, { source: "its parts", install });
-  return { version, initramfs: path.join(folder, "initramfs"), root: path.join(folder, "root.sqsh") };
+  const name = `real-system-${version}-installs-${[...programs.keys()].join("-")}-${recipe(debian)}`;
+  const folder = await cachedFolder(name, { source: "its parts", install });
+  return { version, initramfs: path.join(folder, "initramfs.cpio"), root: path.join(folder, "root.sqsh") };
 }
