@@ -1,4 +1,5 @@
 import { randomInt, randomUUID } from "node:crypto";
+import { rmSync } from "node:fs";
 import { expect, onTestFinished } from "vitest";
 import YAML from "yaml";
 import { succeeds } from "../support/run";
@@ -63,7 +64,9 @@ step("brings up a control plane and two workers", async () => {
 
 step("deploys the service and the store, and names them as probes", async () => {
   await load.deploy();
-  project.editSpec((spec) => (spec.probes = [{ deployment: `${NAMESPACE}/web` }, { statefulSet: `${NAMESPACE}/store` }]));
+  project.editSpec(
+    (spec) => (spec.probes = [{ deployment: `${NAMESPACE}/web` }, { statefulSet: `${NAMESPACE}/store` }]),
+  );
 });
 
 unnoticed("applies a live patch", [], async () => {
@@ -151,8 +154,10 @@ step("loses no record when the cluster is shut down and resumed", async () => {
 
 unnoticed("refuses to erase the volume's node", [], async () => {
   const podIds = () => operator.kubectl("get", "pods", "-n", NAMESPACE, "-o", "jsonpath={.items[*].metadata.uid}");
-  const [spec, pods] = [project.read("cluster.yaml"), await podIds()];
-  onTestFinished(() => project.write({ "cluster.yaml": spec }));
+  const [folder, pods] = [`patches/node/${VOLUME_NODE}`, await podIds()];
+  const files = Object.fromEntries(["cluster.yaml", `${folder}/volume.yaml`].map((file) => [file, project.read(file)]));
+  onTestFinished(() => project.write(files));
+  rmSync(project.path(folder), { recursive: true });
   project.editSpec(({ nodes }) => delete nodes[VOLUME_NODE]);
   const output = await refusal();
   expect(output).toContain(`${NAMESPACE}/${CLAIM}`);
