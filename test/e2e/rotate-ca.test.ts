@@ -43,7 +43,8 @@ it("finishes a rotation that was killed, leaves nothing for an update to do, and
   writeFileSync(checkpoint, JSON.stringify(stored));
   const { stderr } = await project.talosStack(["rotate-ca", "--yes"]);
   await succeeds(project.pulumi([.../run pulumi (refresh.*?),/.exec(stderr)![1]!.split(" "), "--yes"]));
-  await succeeds(project.talosStack(["rotate-ca", "--yes"]));
+  const { stdout } = await succeeds(project.talosStack(["rotate-ca", "--yes"]));
+  expect(stdout).toMatch(/can still sign service account tokens.*talos-stack rotate-secrets/);
 
   expect(journal.of("apply")).toHaveLength(6);
   const backup = readdirSync(project.path("backups/dev")).find((name) => name.endsWith("manual.json"))!;

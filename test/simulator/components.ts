@@ -36,6 +36,7 @@ interface Run {
 
 export class Components {
   private fileVersion = 1;
+  private secretsVersion = 1;
   private readonly runs = new Map<string, Run>();
 
   constructor(private readonly node: SimulatedNode) {}
@@ -45,7 +46,7 @@ export class Components {
     return {
       "talos.dev/config-version": `${this.node.revisions[name]}`,
       ...(name === "kube-apiserver" && { "talos.dev/config-file-version": `${this.fileVersion}` }),
-      "talos.dev/secrets-version": "1",
+      "talos.dev/secrets-version": name === "kube-apiserver" ? `${this.secretsVersion}` : "1",
     };
   }
 
@@ -84,8 +85,9 @@ export class Components {
     const differs = (read) => JSON.stringify(read(previous)) !== JSON.stringify(read(next));
     const flagged = (Object.keys(SECTIONS) as Component[]).filter((name) => differs((config) => flagsOf(config, name)));
     for (const name of flagged) this.node.revisions[name]++;
-    if (!differs(admissionOf)) return flagged;
-    this.fileVersion++;
-    return [...flagged, "kube-apiserver"];
+    const hasOtherKeys = differs(({ serviceAccountKey, encryptionKeys }) => [serviceAccountKey, encryptionKeys]);
+    if (hasOtherKeys) this.secretsVersion++;
+    if (differs(admissionOf)) this.fileVersion++;
+    return hasOtherKeys || differs(admissionOf) ? [...flagged, "kube-apiserver"] : flagged;
   }
 }

@@ -37,6 +37,8 @@ export class MachineConfig {
   readonly documents: Message[];
   readonly machine: Message;
   readonly cluster: Message;
+  /** Every tick asks for them. */
+  private readEtcdCas?: string[];
 
   constructor(readonly text: string) {
     const parsed = YAML.parseAllDocuments(text);
@@ -120,6 +122,18 @@ export class MachineConfig {
 
   get etcdCa(): PemPair {
     return decodePair(this.cluster.etcd?.ca);
+  }
+
+  /** Talos issues from the first. */
+  get etcdCas(): string[] {
+    return (this.readEtcdCas ??= this.etcdCa.crt.split(/(?<=END CERTIFICATE-----)/).flatMap((pem) => pem.trim() || []));
+  }
+
+  /** The secretbox keys of the API server. It encrypts with the first. */
+  get encryptionKeys(): string[] {
+    const providers = this.document("KubeEtcdEncryptionConfig")?.config?.resources?.[0]?.providers;
+    if (!providers) return [this.cluster.secretboxEncryptionSecret];
+    return providers.flatMap(({ secretbox }) => secretbox?.keys.map(({ secret }) => secret) ?? []);
   }
 
   get kubernetesCa(): PemPair {

@@ -2,8 +2,9 @@ import { join } from "node:path";
 import { snapshotFileOf } from "../features/backup/find-snapshot";
 import { withBackup } from "../features/backup/stored-backups";
 import type { Fetched } from "../features/backup/stored-backups";
-import { recordIdentities } from "../features/machines";
+import { commandPolicy, recordIdentities } from "../features/machines";
 import { connectTo, openCluster } from "../features/open-cluster";
+import { EARLIER_SNAPSHOT, withRetiredKeys } from "../features/rotation/earlier-snapshot";
 import { recoverCluster } from "../operations/recover";
 import { withOpenSnapshot } from "../operations/snapshots/snapshot-file";
 import { isStandIn } from "../spec/from-code";
@@ -45,6 +46,12 @@ async function recoverFrom(backup: Fetched, options: RecoverOptions): Promise<vo
     );
   });
   await refuseLockedStack(place, "no node was touched");
+  if (cluster.rotation?.bundle) {
+    throw new InputError(
+      "A rotation of this cluster's keys has not finished, so no node was touched. If the control planes answer, run " +
+        "talos-stack rotate-secrets. If they are lost, first go back to the old keys: talos-stack restore BACKUP --force",
+    );
+  }
   const path = await snapshotFileOf(backup.path, cluster, identities);
   const desired = await readDesired(talosctl, cluster, resources, {
     ...place,
@@ -85,10 +92,20 @@ async function recoverFrom(backup: Fetched, options: RecoverOptions): Promise<vo
   };
 
   const work = workDirectory(stack, directory);
+  const { bundle, retired = [] } = cluster;
+  const retiredKeys = retired.map(({ etcdPrivateKey }) => etcdPrivateKey);
+  const forEarlierSnapshot = bundle &&
+    retired.length > 0 && {
+      ...withRetiredKeys(gates.with({ probes: [] }), targets, { bundle, retired }, ({ route }) =>
+        commandPolicy(cluster, route.name, []),
+      ),
+      consent: (plan: readonly string[]) => consent([...plan, EARLIER_SNAPSHOT]),
+    };
   await withLock(join(work, "recovery"), LOCK_PATIENCE_MS, () =>
-    withOpenSnapshot(path, { etcdKey, identities, trustOrigin: options.force }, (snapshot) =>
+    withOpenSnapshot(path, { etcdKey, retiredKeys, identities, trustOrigin: options.force }, (snapshot, mayBeEarlier) =>
       recoverCluster(gates, {
         ...{ snapshot, targets, former, consent, record },
+        ...(mayBeEarlier && forEarlierSnapshot),
         marker: join(work, "recovery-under-way"),
       }).catch((error: unknown) => {
         if (error instanceof InputError || hasCode(error, "nothing-changed")) throw error;

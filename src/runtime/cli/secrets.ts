@@ -31,7 +31,9 @@ export function addSecretsCommand(program: Command): void {
       const { requireBundle } = await import("../features/backup/import-secrets.js");
       const { clusterIdentity } = await import("../operations/snapshots/cluster-key.js");
       const { cluster } = await openCluster(await placeOf(options), options.cluster);
-      process.stdout.write(`${await clusterIdentity(requireBundle(cluster).certs.etcd.key)}\n`);
+      const earlier = cluster.retired?.map(({ etcdPrivateKey }) => etcdPrivateKey) ?? [];
+      for (const key of [requireBundle(cluster).certs.etcd.key, ...earlier])
+        process.stdout.write(`${await clusterIdentity(key)}\n`);
     });
 }
 

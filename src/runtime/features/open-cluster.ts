@@ -27,7 +27,7 @@ export async function decryptedResources({ stack, directory }: StackPlace): Prom
 export async function openCluster(place: StackPlace, name: string | undefined) {
   const [talosctl, resources] = await Promise.all([Talosctl.open(place.directory), decryptedResources(place)]);
   const cluster = chooseCluster(resources, { stack: place.stack, cluster: name });
-  talosctl.masker.addData(cluster.bundle);
+  talosctl.masker.addData([cluster.bundle, cluster.retired]);
   return { talosctl, resources, cluster };
 }
 

@@ -2,6 +2,8 @@ import { TalosStackError } from "../support/errors";
 import { NotYet } from "../support/wait";
 import { breakingPhrase, classifyChanges, withEffect } from "../talos/change-classes";
 import type { ClassifiedChange } from "../talos/change-classes";
+import { isBetweenKeys } from "../talos/config-keys";
+import { isLayoutMove } from "../talos/layouts";
 import { listPaths, MachineConfig } from "../talos/machine-config";
 import { isNetworkPath } from "../talos/network-changes";
 import { comparableConfigs } from "../tools/talosctl/live-configs";
@@ -27,7 +29,7 @@ export interface ConfigChange {
   readonly changes: readonly ClassifiedChange[];
   /** Those that are the reason for a reboot, if there is one. */
   readonly atBoot: readonly ClassifiedChange[];
-  /** It changes the network, and goes in try mode first. */
+  /** It changes the network or the layout, and goes in try mode first. */
   readonly isTried: boolean;
 }
 
@@ -56,7 +58,7 @@ export async function compareConfig(
   const version = known ?? (await readVersion());
   const changes = classifyChanges(running, wanted, version);
   const needing = withEffect(changes, "reboot");
-  const isTried = triesNetwork && changes.some(({ path }) => isNetworkPath(path));
+  const isTried = triesNetwork && (isLayoutMove(running, wanted) || changes.some(({ path }) => isNetworkPath(path)));
   return {
     running,
     wanted,
@@ -73,10 +75,10 @@ export async function compareConfig(
 export async function refuseUnfitConfig(
   node: NodeClient,
   { running, wanted, nextBoot = running, version, changes }: ConfigChange,
-  { plan, kubernetesMoveAdvice }: ChangePolicy,
+  { plan, kubernetesMoveAdvice, rotatesKeys }: ChangePolicy,
   mayMoveKubernetes: () => Promise<boolean>,
 ): Promise<void> {
-  refuseIdentityChange(node, running, wanted);
+  if (!rotatesKeys) refuseIdentityChange(node, running, wanted);
   if (kubernetesMove(running, wanted) && !(await mayMoveKubernetes()))
     refuseKubernetesMove(node, running, wanted, kubernetesMoveAdvice);
   const breaking = withEffect(changes, "breaks");
@@ -91,6 +93,7 @@ export async function applyLive(cluster: Cluster, node: NodeClient, change: Conf
   if (change.isTried) {
     if (change.stored.nextBoot === undefined) await showStoredConfig(cluster, node, change.stored.running);
     if (!(await tryConfig(cluster, node, trial))) return false;
+    await trial.check?.();
   }
   return sendConfig(cluster, trial.after, trial.config, "no-reboot");
 }
@@ -177,6 +180,11 @@ function refuseIdentityChange(node: NodeClient, running: MachineConfig, wanted: 
     );
   }
   refuseOtherAuthorities(node, running, wanted);
+  if (!isBetweenKeys(running) || isBetweenKeys(wanted)) return;
+  throw new TalosStackError(
+    `${node.label} still has a retired encryption key, which some Secrets may need, so nothing was sent to it. ` +
+      "A recovery has not finished. Run the same talos-stack recover again.",
+  );
 }
 
 export function refuseOtherAuthorities(node: NodeClient, running: MachineConfig, wanted: MachineConfig): void {

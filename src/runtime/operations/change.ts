@@ -138,6 +138,8 @@ export interface Notes {
 
 export interface ChangePolicy extends ApiRules, RebootPolicy {
   readonly plan: Permissions;
+  /** Only a rotation may give a node other CAs, or take an encryption key from it that no stored config has. */
+  readonly rotatesKeys?: boolean;
   /** The nodes that have failed in this update, where each has a process of its own. */
   readonly failedNodes?: () => readonly string[];
   /** Whether this node may go down beside another that is. By default, only beside a skipped one. */

@@ -31,6 +31,9 @@ export interface Recovery {
   readonly marker: string;
   /** Hears which machine each target is, once all have their configs. */
   readonly record: (identities: readonly MachineIdentity[]) => Promise<void>;
+  /** When every target has its config, and again when the Kubernetes API answers. Both run anew after a kill. */
+  readonly beforeBootstrap?: () => Promise<void>;
+  readonly afterwards?: () => Promise<void>;
   /** Hears what will be done, and returns if that is wanted. */
   readonly consent: (plan: readonly string[]) => Promise<void>;
 }
@@ -58,6 +61,7 @@ export async function recoverCluster(cluster: Cluster, recovery: Recovery): Prom
   );
   await mapLimited(targets, AT_ONCE, ({ node }) => waitForApi(cluster, node));
   await recovery.record(await mapLimited(targets, AT_ONCE, ({ node }) => waitForIdentity(cluster, node)));
+  await recovery.beforeBootstrap?.();
   await log.step("recover", undefined, async () => {
     const beforeRequest = () => writeFileAtomic(marker, stamp);
     if (await bootstrapOnce(cluster, undefined, { snapshot, beforeRequest, timeoutMs: TRANSFER_TIMEOUT_MS })) return;
@@ -72,6 +76,7 @@ export async function recoverCluster(cluster: Cluster, recovery: Recovery): Prom
     await mapLimited(targets, AT_ONCE, ({ node }) => waitForEtcdMember(cluster, node));
     await waitForKubernetes(cluster);
   });
+  await recovery.afterwards?.();
   rmSync(marker, { force: true });
 }
 

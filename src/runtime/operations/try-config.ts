@@ -18,14 +18,18 @@ export interface Trial {
   readonly config: string;
   /** Where the node answers once it runs that config. */
   readonly after: NodeClient;
+  /** Runs during the trial. If it throws, the config is not confirmed. */
+  readonly check?: () => Promise<void>;
+  readonly longestMs?: number;
 }
 
 /**
  * Returns while the node runs the config on trial and has stayed in reach: the caller confirms it with an apply.
  * False when the node says that the config needs a reboot. Throws once Talos has undone it.
  */
-export async function tryConfig(cluster: Cluster, node: NodeClient, { config, after }: Trial): Promise<boolean> {
-  const tryMs = Math.min(LONGEST_TRY_MS, Math.ceil(cluster.options.timeouts.node / 2));
+export async function tryConfig(cluster: Cluster, node: NodeClient, trial: Trial): Promise<boolean> {
+  const { config, after, longestMs = LONGEST_TRY_MS } = trial;
+  const tryMs = Math.min(longestMs, Math.ceil(cluster.options.timeouts.node / 2));
   const tried = new MachineConfig(config);
   const runsIt = async (client: NodeClient) =>
     new MachineConfig((await client.configs()).running).changesTo(tried).length === 0;

@@ -10,7 +10,8 @@ import { messageOf, TalosStackError } from "../support/errors";
 import { isRecord } from "../support/json";
 import { noteProjectFolder } from "../support/outside-main";
 import { findStartWith, ownStart } from "../support/project";
-import { UNFINISHED_ROTATION } from "../talos/pki/rotation";
+import { unfinishedRotation } from "../talos/pki/rotation";
+import type { Rotation } from "../talos/pki/rotation";
 import { OLDEST_PULUMI } from "../talos/support-matrix";
 import { checkPulumiVersion, lostSecrets } from "../tools/pulumi/cli";
 import { resourcesOf } from "../tools/pulumi/state";
@@ -122,7 +123,7 @@ async function openTalosctl(): Promise<Talosctl> {
 export function storedValue<T>(value: T, what: string): Promise<T> {
   const check = () => {
     if (value === null) throw lostSecrets();
-    if (isRecord(value) && value.rotation) throw new TalosStackError(UNFINISHED_ROTATION);
+    if (isRecord(value) && value.rotation) throw new TalosStackError(unfinishedRotation(value.rotation as Rotation));
     return ofKnownVersion(value, `the Stash of ${what}`);
   };
   return orStopProgram(Promise.resolve().then(check));

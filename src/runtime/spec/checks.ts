@@ -113,7 +113,7 @@ function* versionChecks({ talosVersion, kubernetesVersion, contract }: PartialSp
     yield { path: ["contract"], message: `Contract ${contract} is too old.`, fix: `Use ${oldest} or later.` };
   }
   if (contract && minorOf(contract) > NEWEST_CONTRACT) {
-    const message = `Contract ${contract} may keep settings in places that this release does not check, and a cluster keeps its contract.`;
+    const message = `Contract ${contract} may keep settings in places that this release does not check.`;
     yield {
       path: ["contract"],
       message,

@@ -88,7 +88,7 @@ export const specSchema = z.strictObject({
     .describe("A virtual IP that the control planes share."),
   talosVersion: field.release("v1.12.6").describe("Raising it upgrades the nodes. Lowering it needs a phrase."),
   kubernetesVersion: field.release("v1.35.2").describe("Raising it upgrades Kubernetes."),
-  contract: field.contract.describe("The machine configs' layout, such as v1.12. It never changes."),
+  contract: field.contract.describe("The machine configs' layout, such as v1.12. upgrade-contract raises it."),
   podSubnets: z.array(field.subnet).min(1).max(2).default(["10.244.0.0/16"]).describe("One for each IP family."),
   serviceSubnets: z.array(field.subnet).min(1).max(2).default(["10.96.0.0/12"]).describe("One for each IP family."),
   extraSANs: z.array(field.san).default([]).describe("More names for both APIs' certificates."),

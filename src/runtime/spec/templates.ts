@@ -13,7 +13,15 @@ import type { Reference, Slot } from "./template-text";
 import { Leaf, leavesOf, levelOf, namesIn, valueIn, yamlOf } from "./variables";
 import type { Level, Value } from "./variables";
 
-const BUILT_IN = ["node.name", "node.address", "node.role", "node.pool", "cluster.name", "stack"];
+const BUILT_IN = [
+  "node.name",
+  "node.address",
+  "node.role",
+  "node.pool",
+  "cluster.name",
+  "cluster.kubernetesVersion",
+  "stack",
+];
 const ESCAPE = "For the plain characters, write $${.";
 
 /** A value that the files alone do not give. */
@@ -43,7 +51,15 @@ export function levelsOf(spec: Spec, name: string): Level[] {
 
 export function fillTemplate(template: Patch, spec: Spec, name: string): Filling {
   const { address, role, pool = "" } = spec.nodes[name]!;
-  const own = [name, isStandIn(address) ? undefined : address, role, pool, spec.name, template.template!.stack];
+  const own = [
+    name,
+    isStandIn(address) ? undefined : address,
+    role,
+    pool,
+    spec.name,
+    spec.kubernetesVersion,
+    template.template!.stack,
+  ];
   const levels = levelsOf(spec, name);
   const [problems, gaps, used]: [Problem[], Gap[], Leaf[]] = [[], [], []];
   const [texts, shape]: [string[], string[]] = [[], []];

@@ -9,6 +9,7 @@ import type { Role } from "../talos/node";
 import { talosctlObstacle, upgradeObstacle } from "../talos/upgrade-paths";
 import type { Versions } from "../talos/upgrade-paths";
 import type { ClusterEntries } from "./cluster-entries";
+import { contractProblems } from "./plan/contract-checks";
 
 /** With the phrase, each node decides: it may be back already, or its etcd may not have moved on. */
 export function downgradeProblems(
@@ -44,15 +45,8 @@ export function changeProblems(
   talosctlVersion: string,
 ): Problem[] {
   if (!entries.bootstrap) return [];
-  const problems: Problem[] = [];
+  const problems = contractProblems(entries, spec, nodes);
   const last = entries.upgrade?.record;
-  if (last && last.contract !== spec.contract) {
-    const message = `The contract is ${spec.contract}, but the cluster was made with ${last.contract}. Another layout changes features and encryption settings.`;
-    problems.push({
-      message,
-      fix: `Keep contract: ${last.contract}. Newer Talos versions read it, and an upgrade needs only talosVersion.`,
-    });
-  }
   if (last) problems.push(...downgradeProblems(last, spec, spec.confirm));
   const obstacle = last && upgradeObstacle(last, spec);
   if (obstacle)

@@ -5,7 +5,7 @@ import { InputError } from "../support/errors";
 import { DAY_MS, expiryOf } from "../talos/pki/certificate";
 import { issueTalosAdmin, talosconfigText } from "../talos/pki/credentials";
 import type { ClientCredentials } from "../talos/pki/credentials";
-import { rotationClient, UNFINISHED_ROTATION } from "../talos/pki/rotation";
+import { rotationClient, unfinishedRotation } from "../talos/pki/rotation";
 import type { Rotation } from "../talos/pki/rotation";
 import type { SecretsBundle, StoredSecrets } from "../talos/pki/secrets-bundle";
 import type { StoredCredentials } from "../talos/pki/stored-credentials";
@@ -26,6 +26,7 @@ export interface StackCluster {
   readonly bundle?: SecretsBundle;
   /** One that has not finished. The bundle has the old CAs until it has. */
   readonly rotation?: Rotation;
+  readonly retired?: StoredSecrets["retired"];
   /** Valid now: the stored ones, or new ones from the CA when there are none or they have expired. */
   readonly credentials: ClientCredentials;
   /** Those of the stack's talosconfig output, where they are not the same. */
@@ -117,14 +118,17 @@ function readComponent(resources: readonly StateResource[], urn: string): StackC
   };
 }
 
-/** Credentials that every node takes at whichever step the rotation stopped. */
-function duringRotation({ bundle, rotation }: StoredSecrets): Partial<StackCluster> {
-  return rotation ? { rotation, credentials: rotationClient(bundle, rotation, rotation.accepted) } : {};
+/** What rotations have left. For one that stopped, credentials that every node takes at whichever step that was. */
+function duringRotation({ bundle, rotation, retired }: StoredSecrets): Partial<StackCluster> {
+  return {
+    ...(retired && { retired }),
+    ...(rotation && { rotation, credentials: rotationClient(bundle, rotation, rotation.accepted) }),
+  };
 }
 
 /** For whatever sends a config or replaces the secrets. */
 export function refuseDuringRotation({ rotation }: StackCluster): void {
-  if (rotation) throw new InputError(UNFINISHED_ROTATION);
+  if (rotation) throw new InputError(unfinishedRotation(rotation));
 }
 
 export function talosconfigOf(

@@ -34,6 +34,15 @@ export function openNamelessFile(content: string | Uint8Array): number {
   }
 }
 
+const TMPFS = 0x01021994;
+
+/** A folder that is in memory for certain, where the system has one. */
+export function memoryStorage(): string | undefined {
+  return ["/dev/shm", process.env.XDG_RUNTIME_DIR].find(
+    (path) => path && fs.existsSync(path) && fs.statfsSync(path).type === TMPFS,
+  );
+}
+
 /** For what a program can only write to a path: a 0700 folder, in memory where possible, removed afterwards. */
 export async function withPrivateDirectory<T>(
   work: (directory: string) => Promise<T>,

@@ -3,6 +3,7 @@
 import { mapOf, recordsOf, stableJson } from "../support/json";
 import { minorOf } from "../support/versions";
 import { cniOf, hasTalosApiAccess, usesKubeSpan } from "./components";
+import { differingSettings, isLayoutMove } from "./layouts";
 import type { ConfigChange, MachineConfig } from "./machine-config";
 import { isAt, placesOf } from "./setting-places";
 import type { SettingName } from "./setting-table";
@@ -32,6 +33,8 @@ interface Context {
   readonly before: MachineConfig;
   readonly after: MachineConfig;
   readonly minor: number;
+  /** Between two layouts, the path belongs to a setting that has only moved. */
+  readonly hasMoved: boolean;
 }
 
 const IMMEDIATE: ChangeClass = { effect: "immediate" };
@@ -70,7 +73,7 @@ const TABLE: readonly (readonly [readonly SettingName[], ChangeClass | ((context
   [["environment", "workloadIsolation", "trustedRoots"], REBOOT],
   [["kernelModules"], kernelModules],
 
-  [["udevRules", "runtimeSpec"], rebootBefore(14)],
+  [["udevRules", "runtimeSpec", "machineToken"], rebootBefore(14)],
   [["imageCache", "addressOrder"], rebootBefore(9)],
 ];
 
@@ -102,6 +105,7 @@ const LIVE_FIELDS: readonly SettingName[] = [
 function classOf(context: Context): ChangeClass {
   const { before, after, minor } = context;
   const { path } = context.change;
+  if (context.hasMoved) return changesManifests(context) ? onControlPlanes(SYNC)(context) : IMMEDIATE;
   const special = encryptionChangeAt(path, before, after, minor) ?? volumeChangeAt(path, before, after);
   if (special) return special;
   if (changesManifests(context)) return onControlPlanes(SYNC)(context);
@@ -116,8 +120,14 @@ function classOf(context: Context): ChangeClass {
 
 /** What applying `after` would change on a node that runs `before` under this Talos version, and when. */
 export function classifyChanges(before: MachineConfig, after: MachineConfig, talosVersion: string): ClassifiedChange[] {
+  return contextsOf(before, after, talosVersion).map((context) => ({ ...context.change, ...classOf(context) }));
+}
+
+function contextsOf(before: MachineConfig, after: MachineConfig, talosVersion: string): Context[] {
   const minor = minorOf(talosVersion);
-  return before.changesTo(after).map((change) => ({ ...change, ...classOf({ change, before, after, minor }) }));
+  const differing = isLayoutMove(before, after) ? differingSettings(before, after) : undefined;
+  const hasMoved = ({ path }: ConfigChange) => differing !== undefined && !isAt(path, ...differing);
+  return before.changesTo(after).map((change) => ({ change, before, after, minor, hasMoved: hasMoved(change) }));
 }
 
 export function withEffect(changes: readonly ClassifiedChange[], effect: Effect): ClassifiedChange[] {
@@ -135,12 +145,15 @@ export function manifestChanges(
   after: MachineConfig,
   talosVersion = NEWEST_TALOS,
 ): ConfigChange[] {
-  const minor = minorOf(talosVersion);
-  return before.changesTo(after).filter((change) => changesManifests({ change, before, after, minor }));
+  return contextsOf(before, after, talosVersion)
+    .filter(changesManifests)
+    .map(({ change }) => change);
 }
 
 /** From Talos 1.14 on, flannel takes KubeSpan's MTU unless it has one of its own. */
-function changesManifests({ change: { path }, before, after, minor }: Context): boolean {
+function changesManifests({ change: { path }, before, after, minor, hasMoved }: Context): boolean {
+  // The newer layout gives kube-proxy a config file in place of its flags.
+  if (hasMoved) return isAt(path, "proxy") && after.isOn("proxyEnabled");
   const differs = (read: (config: MachineConfig) => unknown) => read(before) !== read(after);
   if (isAt(path, "talosApiAccess")) return differs(hasTalosApiAccess);
   if (!isAt(path, "kubeSpan")) return isAt(path, ...MANIFEST_SOURCES);

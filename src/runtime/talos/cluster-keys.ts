@@ -1,6 +1,7 @@
 // The keys and tokens that make a node part of one cluster, read so that both layouts compare as equal.
 import { mapOf, recordsOf, textsOf } from "../support/json";
 import type { MachineConfig } from "./machine-config";
+import { isAt, isDocumentKey } from "./setting-places";
 import type { SettingName } from "./setting-table";
 
 /** A field holds base64 of PEM, and a document the PEM itself. */
@@ -11,6 +12,14 @@ export const asBase64 = (text: string): string =>
 export function kubernetesCasOf(config: MachineConfig): string[] {
   const accepted = config.list("kubernetesAcceptedCas").map((ca) => (typeof ca === "string" ? ca : mapOf(ca).crt));
   return textsOf([config.get("kubernetesCa"), ...accepted]).map(asBase64);
+}
+
+/** Whether a dotted path is that of the Talos CA, the Kubernetes CA, or one of `more`. */
+export function isAuthorityPath(dotted: string, ...more: SettingName[]): boolean {
+  const path = dotted.split(".");
+  // That list is all that a worker's document has of the CA.
+  const accepted = isDocumentKey(path[0]!) ? (["kubernetesAcceptedCas"] as const) : [];
+  return isAt(path, "talosCa", "talosCaKey", "kubernetesCa", "kubernetesCaKey", ...accepted, ...more);
 }
 
 /** Kubernetes stores the provider and the key's name with each value, and reads it only with the same three. */

@@ -151,8 +151,12 @@ export class MachineConfig {
 
   /** What applying `next` would change. A list counts as one value. */
   changesTo(next: MachineConfig): ConfigChange[] {
-    return [...compare(this.tree, next.tree, [])];
+    return changesBetween(this.tree, next.tree);
   }
+}
+
+export function changesBetween(before: unknown, after: unknown): ConfigChange[] {
+  return [...compare(before, after, [])];
 }
 
 function* compare(before: unknown, after: unknown, path: readonly string[]): Iterable<ConfigChange> {

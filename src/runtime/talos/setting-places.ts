@@ -47,13 +47,6 @@ export function isAt(path: ConfigPath, ...names: SettingName[]): boolean {
 
 const NAMES = Object.keys(SETTINGS) as SettingName[];
 
-/** The most specific setting that holds the path, and the place by which it does. Sections do not count. */
-export function settingAt(path: ConfigPath): { name: SettingName; place: ConfigPath } | undefined {
-  return NAMES.filter((name) => SETTINGS[name].form !== "section")
-    .flatMap((name) => placesOf(name).flatMap((place) => (isWithin(path, place) ? [{ name, place }] : [])))
-    .sort((a, b) => b.place.length - a.place.length)[0];
-}
-
 const SECRET_PLACES = placesOf(...NAMES.filter((name) => SETTINGS[name].isSecret));
 
 export function isSecretSetting(path: ConfigPath): boolean {

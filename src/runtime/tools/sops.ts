@@ -1,9 +1,13 @@
 // The one place that starts the operator's sops, which finds its own keys: age, PGP, a KMS or Vault.
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { isMap, parseAllDocuments } from "yaml";
 import { InputError, messageOf } from "../support/errors";
 import { isRecord, tryParseJson } from "../support/json";
+import { withPrivateDirectory } from "../support/private-files";
 import { environmentForTools, requireTool, runProgram } from "../support/process";
 import type { Argument } from "../support/process";
+import { shellWord } from "../support/shell";
 import { valuesIn } from "../talos/credential-places";
 
 const INSTALL = "See https://github.com/getsops/sops/releases";
@@ -19,10 +23,17 @@ export function isSopsText(text: string): boolean {
 
 const sopsPath = () => requireTool("sops", "TALOS_STACK_SOPS", INSTALL);
 
-function run(path: string, args: readonly Argument[], timeoutMs: number, cwd?: string) {
-  return runProgram(path, args, { env: environmentForTools(), timeoutMs, cwd }).catch((error: unknown) => {
-    throw new InputError(`${path} cannot be started (${messageOf(error)}). ${INSTALL}`, { cause: error });
-  });
+interface Place {
+  readonly env?: NodeJS.ProcessEnv;
+  readonly cwd?: string;
+}
+
+function run(path: string, args: readonly Argument[], timeoutMs: number, { env, cwd }: Place = {}) {
+  return runProgram(path, args, { env: { ...environmentForTools(), ...env }, timeoutMs, cwd }).catch(
+    (error: unknown) => {
+      throw new InputError(`${path} cannot be started (${messageOf(error)}). ${INSTALL}`, { cause: error });
+    },
+  );
 }
 
 /** The operator's sops, at $TALOS_STACK_SOPS or on PATH. */
@@ -61,6 +72,29 @@ export async function decryptSops(text: string, label: string): Promise<string> 
 }
 
 /**
+ * The same file with other content, under the same keys and rules, which only an edit keeps. sops puts the plain text
+ * into a file for that, so `storage` must be in memory.
+ */
+export function replaceInSops(text: string, label: string, content: string, storage: string): Promise<string> {
+  const type = typeOf(text, label);
+  return withPrivateDirectory(async (directory) => {
+    const [sealed, plain] = [join(directory, "sealed"), join(directory, "plain")];
+    writeFileSync(sealed, text, { mode: 0o600 });
+    writeFileSync(plain, content, { mode: 0o600 });
+    const editor = `cp ${shellWord(plain)}`;
+    const env = { EDITOR: editor, SOPS_EDITOR: editor, TMPDIR: directory };
+    const { code } = await run(sopsPath(), [`--input-type=${type}`, `--output-type=${type}`, sealed], TIMEOUT_MS, {
+      env,
+    });
+    if (code === 0) return readFileSync(sealed, "utf8");
+    // What it says may quote the content.
+    throw new InputError(
+      `sops could not encrypt ${label} again (${code ?? "no answer"}). Change it by hand, with sops edit.`,
+    );
+  }, storage);
+}
+
+/**
  * Encrypts YAML by the first rule of a .sops.yaml that fits one of the paths in `aliases` and covers every value.
  * A rule for Kubernetes Secrets, which encrypts only `data`, would leave a patch readable.
  */
@@ -77,7 +111,7 @@ export async function encryptSops(
     for (const alias of aliases) {
       const flags = [`--config=${config}`, "--encrypt", `--filename-override=${alias}`, ...more];
       const args = [...flags, "--input-type=yaml", "--output-type=yaml", { content: text }];
-      const { code, stdout, stderr } = await run(sopsPath(), args, TIMEOUT_MS, cwd);
+      const { code, stdout, stderr } = await run(sopsPath(), args, TIMEOUT_MS, { cwd });
       if (code === 0 && isCovered(stdout)) return stdout;
       if (code !== 0) said = stderr.trim().slice(0, 500);
     }

@@ -7,8 +7,8 @@ import { toolPath } from "../../toolchain";
 export async function sopsKey() {
   const identity = await generateIdentity();
   const recipient = await identityToRecipient(identity);
-  const encrypt = (name: string, text: string) =>
-    execFileSync(toolPath("sops"), ["--encrypt", "--age", recipient, name], {
+  const encrypt = (name: string, text: string, ...flags: string[]) =>
+    execFileSync(toolPath("sops"), ["--encrypt", "--age", recipient, ...flags, name], {
       cwd: scratch({ [name]: text }),
       encoding: "utf8",
     });

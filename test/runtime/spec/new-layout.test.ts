@@ -3,10 +3,12 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import YAML from "yaml";
-import { convertPatchFile, saveConversion } from "../../../src/runtime/features/upgrade-contract";
+import { convertPatchFile, saveText } from "../../../src/runtime/features/contract/patch-file";
 import { convertPatch } from "../../../src/runtime/spec/new-layout/convert-patch";
+import { defaultsPatches } from "../../../src/runtime/spec/new-layout/defaults-patches";
 import { inlineManifestsOf } from "../../../src/runtime/talos/bootstrap-manifests";
 import * as components from "../../../src/runtime/talos/components";
+import { differingSettings } from "../../../src/runtime/talos/layouts";
 import type { MachineConfig } from "../../../src/runtime/talos/machine-config";
 import { SETTINGS } from "../../../src/runtime/talos/setting-table";
 import type { SettingName } from "../../../src/runtime/talos/setting-table";
@@ -109,24 +111,24 @@ it("leaves out what sets nothing, or says what Talos now does anyway", () => {
 describe("a file", () => {
   const fileWith = (name, text) => join(scratch({ [name]: text }), name);
 
-  it("keeps its variables and line ends", () => {
+  it("keeps its variables and line ends", async () => {
     const file = fileWith("a.yaml.tpl", "\ufeffmachine:\r\n  nodeLabels: { rack: ${rack}, cost: $${x} } # ${rack}\r\n");
-    expect(saveConversion(file, convertPatchFile("v1.14", file))).toBe(true);
+    saveText(file, await (await convertPatchFile("v1.14", file)).content());
     expect(readFileSync(file, "utf8")).toBe(
       `${HEAD} KubeNodeConfig\nlabels: { rack: \${rack}, cost: $\${x} } # \${rack}\n`.replaceAll("\n", "\r\n"),
     );
-    expect(saveConversion(file, convertPatchFile("1.14", file))).toBe(false);
+    expect(await (await convertPatchFile("1.14", file)).content()).toBeUndefined();
   });
 
   it.each([
     ["a.yaml", "a: b: c", "v1.14", /a.yaml:1: This is not valid YAML/],
     ["a.yaml", "- { op: remove, path: /machine }", "v1.14", /JSON 6902/],
-    ["a.yaml.age", "", "v1.14", /is encrypted/],
+    ["a.yaml.age", "", "v1.14", /a.yaml.age/],
     ["a.yaml", "machine:\n  sysctls:\n    a:\u00a0b", "v1.14", /a.yaml:3: .*no-break/],
     ["a.json", "{}", "v1.14", /Rename it/],
     ["a.yaml", "{}", "v1.13", /only to contract v1.14/],
-  ])("%s with %j is refused", (name, text, contract, message) => {
-    expect(() => convertPatchFile(contract, fileWith(name, text))).toThrow(message);
+  ])("%s with %j is refused", async (name, text, contract, message) => {
+    await expect(convertPatchFile(contract, fileWith(name, text))).rejects.toThrow(message);
   });
 });
 
@@ -247,17 +249,25 @@ it("keeps every comment of a random patch, and changes nothing in a second run",
 it.skipIf(known < 14)("gives a random patch the same meaning under contract 1.14 as it had under 1.11", async () => {
   // The spec's own hostname would clash with a patch's.
   const spec = "nodes: { cp-1: { role: controlplane, address: 192.0.2.11, hostname: auto } }";
+  const specs = [(await rendered([], { contract: 11, spec })).spec];
+  const defaults = Object.values(defaultsPatches({ specs, sections: new Map(), hasEphemeral: false })).map(
+    ({ text }) => text,
+  );
   await fc.assert(
     fc.asyncProperty(patches, async (chosen) => {
       const patch = patchOf(chosen);
       const [older, newer] = await Promise.all([
         rendered([patch], { contract: 11, spec }),
-        rendered([convertPatch(patch).text], { contract: 14, spec }),
+        rendered([...defaults, convertPatch(patch).text], { contract: 14, spec }),
       ]);
       await validateConfig(talosctl, newer.config.text);
       const meaningOf = ({ config }) =>
         Object.keys(chosen).map((name) => [name, SAMPLES[name][1] ? SAMPLES[name][1](config) : config.get(name)]);
       expect(meaningOf(newer)).toEqual(meaningOf(older));
+      expect(differingSettings(older.config, newer.config)).toEqual([]);
+      // The comparison of the plan sees whatever the patch has changed, unless only a node can.
+      const seen = differingSettings(older.unpatched, newer.config);
+      expect(seen).toEqual(differingSettings(older.unpatched, older.config));
     }),
     { seed: 23, numRuns: 15, endOnFailure: true },
   );

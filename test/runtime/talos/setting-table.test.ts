@@ -5,7 +5,7 @@ import * as components from "../../../src/runtime/talos/components";
 import { KINDS_SINCE } from "../../../src/runtime/talos/document-kinds";
 import { MachineConfig } from "../../../src/runtime/talos/machine-config";
 import { Masker } from "../../../src/runtime/talos/mask";
-import { kindOf, placesOf, settingAt } from "../../../src/runtime/talos/setting-places";
+import { isAt, kindOf, placesOf } from "../../../src/runtime/talos/setting-places";
 import { SETTINGS } from "../../../src/runtime/talos/setting-table";
 import type { SettingName } from "../../../src/runtime/talos/setting-table";
 import { OLDEST_CONTRACT } from "../../../src/runtime/talos/support-matrix";
@@ -15,6 +15,7 @@ import { useTalosctl } from "../../toolchain";
 
 const { minor: newest } = useTalosctl();
 const NAMES = Object.keys(SETTINGS) as SettingName[];
+const ROWS = NAMES.filter((name) => SETTINGS[name].form !== "section");
 const ROLES = ["controlplane", "worker"] as const;
 let talosctl: Talosctl;
 let bundle;
@@ -34,7 +35,9 @@ function unknownIn({ tree }: MachineConfig): string[] {
   const leaves = (value, path) =>
     isRecord(value) ? Object.entries(value).flatMap(([key, item]) => leaves(item, [...path, key])) : [path];
   return leaves(tree, [])
-    .filter((path) => (/^(apiVersion|kind|name)$/.test(path[1]) ? !KINDS_SINCE.has(kindOf(path[0])) : !settingAt(path)))
+    .filter((path) =>
+      /^(apiVersion|kind|name)$/.test(path[1]) ? !KINDS_SINCE.has(kindOf(path[0])) : !isAt(path, ...ROWS),
+    )
     .map((path) => path.join("."));
 }
 

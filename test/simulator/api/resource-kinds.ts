@@ -105,11 +105,24 @@ function members(self: SimulatedNode): Item[] {
   }));
 }
 
+function registries({ config }: SimulatedNode): Item[] {
+  const ofFields = Object.entries<Message>(config?.machine.registries?.mirrors ?? {});
+  const ofDocuments = (config?.documents ?? []).flatMap((one) =>
+    one.kind === "RegistryMirrorConfig" ? [[one.name, one]] : [],
+  );
+  const mirrors = [...ofFields, ...ofDocuments].map(([host, { endpoints }]) => [
+    host,
+    { endpoints: endpoints.map((entry) => ({ endpoint: entry.url ?? entry })) },
+  ]);
+  return [{ id: "registries", spec: { mirrors: Object.fromEntries(mirrors) } }];
+}
+
 export const resourceKinds: Record<string, ResourceKind> = {
   "MachineConfigs.config.talos.dev": { namespace: "config", aliases: ["mc"], sensitive: true, items: machineConfigs },
   "OSRootSecrets.secrets.talos.dev": { namespace: "secrets", sensitive: true, items: talosRoot },
   "MachineStatuses.runtime.talos.dev": { namespace: "runtime", items: machineStatus },
   ...hardwareKinds,
+  "RegistryConfigs.cri.talos.dev": { namespace: "cri", since: 10, sensitive: true, items: registries },
   "Versions.runtime.talos.dev": {
     namespace: "runtime",
     items: ({ version }) => [{ id: "version", spec: { version } }],

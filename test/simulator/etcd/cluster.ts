@@ -24,7 +24,6 @@ export const peerUrlOf = (node: SimulatedNode) => `https://${urlHost(node.addres
 /** What one bootstrap founds: etcd's membership rules, and the Kubernetes that keeps its data there. */
 export class EtcdCluster {
   members: Member[] = [];
-  readonly ca: string;
   readonly kubernetes: KubernetesCluster;
   /** The bytes of each database that hold data. Only a defragmentation shrinks a file to them. */
   inUse = 2_100_000;
@@ -35,7 +34,6 @@ export class EtcdCluster {
   private elected?: Member;
 
   constructor(founder: SimulatedNode, snapshot?: Buffer) {
-    this.ca = founder.config!.etcdCa.crt;
     this.storageMinor = founder.etcd.minor;
     this.kubernetes = new KubernetesCluster(this, founder, snapshot);
   }
@@ -93,7 +91,8 @@ export class EtcdCluster {
   /** etcd takes no new member while one is down, nor a second one with the same peer URL. */
   admits(node: SimulatedNode): boolean {
     const taken = this.members.some((member) => member.peerUrl === peerUrlOf(node));
-    return node.config!.etcdCa.crt === this.ca && this.hasQuorum && this.membersDown === 0 && !taken;
+    const isTrusted = this.running.some((member) => node.etcd.speaksWith(member.node.etcd));
+    return isTrusted && this.hasQuorum && this.membersDown === 0 && !taken;
   }
 
   add(node: SimulatedNode): Member {

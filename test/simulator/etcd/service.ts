@@ -9,6 +9,8 @@ export class EtcdService {
   upload?: Buffer;
   /** etcd reads it when it starts. A negative one is none. */
   quota = 0;
+  /** The CAs in its file at its start. It reads its own certificate anew for each connection. */
+  private trusted: string[] = [];
   private identity?: Member;
   private phase: "off" | "mounting" | "on" | "founding" | "left" = "off";
   private joinableSince?: number;
@@ -26,9 +28,18 @@ export class EtcdService {
 
   get running(): boolean {
     const { etcdUnhealthy, failingServices } = this.node.faults;
-    const sameCa = this.node.config?.etcdCa.crt === this.cluster?.ca;
-    const canStart = sameCa && this.minor >= (this.cluster?.storageMinor ?? 0);
-    return this.phase === "on" && this.member !== undefined && canStart && !etcdUnhealthy && !failingServices?.etcd;
+    if (this.phase !== "on" || !this.member || etcdUnhealthy || failingServices?.etcd) return false;
+    if (this.minor < this.cluster!.storageMinor) return false;
+    const { members } = this.cluster!;
+    return (
+      this.speaksWith(this) && members.filter(({ node }) => this.speaksWith(node.etcd)).length > members.length / 2
+    );
+  }
+
+  /** Each trusts the CA that the other's certificate is from. A machine that is gone objects to nobody. */
+  speaksWith(other: EtcdService): boolean {
+    const trusts = (one: EtcdService, { node }: EtcdService) => one.trusted.includes(node.config?.etcdCas[0]);
+    return !other.node.config || (other !== this && !other.cluster) || (trusts(this, other) && trusts(other, this));
   }
 
   /** Of the etcd 3 that its Talos brings. */
@@ -50,6 +61,7 @@ export class EtcdService {
   start(): void {
     if (!this.node.isControlPlane) return;
     this.phase = "mounting";
+    this.trusted = this.node.config!.etcdCas;
     this.quota = Number(this.node.config?.cluster.etcd?.extraArgs?.["quota-backend-bytes"] ?? 0) || 2 ** 31;
     this.node.after(this.node.simulator.timings.mount, () => (this.phase = "on"));
   }

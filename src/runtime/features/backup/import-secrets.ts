@@ -148,24 +148,30 @@ export async function storeSecrets(
   return backup.path;
 }
 
+/** For a decrypted input or output that is the stored secrets with this bundle, as data or as a Command prints them. */
+export function secretsIn(stored: unknown, { certs }: SecretsBundle): StoredSecrets | undefined {
+  const value = unwrapSecrets(stored);
+  const secrets = (typeof value === "string" ? tryParseJson(value) : value) as StoredSecrets | undefined;
+  return secrets?.generatedAt && secrets.bundle?.certs.os.crt === certs.os.crt ? secrets : undefined;
+}
+
 /** Wherever the old bundle is kept, so that not even a replaced Stash goes back to it. `entries` are decrypted. */
 export function withBundle(
   entries: readonly StateResource[],
   old: SecretsBundle,
   bundle: SecretsBundle,
+  retired?: StoredSecrets["retired"],
 ): StateResource[] {
-  const swapped = (value: unknown): unknown => {
-    const secrets = (typeof value === "string" ? tryParseJson(value) : value) as StoredSecrets | undefined;
-    if (!secrets?.generatedAt || secrets.bundle?.certs.os.crt !== old.certs.os.crt) return undefined;
-    const next = { ...secrets, bundle, rotation: undefined };
-    return wrapSecret(typeof value === "string" ? JSON.stringify(next) : next);
+  const swapped = (stored: unknown): unknown => {
+    const secrets = secretsIn(stored, old);
+    if (!secrets) return undefined;
+    const next = { ...secrets, bundle, rotation: undefined, retired: retired ?? secrets.retired };
+    return wrapSecret(typeof unwrapSecrets(stored) === "string" ? JSON.stringify(next) : next);
   };
   return entries.map((entry) => {
     const swap = (side: "inputs" | "outputs") =>
       entry[side] &&
-      Object.fromEntries(
-        Object.entries(entry[side]).map(([key, stored]) => [key, swapped(unwrapSecrets(stored)) ?? stored]),
-      );
+      Object.fromEntries(Object.entries(entry[side]).map(([key, stored]) => [key, swapped(stored) ?? stored]));
     const outputs = swap("outputs");
     // A record finds its cluster by the bundle's id.
     const record = recordOf(entry);

@@ -8,7 +8,7 @@ import { clustersIn } from "../../stack/stack-cluster";
 import type { StackCluster } from "../../stack/stack-cluster";
 import { InputError } from "../../support/errors";
 import { fromBase64 } from "../../talos/pki/certificate";
-import { AUTHORITIES, UNFINISHED_ROTATION } from "../../talos/pki/rotation";
+import { AUTHORITIES, unfinishedRotation } from "../../talos/pki/rotation";
 import type { Authority } from "../../talos/pki/rotation";
 import { resourcesOf } from "../../tools/pulumi/state";
 import type { StackState } from "../../tools/pulumi/state";
@@ -40,17 +40,27 @@ export function withLiveKeys(state: StackState, present: StackState, path: strin
     const old = then.bundle.certs;
     const isAhead = (ca: Authority) =>
       [old[ca].crt, then.rotation?.next[ca]?.crt].includes(live.rotation?.next[ca]?.crt);
-    if (ROTATED.some((ca) => live.rotation?.next[ca] && !isAhead(ca))) throw new InputError(UNFINISHED_ROTATION);
+    const { rotation } = live;
+    if (rotation && ROTATED.some((ca) => rotation.next[ca] && !isAhead(ca))) {
+      // Once the control planes are lost, no rotation can be finished.
+      if (!force) throw new InputError(unfinishedRotation(rotation));
+      warnings.push(`With --force, cluster ${live.clusterName} drops the new keys of its unfinished rotation.`);
+    }
     // The stack may be the one that is behind, as when it was restored from an older backup first.
     const newer = ROTATED.filter((ca) => certs[ca].crt !== old[ca].crt && madeAt(certs[ca].crt) >= madeAt(old[ca].crt));
     if (newer.length === 0) continue;
     const next = Object.fromEntries(newer.map((ca) => [ca, certs[ca]]));
-    if (!force) resources = rotatedState(resources, then, { ...then.bundle, certs: { ...old, ...next } });
+    const hasAllNew = live.retired?.some(({ etcdPrivateKey }) => etcdPrivateKey === old.etcd.key);
+    const bundle = hasAllNew ? live.bundle : { ...then.bundle, certs: { ...old, ...next } };
+    if (!force) resources = rotatedState(resources, then, bundle, live.retired);
+    const [what, kind] = hasAllNew
+      ? ["new keys", "keys"]
+      : [`a new ${newer.map((ca) => AUTHORITIES[ca]).join(" and ")} CA`, "CAs"];
     warnings.push(
-      `Cluster ${live.clusterName} has had a new ${newer.map((ca) => AUTHORITIES[ca]).join(" and ")} CA since this backup. ` +
+      `Cluster ${live.clusterName} has had ${what} since this backup. ` +
         (force
-          ? "With --force the stack goes back to the old CAs, which the nodes no longer trust."
-          : "The stack keeps its present CAs, since the nodes no longer trust the old ones."),
+          ? `With --force the stack goes back to the old ${kind}, which the nodes no longer trust.`
+          : `The stack keeps its present ${kind}, since the nodes no longer trust the old ones.`),
     );
   }
   return {
@@ -61,10 +71,10 @@ export function withLiveKeys(state: StackState, present: StackState, path: strin
 
 /** The old provider's entries hold the CAs in many places and forms, so they cannot be given new ones. */
 function refuseForeignForm({ bundle, rotation, clusterName }: StackCluster, text: string, path: string): void {
-  const { certs } = bundle!;
-  // No rotation changes etcd's CA.
-  if (!text.includes(certs.etcd.crt)) return;
-  if (rotation) throw new InputError(UNFINISHED_ROTATION);
+  const { certs, cluster } = bundle!;
+  // No rotation changes the cluster's id.
+  if (!text.includes(cluster.id)) return;
+  if (rotation) throw new InputError(unfinishedRotation(rotation));
   if (ROTATED.every((ca) => text.includes(certs[ca].crt))) return;
   throw new InputError(
     `The CAs of cluster ${clusterName} were rotated after ${path} was taken, and the nodes no longer trust the ones in it. ` +

@@ -81,7 +81,7 @@ function withUncheckedKeys(state: StackState, backup: Backup, { force }: Restore
   const stale = `The CAs were rotated after ${backup.path} was taken, as ${later} shows, so the nodes no longer trust the ones in it.`;
   if (force) return { state, warnings: [stale] };
   throw new InputError(
-    `${stale} Nothing was changed. Restore a backup from after the rotation, or restore ${later} and run talos-stack rotate-ca. ` +
+    `${stale} Nothing was changed. Restore a backup from after the rotation, or restore ${later} and run the rotation again. ` +
       "To rebuild every node with the old CAs, pass --force.",
   );
 }

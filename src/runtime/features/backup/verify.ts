@@ -78,7 +78,8 @@ async function snapshotKeys(state: StackState): Promise<string[]> {
   const keys: string[] = [];
   for (const cluster of clustersIn(resources)) {
     const key = cluster.bundle?.certs.etcd.key ?? (await appliedEtcdKey(cluster));
-    if (key) keys.push(await clusterIdentity(key));
+    const earlier = cluster.retired?.map(({ etcdPrivateKey }) => etcdPrivateKey) ?? [];
+    for (const one of [...(key ? [key] : []), ...earlier]) keys.push(await clusterIdentity(one));
   }
   return keys;
 }

@@ -76,7 +76,12 @@ export async function findOwed<Node extends SurveyedNode>(
   const serving = answering.filter(({ role }) => role === "controlplane").map(({ client }) => client);
   // A stack of workers alone has no way to etcd or Kubernetes, and does nothing there.
   const hasCluster = cluster.isFounded && controlPlanes.length > 0;
-  if (cluster.rotation) found.owe("rotation", WHOLE_CLUSTER, "is halfway through a rotation of its CAs");
+  if (cluster.rotation)
+    found.owe(
+      "rotation",
+      WHOLE_CLUSTER,
+      `is halfway through a rotation of its ${cluster.rotation.bundle ? "keys" : "CAs"}`,
+    );
   const [{ etcd, strays: unmatched, membershipOf }, , objects] = await Promise.all([
     checkEtcd(hasCluster ? found : new Collector(talosctl), controlPlanes, serving),
     checkNextBoots(found, answering, cluster),

@@ -5,8 +5,9 @@ import type { Spec } from "../../spec/schema";
 import type { StackCluster } from "../../stack/stack-cluster";
 import { shellWord } from "../../support/shell";
 import { compareVersions } from "../../support/versions";
+import { isAuthorityPath } from "../../talos/cluster-keys";
 import { sameMachinePhrase } from "../../talos/machine-identity";
-import { UNFINISHED_ROTATION } from "../../talos/pki/rotation";
+import { unfinishedRotation } from "../../talos/pki/rotation";
 import type { Drift, NodeDrift } from "./drift";
 import type { SurveyedNode } from "./survey";
 
@@ -17,7 +18,6 @@ export interface Remedy {
   readonly command?: string;
 }
 
-const AUTHORITY = /^(machine\.ca|cluster\.(ca|etcd\.ca)|KubeAPIServerCAConfig\.issuingCA)\./;
 const SPEC_KEYS = { talos: "talosVersion", kubernetes: "kubernetesVersion" } as const;
 
 export interface RemedyContext {
@@ -45,7 +45,7 @@ export function remedyFor(
   const about = (test: (node: NodeDrift) => boolean, advice: string) =>
     names(test) ? [`${names(test)}: ${advice}`] : [];
   const rotated = about(
-    ({ state, changes }) => state === "foreign" || changes.some(({ path }) => AUTHORITY.test(path)),
+    ({ state, changes }) => state === "foreign" || changes.some(({ path }) => isAuthorityPath(path, "etcdCa", "etcdCaKey")),
     `another CA than this stack's. ${SECRETS_IMPORT_ADVICE}`,
   );
   const versions = nodes.flatMap((node) => node.versions);
@@ -113,9 +113,12 @@ export function misplacementAdvice(nodes: readonly SurveyedNode[], { entries }: 
 }
 
 /** For findings that neither an update nor `repair` mends. A migrated program may well have nodes without an apply. */
-export function adviceOn({ owed, strays }: Pick<Drift, "owed" | "strays">, { entries }: StackCluster): string[] {
+export function adviceOn(
+  { owed, strays }: Pick<Drift, "owed" | "strays">,
+  { entries, rotation }: StackCluster,
+): string[] {
   return [
-    ...(owed.some(({ kind }) => kind === "rotation") ? [UNFINISHED_ROTATION] : []),
+    ...(rotation && owed.some(({ kind }) => kind === "rotation") ? [unfinishedRotation(rotation)] : []),
     ...(entries && strays.some(({ isDead }) => !isDead)
       ? [
           "A machine that the stack lacks still has the cluster's keys. List it in the spec, to keep it or to remove it " +

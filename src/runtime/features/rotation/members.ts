@@ -5,8 +5,10 @@ import { mapLimited } from "../../support/concurrency";
 import { InputError, messageOf, TalosStackError } from "../../support/errors";
 import { stageOf } from "../../talos/config-authorities";
 import { MachineConfig } from "../../talos/machine-config";
+import type { ConfigChange } from "../../talos/machine-config";
 import type { NodeRoute } from "../../talos/node";
 import { rotationClient } from "../../talos/pki/rotation";
+import { isAt } from "../../talos/setting-places";
 import { addressesOf, listNodes } from "../../tools/kubernetes/nodes";
 import { NodeClient } from "../../tools/talosctl/node-client";
 import { describePresence } from "../../tools/talosctl/probe";
@@ -79,7 +81,11 @@ async function readMember(plan: Plan, route: NodeRoute): Promise<Member> {
     ),
   );
   const config = new MachineConfig(running);
-  if (nextBoot !== undefined && config.changesTo(new MachineConfig(nextBoot)).length > 0)
+  const staged = nextBoot === undefined ? [] : config.changesTo(new MachineConfig(nextBoot));
+  // A rotation that was killed before a reboot has staged its own keys.
+  const isOwn = ({ path }: ConfigChange) =>
+    rotation.bundle && rotation.accepted && isAt(path, "etcdCa", "etcdCaKey", "machineToken", "bootstrapToken");
+  if (!staged.every(isOwn))
     throw new TalosStackError(`${node.label} has a staged config, which the rotation would discard. Reboot it first.`);
   const foreign = successionsOf(plan).find((succession) => stageOf(config, succession) === undefined);
   if (foreign) throw otherAuthority(node, foreign);

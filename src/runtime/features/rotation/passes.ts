@@ -17,7 +17,7 @@ import type { KeyPair } from "../../talos/pki/certificate";
 import { issueKubernetesAdmin, issueTalosAdmin } from "../../talos/pki/credentials";
 import type { ClientCredentials } from "../../talos/pki/credentials";
 import { AUTHORITIES, authoritiesOf, rotationClient } from "../../talos/pki/rotation";
-import type { Rotation } from "../../talos/pki/rotation";
+import type { Authority, Rotation } from "../../talos/pki/rotation";
 import type { SecretsBundle } from "../../talos/pki/secrets-bundle";
 import { KubernetesApi } from "../../tools/kubernetes/api";
 import { MachineFacts } from "../../tools/talosctl/machine-facts";
@@ -71,25 +71,28 @@ export function successionsOf({ bundle, rotation }: Pick<RotationJob, "bundle" |
 }
 
 export async function rotateNodes(job: RotationJob, checkpoints: Checkpoints): Promise<void> {
+  for (const authority of authoritiesOf(job.rotation)) await rotateAuthority(job, authority, checkpoints);
+}
+
+export async function rotateAuthority(job: RotationJob, authority: Authority, checkpoints: Checkpoints): Promise<void> {
   const { members, options } = job;
-  for (const succession of successionsOf(job)) {
-    const isTalos = succession.authority === "os";
-    for (const [stage, words] of STAGES) {
-      const stages = members.map(({ config }) => stageOf(config, succession)!);
-      // The last stage that was reached is gone over again, since a kill may have come before its checks.
-      if (Math.min(...stages) < stage || Math.max(...stages) === stage) {
-        await checkpoints.beforeStage();
-        for (const member of members) {
-          await options.log.step("rotate-ca", member.route.name, () => advance(job, member, succession, stage));
-          options.log.progress(`${member.node.label} ${words} ${AUTHORITIES[succession.authority]} CA`);
-        }
-        if (!isTalos) await verifyKubernetes(gatesOf(job), succession, stage);
+  const succession = successionsOf(job).find((one) => one.authority === authority)!;
+  const isTalos = authority === "os";
+  for (const [stage, words] of STAGES) {
+    const stages = members.map(({ config }) => stageOf(config, succession)!);
+    // The last stage that was reached is gone over again, since a kill may have come before its checks.
+    if (Math.min(...stages) < stage || Math.max(...stages) === stage) {
+      await checkpoints.beforeStage();
+      for (const member of members) {
+        await options.log.step("rotate-ca", member.route.name, () => advance(job, member, succession, stage));
+        options.log.progress(`${member.node.label} ${words} ${AUTHORITIES[authority]} CA`);
       }
-      if (isTalos && stage === Stage.accepts) {
-        const credentials = rotationClient(job.bundle, job.rotation, true);
-        members.forEach((member) => (member.node = clientOf(member, credentials)));
-        await checkpoints.accepted();
-      }
+      if (!isTalos) await verifyKubernetes(gatesOf(job), succession, stage);
+    }
+    if (isTalos && stage === Stage.accepts) {
+      const credentials = rotationClient(job.bundle, job.rotation, true);
+      members.forEach((member) => (member.node = clientOf(member, credentials)));
+      await checkpoints.accepted();
     }
   }
 }

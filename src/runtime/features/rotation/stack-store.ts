@@ -3,6 +3,7 @@ import type { StackCluster } from "../../stack/stack-cluster";
 import { TalosStackError } from "../../support/errors";
 import { stableJson } from "../../support/json";
 import type { Rotation } from "../../talos/pki/rotation";
+import { retiredKeysOf } from "../../talos/pki/secrets-bundle";
 import type { StoredSecrets } from "../../talos/pki/secrets-bundle";
 import { refuseLockedStack, settleAdvice } from "../../tools/pulumi/locks";
 import { resourcesOf, STASH_TYPE, unwrapSecrets, wrapSecret } from "../../tools/pulumi/state";
@@ -55,10 +56,12 @@ export class RotationStore {
     this.rotation = rotation;
   }
 
-  finish({ next }: Rotation): Promise<void> {
+  finish({ next, bundle }: Rotation): Promise<void> {
     const old = requireBundle(this.opened);
     return this.write((resources, cluster) =>
-      rotatedState(resources, cluster, { ...old, certs: { ...old.certs, ...next } }),
+      bundle
+        ? rotatedState(resources, cluster, bundle, [...(cluster.retired ?? []), retiredKeysOf(old)])
+        : rotatedState(resources, cluster, { ...old, certs: { ...old.certs, ...next } }),
     );
   }
 

@@ -1,15 +1,14 @@
-import { existsSync, statfsSync, writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { syntaxProblems } from "../../spec/patches";
 import { InputError, ProblemsError, TalosStackError } from "../../support/errors";
 import { readTextFile } from "../../support/files";
-import { withPrivateDirectory } from "../../support/private-files";
+import { memoryStorage, withPrivateDirectory } from "../../support/private-files";
 import { environmentForTools, runProgram } from "../../support/process";
 import { AGE_FILE } from "../../tools/age/armor";
 import { askPassphrase } from "../../tools/age/passphrase";
 import { readEncrypted, writeEncrypted } from "./files";
 
-const TMPFS = 0x01021994;
 const SIGNALS = ["SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP"] as const;
 
 export interface EditOptions {
@@ -21,7 +20,7 @@ export interface EditOptions {
 
 /** Opens an encrypted file, or a new one, in the operator's editor. Gives whether it changed. */
 export async function editEncrypted(path: string, { scratch, onProblems }: EditOptions): Promise<boolean> {
-  const storage = scratch ?? memoryStorage();
+  const storage = scratch ?? requireMemoryStorage();
   if (!existsSync(storage)) throw new InputError(`--scratch ${storage} does not exist.`);
   const plain = path.replace(AGE_FILE, "");
   const isNew = !existsSync(path);
@@ -46,10 +45,8 @@ export async function editEncrypted(path: string, { scratch, onProblems }: EditO
   return true;
 }
 
-function memoryStorage(): string {
-  const storage = ["/dev/shm", process.env.XDG_RUNTIME_DIR].find(
-    (path) => path && existsSync(path) && statfsSync(path).type === TMPFS,
-  );
+function requireMemoryStorage(): string {
+  const storage = memoryStorage();
   if (storage) return storage;
   throw new InputError(
     "An editor needs a file, and this system has no folder in memory for it. Name a RAM disk with --scratch. " +

@@ -74,11 +74,15 @@ export function renderRequest({ stack, spec, bundle }: ClusterFacts): RenderRequ
 
 /** Keyed, since it is stored readable and covers secret patches. It leaves out the CAs, which only ever follow the nodes. */
 export function nodeDigest({ spec, bundle }: Pick<ClusterFacts, "spec" | "bundle">, node: NodePlan): string {
-  const declared = {
-    settings: configSettingsOf(spec),
-    role: node.role,
-    patches: patchesOfNode(node).map(({ text }) => text),
-  };
+  return digestOf(bundle, configSettingsOf(spec), { role: node.role, patches: patchesOfNode(node) });
+}
+
+export function digestOf(
+  bundle: SecretsBundle,
+  settings: RenderRequest["settings"],
+  { role, patches }: Pick<NodeRequest, "role" | "patches">,
+): string {
+  const declared = { settings, role, patches: patches.map(({ text }) => text) };
   return createHmac("sha256", bundle.cluster.secret).update(stableJson(declared)).digest("hex").slice(0, 32);
 }
 

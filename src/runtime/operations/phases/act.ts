@@ -8,6 +8,7 @@ import { sendFirstConfig } from "../first-config";
 import { lookBeforeDrain } from "../gates/ahead";
 import { waitForKubernetes } from "../health";
 import { makeRoomInEtcd } from "../join";
+import { layoutProof } from "../layout-move";
 import { powerOff } from "../power";
 import { pullInstallers } from "../pull";
 import { rebootNode } from "../reboot";
@@ -104,7 +105,8 @@ export async function carryOut(turn: Turn, act: Act): Promise<Act[]> {
 }
 
 async function sendLive(turn: Turn, change: ConfigChange, text: string): Promise<boolean> {
-  const isTaken = await applyLive(turn.cluster, turn.client, change, { config: text, after: turn.node.client });
+  const trial = { config: text, after: turn.node.client, ...(await layoutProof(turn, change)) };
+  const isTaken = await applyLive(turn.cluster, turn.client, change, trial);
   if (isTaken) turn.client = turn.node.client;
   return isTaken;
 }

@@ -11,6 +11,7 @@ import { requireFingerprint } from "../first-config";
 import { requireNewEndpoint } from "../gates/endpoint";
 import { planInstallation } from "../installation";
 import { findVacancy, hasDroppedOut, joinsCluster } from "../join";
+import { outlastsTrial, refuseOtherSettings } from "../layout-move";
 import { planDeparture } from "../remove";
 import { requireUpgradeFits } from "../upgrade-fit";
 import type { Machine } from "./identify";
@@ -48,6 +49,8 @@ async function prepareConfig(turn: Turn): Promise<Act[]> {
   const source = turn.config ?? wanted.edit;
   const change = source && (await compareConfig(cluster, client, source, policy.triesNetwork));
   if (!change) return [];
+  if (await outlastsTrial(turn, change)) return prepareConfig(turn);
+  await refuseOtherSettings(turn, change);
   // Before etcd has data there is no Kubernetes to move, and an edit of ours moves it in the right order.
   await refuseUnfitConfig(client, change, policy, async () => !wanted.config || !(await turn.isFounded()));
   await requireNewEndpoint(turn, change);

@@ -49,7 +49,7 @@ function obstacleTo({ cluster, wanted }: Turn, { running, wanted: sent }: Config
     : "because a Secret may be encrypted with its new key by now. Correct the config, and run pulumi up";
 }
 
-async function takeBack(turn: Turn, { running, stored }: ConfigChange): Promise<void> {
+export async function takeBack(turn: Turn, { running, stored }: ConfigChange): Promise<void> {
   const { client, node, policy } = turn;
   // Its kubeconfig may name the endpoint of the new config.
   const cluster = turn.cluster.with({ withoutKubernetes: !(await turn.hasKubernetes()) });

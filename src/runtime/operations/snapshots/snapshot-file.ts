@@ -53,6 +53,8 @@ async function* checked(path: string, content: AsyncIterable<Uint8Array>): Async
 export interface SnapshotKeys {
   /** From the secrets of the cluster that the snapshot must be from. */
   readonly etcdKey: string;
+  /** Those that rotations have replaced. */
+  readonly retiredKeys?: readonly string[];
   readonly identities: readonly string[];
   /** Accepts a snapshot that does not say which cluster it is from. */
   readonly trustOrigin?: boolean;
@@ -60,16 +62,20 @@ export interface SnapshotKeys {
 
 /**
  * Hands `work` the path of the decrypted snapshot, once it is known to be intact and this cluster's. A copy of etcd's
- * database, which is all that there is without a quorum, is made into one.
+ * database, which is all that there is without a quorum, is made into one. `mayBeEarlier` is false only for one that
+ * was taken under the present key.
  */
 export async function withOpenSnapshot<T>(
   path: string,
-  { etcdKey, identities, trustOrigin }: SnapshotKeys,
-  work: (plain: string) => Promise<T>,
+  { etcdKey, retiredKeys = [], identities, trustOrigin }: SnapshotKeys,
+  work: (plain: string, mayBeEarlier: boolean) => Promise<T>,
 ): Promise<T> {
+  const etcdKeys = [etcdKey, ...retiredKeys];
+  let mayBeEarlier = true;
   const requireOrigin = ([kind, version, mark]: readonly string[]) => {
     requireKnownVersion(path, version);
-    if (kind === KIND && mark !== clusterMark(etcdKey)) {
+    mayBeEarlier = mark !== clusterMark(etcdKey);
+    if (kind === KIND && !etcdKeys.some((key) => mark === clusterMark(key))) {
       throw new InputError(
         `${path} is a snapshot of another cluster: this stack's secrets do not belong to it. Nothing was changed. ` +
           "Choose another file, or name the right stack with --stack.",
@@ -81,7 +87,7 @@ export async function withOpenSnapshot<T>(
         "If you are sure that it is, pass --force.",
     );
   };
-  const keys = [...identities, await clusterIdentity(etcdKey)];
+  const keys = [...identities, ...(await Promise.all(etcdKeys.map(clusterIdentity)))];
   const fill = async (plain: string) => {
     const write = (content: AsyncIterable<Uint8Array>) =>
       pipeline(content, fs.createWriteStream(plain, { mode: 0o600 }));
@@ -92,7 +98,7 @@ export async function withOpenSnapshot<T>(
     if (isDatabase) await appendHash(plain);
     requireOrigin([]);
   };
-  return withRoomForSnapshot(fill, work);
+  return withRoomForSnapshot(fill, (plain) => work(plain, mayBeEarlier));
 }
 
 function requireKnownVersion(path: string, version: string | undefined): void {

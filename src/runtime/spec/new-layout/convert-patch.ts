@@ -3,14 +3,15 @@
 import { isMap, isNode, parseAllDocuments, Scalar } from "yaml";
 import type { Document, Node, Pair, YAMLMap } from "yaml";
 import { mapOf } from "../../support/json";
+import { AS_TYPED } from "../../talos/config-edits";
 import { CONTROL_PLANE_KINDS } from "../../talos/document-kinds";
 import { isWithin, kindOf, placesOf, touches } from "../../talos/setting-places";
 import type { ConfigPath } from "../../talos/setting-places";
 import { SETTINGS } from "../../talos/setting-table";
 import type { SettingName } from "../../talos/setting-table";
 import { NOT_CONVERTED } from "../patch-advice";
-import { AS_TYPED, NewDocuments } from "./new-documents";
-import { rewriteOf } from "./rewrites";
+import { NewDocuments } from "./new-documents";
+import { rewriteOf, truthOf } from "./rewrites";
 import type { Placement, Rewrite } from "./rewrites";
 import { addComment, commentsIn, commentsToFirstKeys, expandAliases, keyOf } from "./yaml-nodes";
 
@@ -24,19 +25,27 @@ export interface Conversion {
   readonly forControlPlanes: readonly string[];
 }
 
+/** What the rest of a project decides. */
+export interface ConversionOptions {
+  /** The documents that no field may move to, each with the reason. */
+  readonly keptDocuments?: ReadonlyMap<string, string>;
+  /** The spec says these already. */
+  readonly redundant?: readonly SettingName[];
+}
+
 const FIELDS = (Object.keys(SETTINGS) as SettingName[])
   .filter((name) => SETTINGS[name].form !== "section")
   .flatMap((name) => SETTINGS[name].fields.map((field) => ({ name, place: field.split(".") })))
   .sort((a, b) => a.place.length - b.place.length);
 
 /** The text must be valid YAML, with aliases of a size that has been checked. */
-export function convertPatch(text: string): Conversion {
+export function convertPatch(text: string, options: ConversionOptions = {}): Conversion {
   const documents: Document[] = [...parseAllDocuments(text, AS_TYPED)];
   const source = documents.find(({ contents }) => isMap(contents) && !contents.has("kind"));
   if (!source) return { text, moved: [], kept: [], forControlPlanes: [] };
   expandAliases(source);
   commentsToFirstKeys(source);
-  const converter = new Converter(source, new NewDocuments(documents.filter((one) => one !== source)));
+  const converter = new Converter(source, new NewDocuments(documents.filter((one) => one !== source)), options);
   const root = source.contents as YAMLMap<Node>;
   const heading = root.items[0]?.key.commentBefore;
   if (heading) root.items[0]!.key.commentBefore = undefined;
@@ -81,6 +90,7 @@ class Converter {
   constructor(
     source: Document,
     readonly target: NewDocuments,
+    private readonly options: ConversionOptions,
   ) {
     this.original = source.toJS();
   }
@@ -95,6 +105,8 @@ class Converter {
     if (rewrite === undefined) return false;
     if (rewrite === "by key") return this.takesAllOf(pair, path);
     if ("stays" in rewrite) return this.keep(pair, path, rewrite.stays);
+    const reason = rewrite.map(({ path: [top] }) => this.options.keptDocuments?.get(top!)).find(Boolean);
+    if (reason) return this.keep(pair, path, reason);
     if (!this.target.hasRoomFor(rewrite)) return this.keep(pair, path, "its document would get the same setting twice");
     this.move(pair, path, rewrite);
     return true;
@@ -115,7 +127,8 @@ class Converter {
     const rewrite = rewriteOf(setting.name, { path, below, key, node, value: node.toJSON(), other });
     // A field with no value sets nothing, and yet its section would clash with the document.
     const isNull = node instanceof Scalar && node.type === Scalar.PLAIN && /^(|~|null)$/.test(String(node.value));
-    return rewrite && isNull ? [] : rewrite;
+    const isRedundant = this.options.redundant?.includes(setting.name) && truthOf(node.toJSON());
+    return rewrite && (isNull || isRedundant) ? [] : rewrite;
   }
 
   private takesAllOf({ key, value }: Pair<Node>, path: ConfigPath): boolean {

@@ -1,12 +1,10 @@
 import { Document, isMap, isNode, isScalar, Pair, Scalar, YAMLMap } from "yaml";
 import type { Node } from "yaml";
+import { AS_TYPED } from "../../talos/config-edits";
 import { kindOf } from "../../talos/setting-places";
 import type { ConfigPath } from "../../talos/setting-places";
 import type { Placement } from "./rewrites";
 import { keyOf } from "./yaml-nodes";
-
-/** Every scalar is a text, and is written as it was typed: to Talos, 0644 is not 644. */
-export const AS_TYPED = { schema: "failsafe", logLevel: "silent", prettyErrors: false } as const;
 
 const textOf = (name: unknown) => (isScalar(name) ? String(name.value) : (name as string | undefined));
 

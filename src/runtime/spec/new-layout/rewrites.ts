@@ -6,6 +6,7 @@ import { isRecord, listOf, mapOf, sha256 } from "../../support/json";
 import { CLUSTER_KEYS } from "../../talos/cluster-keys";
 import { CONTROL_PLANE_ROLE } from "../../talos/components";
 import { expressionOf } from "../../talos/disk-traits";
+import { NOW_ALWAYS, PROXY_FLAGS } from "../../talos/layouts";
 import type { ConfigPath } from "../../talos/setting-places";
 import { SETTINGS } from "../../talos/setting-table";
 import type { SettingName } from "../../talos/setting-table";
@@ -50,7 +51,7 @@ const itemsOf = (node: Node) => (isSeq<Node>(node) ? node.items : []);
 const child = (node: Node, key: string) => (isMap(node) ? (node.get(key, true) as Node | undefined) : undefined);
 
 /** As Go reads it. Undefined for anything else, such as a variable. */
-function truthOf(value: unknown): boolean | undefined {
+export function truthOf(value: unknown): boolean | undefined {
   if (typeof value !== "string") return undefined;
   return /^(true|yes|on|y)$/i.test(value) ? true : /^(false|no|off|n)$/i.test(value) ? false : undefined;
 }
@@ -103,12 +104,6 @@ const withApiAccess =
       ? [{ path: placeOf(setting), value: node }]
       : stays("KubeTalosAPIAccessConfig would turn the access on");
 
-const PROXY_FLAGS: Record<string, string[]> = {
-  "metrics-bind-address": ["metricsBindAddress"],
-  "healthz-bind-address": ["healthzBindAddress"],
-  "ipvs-scheduler": ["ipvs", "scheduler"],
-};
-
 const RULES: Partial<Record<SettingName, Rule>> = {
   ...Object.fromEntries(
     CLUSTER_KEYS.flatMap(({ settings }) => settings)
@@ -116,8 +111,15 @@ const RULES: Partial<Record<SettingName, Rule>> = {
       .map((name) => [name, () => stays("the stack's secrets decide it")]),
   ),
 
+  // An old cluster has it beside the stack's own key. Kubernetes joins the providers of two entries for one resource.
+  aescbcKey: ({ node }) => {
+    const providers = [{ aescbc: { keys: [{ name: "key1", secret: node }] } }];
+    return [{ path: placeOf("secretsEncryption", "resources"), value: [{ resources: ["secrets"], providers }] }];
+  },
+
   installerImage: besideDisk("installerImage"),
-  installWipe: besideDisk("installWipe"),
+  // The config that talosctl generates has it off.
+  installWipe: (field) => (truthOf(field.value) === false ? [] : besideDisk("installWipe")(field)),
   installDiskPath: ({ value, other }) =>
     typeof value === "string" && !other("installDiskSelector")
       ? [{ path: placeOf("installDiskExpression"), value: expressionOf(value) }]
@@ -237,20 +239,13 @@ const RULES: Partial<Record<SettingName, Rule>> = {
   kernelModules: eachNamed("kernelModules", byOwnName),
 };
 
-/** These can go if they say what Talos now always does. */
-const NOW_TRUE: readonly SettingName[] = [
-  "persist",
-  "apiChecks",
-  "kubeletManifestsDirectory",
-  "podSecurityPolicy",
-  "bootsImageCmdline",
-];
-
 /** Undefined for a field that is still current. */
 export function rewriteOf(name: SettingName, field: Field): Rewrite | undefined {
   const { form, documents, noSuccessor } = SETTINGS[name];
   const rule = RULES[name];
-  if (noSuccessor) return NOW_TRUE.includes(name) && truthOf(field.value) ? [] : stays(noSuccessor);
+  // Talos has long passed over this one.
+  if (name === "installBootloader" && (field.path.at(-1) === "bootloader" || truthOf(field.value) === false)) return [];
+  if (noSuccessor) return NOW_ALWAYS.includes(name) && truthOf(field.value) ? [] : stays(noSuccessor);
   if (!rule && documents.length === 0) return undefined;
   // What the older layout has by default is in other places now, or not there at all.
   const hasDelete = JSON.stringify(field.value).includes('"$patch"');

@@ -4,10 +4,12 @@ import { isRecord } from "../../support/json";
 import { classifyChanges } from "../../talos/change-classes";
 import type { ClassifiedChange } from "../../talos/change-classes";
 import { pathInExpression } from "../../talos/disk-traits";
+import { differingSettings, isLayoutMove } from "../../talos/layouts";
 import { MachineConfig } from "../../talos/machine-config";
 import { MASK } from "../../talos/mask";
 import { isNetworkPath } from "../../talos/network-changes";
 import { isDocumentKey, kindOf } from "../../talos/setting-places";
+import type { SettingName } from "../../talos/setting-table";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
 import type { PlannedChange } from "./plan";
 
@@ -22,6 +24,8 @@ export interface ConfigEdit {
   readonly before: MachineConfig;
   readonly after: MachineConfig;
   readonly changes: readonly PlannedChange[];
+  /** For a move to another layout, the settings that would change with it. */
+  readonly otherSettings?: readonly SettingName[];
 }
 
 export async function renderConfig(talosctl: Talosctl, source: ConfigSource): Promise<MachineConfig> {
@@ -37,7 +41,10 @@ export async function compareConfigs(
   const [before, after] = await Promise.all([renderConfig(talosctl, sources[0]), renderConfig(talosctl, sources[1])]);
   const isPublic = publicKeysOf(sources);
   const { mask } = talosctl.masker;
-  const classified = withWholeDocuments(classifyChanges(before, after, talosVersionOf(after)), before, after);
+  const found = classifyChanges(before, after, talosVersionOf(after));
+  const otherSettings = triesNetwork && isLayoutMove(before, after) ? differingSettings(before, after) : undefined;
+  if (otherSettings?.length === 0) return { before, after, changes: layoutChanges(found, after) };
+  const classified = withWholeDocuments(found, before, after);
   const changes = classified.map((change): PlannedChange => {
     const { path, effect, reason } = change;
     // A reason can name the document's volume.
@@ -52,7 +59,19 @@ export async function compareConfigs(
       ...(network && { network }),
     };
   });
-  return { before, after, changes: [...new Map(changes.map((change) => [JSON.stringify(change), change])).values()] };
+  const distinct = [...new Map(changes.map((change) => [JSON.stringify(change), change])).values()];
+  return { before, after, changes: distinct, otherSettings };
+}
+
+/** Nearly every path changes, and none says anything new. */
+function layoutChanges(found: readonly ClassifiedChange[], { role }: MachineConfig): PlannedChange[] {
+  const first = role === "controlplane" ? "takes an etcd snapshot and restarts the API server; " : "";
+  const reason = `${first}undone unless Talos derives the same settings from it`;
+  const syncs = found.some(({ effect }) => effect === "sync");
+  return [
+    { path: "the config's layout", action: "change", effect: "immediate", reason, network: true },
+    ...(syncs ? [{ path: "the manifest of kube-proxy", action: "change", effect: "sync" } as const] : []),
+  ];
 }
 
 export function actionOf({ before, after }: { before?: unknown; after?: unknown }): PlannedChange["action"] {

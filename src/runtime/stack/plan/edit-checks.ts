@@ -13,6 +13,7 @@ import type { MachineConfig } from "../../talos/machine-config";
 import { dropsEtcd35, pinnedEtcdObstacle } from "../../talos/upgrade-paths";
 import { ephemeralFillsDisk, volumeRefusals, volumesOnSystemDisk } from "../../talos/volume-changes";
 import type { ConfigEdit } from "./config-edit";
+import { layoutProblems } from "./contract-checks";
 import type { Findings } from "./plan";
 
 export interface EditContext {
@@ -59,6 +60,7 @@ export function checkEdits(edits: ReadonlyMap<string, ConfigEdit>, context: Edit
   const closed = [...edits].flatMap(([name, edit]) => newlyClosed(name, edit, context.peersOf?.(name)));
   return {
     problems: [
+      ...(context.isRunning ? layoutProblems(edits) : []),
       ...breakingProblems(edits, context),
       ...volumeProblems(edits, context),
       ...closed.flatMap(({ phrase, ...problem }) =>

@@ -12,6 +12,7 @@ import { hostOfUrl, splitHostPort } from "../../support/hosts";
 import { stableJson } from "../../support/json";
 import { parseVersion } from "../../support/versions";
 import type { Peer } from "../../talos/firewall";
+import { isAuthorityPath } from "../../talos/cluster-keys";
 import { tagOf } from "../../talos/image-names";
 import { MachineConfig } from "../../talos/machine-config";
 import { SETTINGS_FILE } from "../../talos/talosctl-pin";
@@ -49,8 +50,6 @@ export interface PlannedPart {
 
 const AT_ONCE = 4;
 const REINSTALL = "remove its apply with onDestroy.reset and run an up, then add it again with the patch";
-/** An apply never changes them: they only follow the nodes after a rotation. */
-const AUTHORITIES = /^(machine\.ca|cluster\.ca|KubeAPIServerCAConfig)\./;
 
 /** For those of the declared resources whose requests are not what the state has. */
 export async function planParts(
@@ -148,10 +147,11 @@ async function planApply(input: MigratedInput, request: ApplyRequest, applies: r
     const tag = tagOf(installerImage) ?? "";
     return parseVersion(tag) ? tag : talosctl.binary.version;
   });
-  // A rotation keeps the token. With another, these are the secrets of a new cluster.
+  // A rotation keeps the token, or rewrites it in the stored request. With another, these are a new cluster's secrets.
   const isOtherCluster = compared.changes.some(({ path }) => path === "machine.token");
   if (isOtherCluster && last.credentials.ca !== request.credentials.ca) return install();
-  const own = { ...compared, changes: compared.changes.filter(({ path }) => !AUTHORITIES.test(path)) };
+  // An apply never changes the CAs: they only follow the nodes after a rotation.
+  const own = { ...compared, changes: compared.changes.filter(({ path }) => !isAuthorityPath(path)) };
   const waitsForWipe = staged && REBOOT_POLICIES[last.mode].onReboot !== "stage";
   const edit = waitsForWipe ? takingBack(own) : own;
   const apply = applyOf(edit.changes, policy, takesStaged && !waitsForWipe);

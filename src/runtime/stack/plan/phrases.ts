@@ -2,7 +2,7 @@ import { harmOfPhrase } from "../../formats/harms";
 import { unusedPhrases } from "../../spec/confirm";
 
 /** Only a step can tell whether it needs these, once it has asked the node. */
-const OF_STEPS = /^(?:same machine|encryption|unwell|erase data on) (.+)$/i;
+const OF_STEPS = /^(?:same machine|encryption|unwell|differences on|erase data on) (.+)$/i;
 
 /** Names each phrase that the plan has not used. Call it after every check. `names` are those of all known nodes. */
 export function phraseWarnings(confirm: readonly string[], names: readonly string[], place: string): string[] {

@@ -87,7 +87,9 @@ function describeChanges({ changes, apply, move }: NodeAction, reboots: string):
   );
 }
 
-function byAction(changes: readonly Pick<PlannedChange, "path" | "action">[]): [action: string, paths: string][] {
+export function byAction(
+  changes: readonly Pick<PlannedChange, "path" | "action">[],
+): [action: string, paths: string][] {
   return ["add", "change", "remove"].flatMap((wanted) => {
     const paths = changes.filter(({ action }) => action === wanted).map(({ path }) => path);
     return paths.length > 0 ? [[wanted, listPaths(paths)]] : [];

@@ -10,8 +10,11 @@ export type Authority = keyof typeof AUTHORITIES;
 
 /** Kept beside the bundle from before the first node changes until the last one has. A stored format. */
 export interface Rotation {
-  readonly version: 1;
+  /** 2 with `bundle`, since a runtime that knows only CAs would finish it and forget the other keys. */
+  readonly version: 1 | 2;
   readonly next: Partial<Record<Authority, KeyPair>>;
+  /** For `rotate-secrets`: the whole bundle that it ends with, whose CAs are those of `next`. */
+  readonly bundle?: SecretsBundle;
   /** Every node accepts clients of the new Talos CA. */
   readonly accepted: boolean;
   /** The addresses of nodes that the stack does not list. */
@@ -20,8 +23,12 @@ export interface Rotation {
   readonly omitted: readonly string[];
 }
 
-export const UNFINISHED_ROTATION =
-  "A rotation of this cluster's CAs has not finished, so nothing was done. To finish it, run: talos-stack rotate-ca";
+export const commandOf = ({ bundle }: Rotation): string => `talos-stack ${bundle ? "rotate-secrets" : "rotate-ca"}`;
+
+export function unfinishedRotation(rotation: Rotation): string {
+  const what = rotation.bundle ? "keys" : "CAs";
+  return `A rotation of this cluster's ${what} has not finished, so nothing was done. To finish it, run: ${commandOf(rotation)}`;
+}
 
 export function authoritiesOf({ next }: Rotation): Authority[] {
   return (Object.keys(AUTHORITIES) as Authority[]).filter((authority) => next[authority]);

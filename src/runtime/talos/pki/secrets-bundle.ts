@@ -26,4 +26,22 @@ export interface StoredSecrets {
   readonly generatedAt: string;
   readonly talosctlVersion: string;
   readonly rotation?: Rotation;
+  /** One for each finished `rotate-secrets`, the oldest first. */
+  readonly retired?: readonly RetiredKeys[];
+}
+
+/** What `recover` needs of an earlier bundle. A stored format. */
+export interface RetiredKeys {
+  /** The snapshots of its time are marked with it, and encrypted to it unless the project names recipients. */
+  readonly etcdPrivateKey: string;
+  readonly encryptionSecret?: string;
+  readonly bootstrapToken: string;
+}
+
+export function retiredKeysOf({ certs, secrets }: SecretsBundle): RetiredKeys {
+  return {
+    etcdPrivateKey: certs.etcd.key,
+    encryptionSecret: secrets.secretboxencryptionsecret,
+    bootstrapToken: secrets.bootstraptoken,
+  };
 }
