@@ -7,6 +7,7 @@ import { drainNode } from "../../../src/runtime/operations/drain";
 import { chooseCluster } from "../../../src/runtime/stack/stack-cluster";
 import { addToManifestNote } from "../../../src/runtime/tools/kubernetes/manifest-note";
 import { editConfig, MachineConfig, talosctlOn } from "../../simulator";
+import { MachineConfig as NodeConfig } from "../../simulator/machine-config";
 import { useTalosctl } from "../../toolchain";
 import { repairableCluster } from "./stack";
 
@@ -51,7 +52,7 @@ describe("repair", () => {
     const planned = await plan();
     expect(repairsOf(planned)).toEqual([
       { subject: "cp-3", actions: ["join etcd again", "lift the cordon"], reboots: true },
-      { subject: "cp-1", actions: ["apply machine.env.A"], reboots: true },
+      { subject: "cp-1", actions: ["remove machine.env.A"], reboots: true },
       { subject: "w-1", actions: ["lift the cordon"], reboots: false },
       { subject: "w-2", actions: ["register its Node again"], reboots: true },
     ]);
@@ -114,7 +115,7 @@ describe("repair", () => {
     expect(journal.changes()).toEqual([]);
     expect(await plan("cp-3", "w-3")).toMatchObject({
       left: [{ subject: "cp-3", reason: expect.stringContaining("repair wipes nothing") }],
-      nodes: [{ actions: ["apply machine.env.A"], reboots: true }],
+      nodes: [{ actions: ["remove machine.env.A"], reboots: true }],
     });
     await expect(plan("w-9")).rejects.toThrow("has no node w-9");
   });
@@ -194,6 +195,12 @@ describe("repair", () => {
     expect(await owedAtEnding()).toMatchObject([
       { subject: "w-1", text: expect.stringContaining("waits for a reboot") },
     ]);
+
+    const { persistentConfig } = sim.node("w-1");
+    const encrypted = "systemDiskEncryption: { ephemeral: { provider: luks2, keys: [{ slot: 0, nodeID: {} }] } }";
+    sim.node("w-1").persistentConfig = new NodeConfig(configs["w-1"].replace("certSANs: []", encrypted));
+    expect(await owedAtEnding()).toMatchObject([{ text: expect.stringMatching(/waits for a wipe.*Do not reboot/) }]);
+    sim.node("w-1").persistentConfig = persistentConfig;
 
     await mend(await plan());
 

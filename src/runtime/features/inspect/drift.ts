@@ -2,6 +2,8 @@ import { availableParallelism } from "node:os";
 import { schematicAmong } from "../../tools/talosctl/machine-facts";
 import { isStandIn } from "../../spec/from-code";
 import type { Desired } from "../../stack/desired";
+import { actionOf } from "../../stack/plan/config-edit";
+import type { PlannedChange } from "../../stack/plan/plan";
 import type { StoredNode } from "../../stack/read";
 import type { StackCluster } from "../../stack/stack-cluster";
 import { mapLimited } from "../../support/concurrency";
@@ -51,6 +53,7 @@ export interface VersionDrift {
 
 export interface ShownChange {
   readonly path: string;
+  readonly action: PlannedChange["action"];
   /** When it takes effect. Absent for one that is only in a staged config. */
   readonly effect?: Effect;
   readonly needsReboot: boolean;
@@ -146,6 +149,7 @@ async function compare(
   const text = isSame || pathsOnly ? undefined : new ChangeText(talosctl.masker, wanted);
   const changes = [...now, ...onlyLater].map((change) => ({
     path: talosctl.masker.mask(pathOf(change)),
+    action: actionOf(change),
     effect: now.find((other) => other === change)?.effect,
     needsReboot: now.some((other) => other === change && other.effect === "reboot"),
     atNextBoot: onlyLater.includes(change),

@@ -7,6 +7,7 @@ import { patchedConfig, renderNodeConfig } from "../../spec/node-config";
 import { mapLimited } from "../../support/concurrency";
 import type { ReportEntry } from "../../support/run-report";
 import { shellWord } from "../../support/shell";
+import { classifyChanges, withEffect } from "../../talos/change-classes";
 import { MachineConfig } from "../../talos/machine-config";
 import { DAY_MS } from "../../talos/pki/certificate";
 import { issueTalosAdmin } from "../../talos/pki/credentials";
@@ -53,8 +54,17 @@ export async function stagedAmong(
       if (answer.state === "unreachable")
         return owed("a config was staged, and the node did not answer whether it is in effect");
       if (answer.state !== "up") return [];
-      const waits = await waitsForBoot(talosctl, configsAmong(answer.resources.machineconfig!), render);
-      return waits ? owed(`a staged config waits for a reboot, which this does safely: ${repair}`) : [];
+      const configs = configsAmong(answer.resources.machineconfig!);
+      if (!(await waitsForBoot(talosctl, configs, render))) return [];
+      const [running, next] = [configs.running, configs.nextBoot ?? (await render())].map(
+        (text) => new MachineConfig(text),
+      );
+      const breaks = withEffect(classifyChanges(running!, next!, answer.version), "breaks").length > 0;
+      return owed(
+        breaks
+          ? "a staged encryption waits for a wipe of its volume. Do not reboot it: use talosctl reset --system-labels-to-wipe"
+          : `a staged config waits for a reboot, which this does safely: ${repair}`,
+      );
     });
   };
   return (await Promise.all([...new Set(nodes.map(({ ca }) => ca))].map(askCluster))).flat(2);

@@ -4,7 +4,9 @@ import { SECRETS_IMPORT_ADVICE } from "../../operations/reach";
 import { etcdVolumeOf } from "../../operations/reset";
 import { distanceFromTarget } from "../../operations/upgrade-talos";
 import type { TalosTarget } from "../../operations/upgrade-talos";
+import { byAction } from "../../stack/plan/text";
 import { messageOf } from "../../support/errors";
+import { isAuthorityPath } from "../../talos/cluster-keys";
 import { downgradePhrase, isDowngrade } from "../../talos/downgrades";
 import type { Role } from "../../talos/node";
 import { configsAmong } from "../../tools/talosctl/node-client";
@@ -38,10 +40,11 @@ export interface NodeRepair {
   readonly changesManifests: boolean;
 }
 
-/** Keys that the cluster's data or credentials depend on. Only the operator knows which side is right. */
-const KEY_MATERIAL =
-  /^(machine\.ca|cluster\.(ca|etcd\.ca|aggregatorCA|serviceAccount|(secretbox|aescbc)EncryptionSecret)|Kube(APIServerCA|AggregatorCA|EtcdEncryption)Config|KubeServiceAccountConfig\.issuer\.privateKey)(\.|$)/;
-const PATHS_SHOWN = 6;
+/** Beside the two CAs, keys that the cluster's data or credentials depend on. Only the operator knows which side is right. */
+const KEY_MATERIAL = [
+  ...(["etcdCa", "etcdCaKey", "aggregatorCa", "aggregatorCaKey", "aggregatorAcceptedCas"] as const),
+  ...(["serviceAccountKey", "secretsEncryption", "secretboxKey", "aescbcKey"] as const),
+];
 
 /** What mends a node, or why it is left wholly alone. Undefined when it needs nothing or did not answer. */
 export async function planNode(facts: NodeFacts): Promise<NodeRepair | string | undefined> {
@@ -74,12 +77,11 @@ export async function planNode(facts: NodeFacts): Promise<NodeRepair | string | 
   // A Talos that does not show its next config is known to have one only when the stack staged it.
   const showsNextBoot = configsAmong(answer.resources.machineconfig!).nextBoot !== undefined;
   const dropsStaged = owed.includes("staged") && showsNextBoot && !facts.drift?.staged;
-  const paths = changes.filter(({ atNextBoot }) => !atNextBoot).map(({ path }) => path);
-  const more = paths.length > PATHS_SHOWN ? ` and ${paths.length - PATHS_SHOWN} more` : "";
+  const edits = byAction(changes.filter(({ atNextBoot }) => !atNextBoot));
   const actions = [
     dropsStaged && "drop a staged config that is not the stack's",
     upgrade && `upgrade to ${upgrade.image}${owed.includes("waiting-os") ? ", in place of the Talos that waits" : ""}`,
-    paths.length > 0 && `apply ${paths.slice(0, PATHS_SHOWN).join(", ")}${more}`,
+    ...edits.map((words) => words.join(" ")),
     owed.includes("etcd-member") && "join etcd again",
     owed.includes("kubernetes-node") && "register its Node again",
     owed.includes("cordon") && "lift the cordon",
@@ -98,7 +100,7 @@ export async function planNode(facts: NodeFacts): Promise<NodeRepair | string | 
 
 function obstacleTo(facts: NodeFacts, reboots: boolean): string | undefined {
   const { changes = [], versions = [] } = facts.drift ?? {};
-  const key = changes.find(({ path }) => KEY_MATERIAL.test(path));
+  const key = changes.find(({ path }) => isAuthorityPath(path, ...KEY_MATERIAL));
   if (key) return `Its ${key.path} is not the stack's. ${SECRETS_IMPORT_ADVICE}`;
   const breaking = changes.find(({ effect }) => effect === "breaks");
   if (breaking) return `It would not boot again with the stack's ${breaking.path}, unless that volume is wiped first.`;
