@@ -17,6 +17,7 @@ const CASES: Record<string, () => Promise<Row[]>> = {
   inspection: async () => (await import("./inspection")).benchInspection(),
   validate: async () => (await import("./validate")).benchValidate(),
   "plan-against": async () => (await import("./validate")).benchPlanAgainst(),
+  contract: async () => (await import("./validate")).benchContract(),
   bundle: async () => (await import("./bundle")).benchBundle(),
   backup: async () => (await import("./backup")).benchBackup(),
   "real-machine": async () => (await import("./real-machine")).benchRealMachine(),

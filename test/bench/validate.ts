@@ -90,3 +90,42 @@ export async function benchPlanAgainst(rounds = 7): Promise<Row[]> {
     await workspace.remove();
   }
 }
+
+/** A quarter each of patches for the kubelet, the kernel, a registry and the API server, with comments. */
+function olderPatches(count: number): Record<string, string> {
+  const patchOf = (n: number) =>
+    [
+      ["all", `machine:\n  kubelet:\n    extraArgs:\n      v: "${n % 9}"\n  nodeLabels:\n    label-${n}: a`],
+      ["all", `machine:\n  sysctls:\n    net.example.value${n}: "${n}"`],
+      ["worker", `machine:\n  registries:\n    mirrors:\n      r${n}.example:\n        endpoints: [https://m.example]`],
+      ["controlplane", `cluster:\n  apiServer:\n    certSANs:\n      - api-${n}.example`],
+    ][n % 4];
+  const files = Array.from({ length: count }, (_, n) => {
+    const [folder, text] = patchOf(n);
+    return [`patches/${folder}/${n}.yaml`, `# Patch ${n}.\n${text}\n`];
+  });
+  return Object.fromEntries(files);
+}
+
+export async function benchContract(rounds = 7): Promise<Row[]> {
+  const workspace = new Workspace();
+  const spec = uniformOf(5);
+  const files = { ...spec, ...olderPatches(200), "cluster.yaml": spec["cluster.yaml"].replace("v1.12.6", "v1.14.1") };
+  // Each conversion needs a project that has not been converted.
+  const projects = Array.from({ length: rounds + 2 }, (_, n) => workspace.path(`project-${n}`));
+  for (const cwd of projects) writeFiles(cwd, { "Pulumi.yaml": "name: lab\n", ...files });
+  const running = (cwd: string, args: string[]) =>
+    succeeds(workspace.run(process.execPath, [join(CHECKOUT, "lib/runtime/cli/main.js"), ...args], { cwd }));
+  try {
+    const [converting, validating] = await sideBySide(
+      [
+        () => running(projects.pop(), ["upgrade-contract", "v1.14", "--yes"]),
+        () => running(projects[0], ["validate", "--stack", "dev"]),
+      ],
+      rounds,
+    );
+    return [row("`upgrade-contract` for 200 patches, against `validate`", converting, validating, 2)];
+  } finally {
+    await workspace.remove();
+  }
+}
