@@ -88,7 +88,7 @@ function withRole(config: MachineConfig, name: SettingName, value: string | unde
 /** For what is said in another way, or has a default that only one layout writes out. */
 const READERS: Partial<Record<SettingName, (config: MachineConfig) => unknown>> = {
   ...Object.fromEntries(NOW_ALWAYS.map((name) => [name, () => undefined])),
-  ...Object.fromEntries(CLUSTER_KEYS.flatMap(({ settings }) => settings.map((name) => [name, () => undefined]))),
+  ...Object.fromEntries(CLUSTER_KEYS.flatMap(({ settings }) => settings).map((name) => [name, () => undefined])),
   ...Object.fromEntries(CLUSTER_KEYS.map(({ settings, read }) => [settings[0], read])),
   // Before contract 1.8 a worker is not told.
   clusterName: (config) => config.role === "controlplane" && config.get("clusterName"),

@@ -45,7 +45,8 @@ export function remedyFor(
   const about = (test: (node: NodeDrift) => boolean, advice: string) =>
     names(test) ? [`${names(test)}: ${advice}`] : [];
   const rotated = about(
-    ({ state, changes }) => state === "foreign" || changes.some(({ path }) => isAuthorityPath(path, "etcdCa", "etcdCaKey")),
+    ({ state, changes }) =>
+      state === "foreign" || changes.some(({ path }) => isAuthorityPath(path, "etcdCa", "etcdCaKey")),
     `another CA than this stack's. ${SECRETS_IMPORT_ADVICE}`,
   );
   const versions = nodes.flatMap((node) => node.versions);
