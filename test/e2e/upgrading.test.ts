@@ -50,7 +50,7 @@ describe("a cluster that is upgraded", () => {
     await succeeds(project.talosStack(["pause"]));
     first.release();
     expect((await paused).output).toMatch(/paused before cp-2[^]*Done: cp-1\./);
-    expect(journal.forNode("cp-2").changes()).toEqual([]);
+    expect(journal.nodes("upgrade")).toEqual(["cp-1"]);
 
     const second = sim.hooks.hold({ node: "cp-2", method: UPGRADES });
     const interrupted = project.startUp();
@@ -58,7 +58,10 @@ describe("a cluster that is upgraded", () => {
     process.kill(-interrupted.pid, "SIGINT");
     expect((await interrupted.done).output).toContain("Done: cp-1. Interrupted: cp-2. Untouched: cp-3, w-1.");
     second.release();
+    await sim.settled();
+    const looking = sim.journal.fromNow();
     const { stdout } = await project.talosStack(["plan", "--live"]);
+    expect(looking.count("apply")).toBe(0);
     expect(stdout).toMatch(new RegExp(`cp-1 .*runs Talos ${NEW} already`, "s"));
 
     sim.node("w-1").faults.drain = "error";

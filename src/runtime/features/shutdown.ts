@@ -104,7 +104,7 @@ export async function shutDownCluster(
   const cordonAll = async () => {
     const api = await gates.kubernetes();
     const isOurs = (node: Parameters<typeof fits>[0]) => groups.flat().some(({ recorded }) => fits(node, recorded[0]!));
-    await mapLimited((await listNodes(api)).filter(isOurs), 8, (node) => cordon(api, node));
+    await mapLimited((await listNodes(api)).filter(isOurs), 8, (node) => cordon(api, node, { drains: false }));
   };
   await orWarn(takeSnapshot(gates, patienceOf(gates)), "The cluster goes down without a snapshot.");
   await orWarn(gates.wait("the cordons", patienceOf(gates), cordonAll), "Not every Node is cordoned.");

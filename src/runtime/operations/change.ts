@@ -124,7 +124,7 @@ export const MIGRATED_RULES: ApiRules = {
 
 /** What the rest of an update will do. */
 export interface Outlook {
-  readonly erased?: readonly RecordedMachine[];
+  readonly erased?: readonly (RecordedMachine & { readonly isDeleted?: boolean })[];
   readonly drained?: readonly RecordedMachine[];
   /** Those that go down, and whose pools have probes. */
   readonly probed?: readonly (RecordedMachine & { readonly probes: readonly Probe[] })[];

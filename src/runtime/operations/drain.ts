@@ -5,7 +5,7 @@ import { NotYet } from "../support/wait";
 import type { KubernetesApi } from "../tools/kubernetes/api";
 import { covers, holdsForGood, idOf, listBudgets, sparesNoPod } from "../tools/kubernetes/budgets";
 import { Eviction, mustLeave } from "../tools/kubernetes/eviction";
-import { cordon, isReady, listNodes, listPodsIn, uncordon } from "../tools/kubernetes/nodes";
+import { cordon, hasStandIn, isReady, listNodes, listPodsIn, uncordon } from "../tools/kubernetes/nodes";
 import type { KubernetesNode } from "../tools/kubernetes/nodes";
 import { lingeringClaims } from "../tools/kubernetes/storage/volumes";
 import type { NodeClient } from "../tools/talosctl/node-client";
@@ -34,7 +34,7 @@ async function drain(cluster: Cluster, node: NodeClient, nameOf: () => Promise<s
     `again. ${kubernetesAdvice}`.trimEnd();
   const eviction = new Eviction(ignoreBudgets, (message) => cluster.log.warn(message));
   let isChecked = false;
-  const drained = await answerOrRefuse(
+  const detaching = await answerOrRefuse(
     cluster,
     { what: `${node.label} to drain`, timeout: "drain", refusal },
     async () => {
@@ -47,12 +47,11 @@ async function drain(cluster: Cluster, node: NodeClient, nameOf: () => Promise<s
       isChecked = true;
       await cordon(api, own);
       await eviction.attempt(api, own);
-      return own;
+      // Only its kubelet can let go of a volume, and the driver's controller needs another Node to run on.
+      return isReady(own) && hasStandIn(own, nodes) ? name : undefined;
     },
   );
-  // Only its kubelet can let go of a volume.
-  if (drained && isReady(drained) && cluster.options.storageChecks !== false)
-    await waitForDetach(cluster, node, drained.metadata.name);
+  if (detaching && cluster.options.storageChecks !== false) await waitForDetach(cluster, node, detaching);
 }
 
 /** A volume that is attached when its node goes down cannot follow its pod for six minutes. */
@@ -66,7 +65,8 @@ async function waitForDetach(cluster: Cluster, node: NodeClient, name: string): 
     const claims = await answerOrRefuse(cluster, question, async () =>
       lingeringClaims(await cluster.kubernetes(), name),
     );
-    if (claims.length > 0) throw new NotYet(`${claims.slice(0, 5).join(", ")} is still attached`);
+    if (claims.length > 0)
+      throw new NotYet(`${claims.slice(0, 5).join(", ")} is still attached (storageChecks: false skips this wait)`);
   });
 }
 

@@ -12,7 +12,7 @@ export interface NodeChange {
   readonly node: Target;
   readonly wanted: Wanted;
   readonly policy: ChangePolicy;
-  /** What may mend a node that its upgrade has left unwell. */
+  /** What may mend a node that its upgrade has left unwell. Undefined when it has not been upgraded. */
   readonly cure?: () => Promise<Wanted | undefined>;
 }
 
@@ -79,8 +79,7 @@ async function changeOrCure(cluster: Cluster, { node, wanted, cure }: NodeChange
   try {
     await changeNode(cluster, node, wanted, policy);
   } catch (failure) {
-    const isUpgraded = cure && (await node.client.version().catch(() => undefined)) === wanted.upgrade?.version;
-    const remedy = isUpgraded && (await cure().catch(() => undefined));
+    const remedy = await cure?.().catch(() => undefined);
     if (!remedy) throw failure;
     cluster.log.progress(`${node.client.label} gets the rest of its new config now, since: ${messageOf(failure)}`);
     await changeNode(cluster, node, remedy, policy);

@@ -157,7 +157,7 @@ async function inspect(cluster: Cluster, node: UpgradingNode, version: string): 
   }
   await requireRecorded(cluster, node, policy);
   if (node.keepsTalos) return undefined;
-  const read = () => distanceFromTarget(client, { version, image }, policy.plan);
+  const read = () => distanceFromTarget(client, { version, image }, policy.plan, cluster.controlPlanes);
   const distance = await cluster.wait(`the version of ${client.label}`, "node", read, client);
   if (distance) await requireUpgradeFits(cluster, client, image);
   return distance?.running;
@@ -187,7 +187,9 @@ function rollTalos(
     const { image, policy } = node;
     if (!behind.includes(node)) return { node, wanted: {}, policy };
     const upgrade = { version: versionFor(node, target), image, isPulled: true };
-    return { node, wanted: { upgrade }, policy, cure: () => cureOf(cluster, node) };
+    const cure = async () =>
+      (await distanceFromTarget(node.client, upgrade, policy.plan)) ? undefined : cureOf(cluster, node);
+    return { node, wanted: { upgrade }, policy, cure };
   };
   let started = 0;
   return rollOut(

@@ -80,12 +80,24 @@ export async function runUpgradeK8s(
   await callUpgradeK8s(cluster, leader, version, moreFlags);
 }
 
-/** What `upgrade-k8s --dry-run` finds, such as flags that the new version has removed. It changes nothing. */
+/**
+ * What `upgrade-k8s --dry-run` finds, such as flags that the new version has removed. Even a dry run sends every control
+ * plane its running config again, which takes the place of a staged one. So only an update may call this.
+ */
 export async function rehearseUpgradeK8s(cluster: Cluster, version: string): Promise<string | undefined> {
   const leader = cluster.controlPlanes.find(({ route }) => !route.skipped)!;
   const talos = await cluster.wait(`the version of ${leader.label}`, "node", () => leader.version(), leader);
   // It would find only that Talos has yet to be upgraded.
   if (minorOf(version) > (releaseOf(talos)?.kubernetes.newest ?? Infinity)) return undefined;
+  for (const node of cluster.controlPlanes) {
+    const { running, nextBoot = running } = await cluster.wait(
+      `the config of ${node.label}`,
+      "node",
+      () => node.configs(),
+      node,
+    );
+    if (nextBoot !== running) return undefined;
+  }
   try {
     await callUpgradeK8s(cluster, leader, version, ["--dry-run", "--pre-pull-images=false"]);
     return undefined;

@@ -26,10 +26,11 @@ export async function distanceFromTarget(
   node: NodeClient,
   { version, image }: TalosTarget,
   plan: Omit<Permissions, "allow">,
+  controlPlanes: readonly NodeClient[] = [],
 ): Promise<{ readonly running: string } | undefined> {
   const running = await node.version();
   if (schematicIdOf(image) === EMPTY_SCHEMATIC) await refuseUndeclaredLoss(node);
-  if (isDowngrade(running, version)) await requireWayBack(node, running, version, plan);
+  if (isDowngrade(running, version)) await requireWayBack(node, running, version, plan, controlPlanes);
   else if (compareVersions(running, version) !== 0) {
     const obstacle = talosUpgradeObstacle(running, version) ?? (await etcdObstacle(node, running, version));
     if (obstacle) throw new TalosStackError(`${node.label} cannot be upgraded: ${obstacle}`);
@@ -47,8 +48,14 @@ async function runsImage(node: NodeClient, running: string, image: string): Prom
   return configured === image || (!!lags && repository(configured) === repository(image));
 }
 
-async function requireWayBack(node: NodeClient, from: string, to: string, plan: Omit<Permissions, "allow">) {
-  const obstacle = downgradeObstacle(from, to) ?? (await etcdWayBack(node, from, to));
+async function requireWayBack(
+  node: NodeClient,
+  from: string,
+  to: string,
+  plan: Omit<Permissions, "allow">,
+  controlPlanes: readonly NodeClient[],
+) {
+  const obstacle = downgradeObstacle(from, to) ?? (await etcdWayBack(node, from, to, controlPlanes));
   if (obstacle) throw new TalosStackError(`${node.label} cannot go back from Talos ${from} to ${to}. ${obstacle}`);
   if (plan.confirmed(downgradePhrase(to))) return;
   throw new TalosStackError(
@@ -57,11 +64,19 @@ async function requireWayBack(node: NodeClient, from: string, to: string, plan: 
 }
 
 /** etcd converts its data once every member runs the new minor version, and the older one then does not start on it. */
-export async function etcdWayBack(node: NodeClient, from: string, to: string): Promise<string | undefined> {
+export async function etcdWayBack(
+  node: NodeClient,
+  from: string,
+  to: string,
+  controlPlanes: readonly NodeClient[] = [],
+): Promise<string | undefined> {
   if (etcdMinorOf(from) === etcdMinorOf(to)) return undefined;
   const config = new MachineConfig((await node.configs()).running);
   if (config.role !== "controlplane" || config.textOf("etcdImage")) return undefined;
-  const stored = await storageMinor(node);
+  // The new Talos may be why its own etcd is down. All members convert together, so any other can tell.
+  const stored = await storageMinor(node).catch((error: unknown) =>
+    Promise.any(controlPlanes.map(storageMinor)).catch(() => Promise.reject(error as Error)),
+  );
   if (stored <= etcdMinorOf(to)) return undefined;
   return `Its etcd has data of version 3.${stored}, on which the etcd 3.${etcdMinorOf(to)} of that Talos does not start. ${ETCD_WAY_BACK}`;
 }

@@ -71,8 +71,9 @@ export function outlookOf(step: Step): Outlook {
     ...drains,
     ...harms.flatMap(({ node, kind }) => (kind === "upgrade" ? node : [])),
   ]);
+  const deleted = named(({ deletedMachines }) => deletedMachines);
   return {
-    erased: named(erasedIn),
+    erased: named(erasedIn).map((machine) => ({ ...machine, isDeleted: deleted.includes(machine) })),
     drained: named(({ drains }) => drains),
     probed: goingDown.flatMap((machine) => {
       const probes = gates?.pools[gates.poolOf[machine.name] ?? ""]?.probes;

@@ -1,6 +1,9 @@
 // What holds up a drain, a reboot or an erase for the sake of workloads and their data, and what must not.
 import { afterEach, describe, expect, it, onTestFinished } from "vitest";
 import { changeNode } from "../../../src/runtime/operations/change-node";
+import { sparesNoPod } from "../../../src/runtime/tools/kubernetes/budgets";
+import { cordon, getNode, hasStandIn } from "../../../src/runtime/tools/kubernetes/nodes";
+import { ceph as cephSystem } from "../../../src/runtime/tools/kubernetes/storage/ceph";
 import { patchConfig } from "../../../src/runtime/tools/talosctl/configs";
 import { useTalosctl } from "../../toolchain";
 import { policyOf, targetOf } from "../changes";
@@ -139,6 +142,47 @@ describe("before a node goes down", () => {
     expect(await done).toEqual({ acts: rebooted("w-1") });
   });
 
+  it("waits for Rook to lift its hold on the other hosts", async () => {
+    const ceph = cephCluster({});
+    const metadata = {
+      name: "rook-ceph-osd-host-w-1",
+      namespace: ceph.object.metadata.namespace,
+      ownerReferences: [{ kind: "CephCluster" }],
+    };
+    const object = { metadata, spec: { maxUnavailable: 0 }, status: { expectedPods: 1, desiredHealthy: 1 } };
+    expect([sparesNoPod(object), sparesNoPod({ ...object, metadata: { name: "own" } })]).toEqual([false, true]);
+    expect(
+      await cephSystem.shortfalls({ api: { list: async () => [object] }, list: async () => [ceph.object] }, 0),
+    ).toEqual([expect.stringMatching(/Rook allows no other drain/)]);
+  });
+
+  it("is not excused by the cordon of a whole cluster's shutdown", async () => {
+    const api = await lab.cluster().kubernetes();
+    await cordon(api, await getNode(api, "w-1"), { drains: false });
+    expect(await reboot("w-1", { gates: RED })).toEqual(refused(/shop\/web/));
+    expect((await reboot("w-1")).acts.slice(-2)).toEqual(rebooted("w-1").slice(2));
+  });
+
+  it("lets an empty turn pass red probes only while another node waits drained for its own", async () => {
+    expect(await change("w-1", {}, { gates: RED })).toEqual(refused(/shop\/web/));
+    const api = await lab.cluster().kubernetes();
+    await cordon(api, await getNode(api, "w-2"));
+    expect(await change("w-1", {}, { gates: RED })).toEqual({ acts: [] });
+    expect((await change("w-2", {}, { gates: RED })).error).toMatch(/shop\/web/);
+  });
+
+  it("waits for volumes to detach only where another Node can run their driver", () => {
+    const node = (spec = {}) => ({ metadata: {}, spec, status: { conditions: [{ type: "Ready", status: "True" }] } });
+    const tainted = () => node({ taints: [{ key: "node-role.kubernetes.io/control-plane", effect: "NoSchedule" }] });
+    const pairs = [
+      [node(), node()],
+      [tainted(), tainted()],
+      [node(), tainted()],
+      [node(), node({ unschedulable: true })],
+    ];
+    expect(pairs.map((pair) => hasStandIn(pair[0], pair))).toEqual([true, true, false, false]);
+  });
+
   it("does not reboot while a volume is attached", async () => {
     const spec = { nodeName: "w-1", source: { persistentVolumeName: "data" } };
     const path = "/apis/storage.k8s.io/v1/volumeattachments";
@@ -209,7 +253,11 @@ describe("before a machine is erased", () => {
     expect(await change("w-2", removal("w-2", { reset: undefined, deletesMachine: true }), { gates })).toEqual(
       refused(/shop\/data/),
     );
-    expect(await change("w-2", removal("w-2"), { gates })).toEqual({ acts: ["node-deleted w-2"] });
+    const outlook = (isDeleted) => () => ({ erased: [{ ...lab.record("w-2"), isDeleted }] });
+    expect(await change("w-2", removal("w-2"), { gates, outlook: outlook(true) })).toEqual(refused(/shop\/data/));
+    expect(await change("w-2", removal("w-2"), { gates, outlook: outlook(false) })).toEqual({
+      acts: ["node-deleted w-2"],
+    });
     lab.forget("w-2");
   });
 });

@@ -22,17 +22,20 @@ async function start(talosVersion: string, options = {}) {
   };
   const c = await runningCluster({ talosVersion, workers: 1, ...options }, provisioning);
   /** Gives the message with which it has failed. */
-  const upgrade = (to: string, { confirm = [], config = undefined, only = /./, skipped = "", ...target } = {}) => {
+  const upgrade = (
+    to: string,
+    { confirm = [], config = undefined, only = /./, skipped = "", image = imageOf(to), ...target } = {},
+  ) => {
     const clientOf = (name: string) => c.client(name, { skipped: name === skipped });
     const nodes = c.sim.nodes
       .filter(({ name }) => only.test(name) && name !== skipped)
       .map(({ name }) => ({
         ...targetOf(clientOf(name)),
-        ...{ image: imageOf(to), policy: policyOf({ confirm }), config: config && (() => config(name)) },
+        ...{ image, policy: policyOf({ confirm }), config: config && (() => config(name)) },
       }));
     const versions = { talosVersion: to, kubernetesVersion: KUBERNETES, lastKubernetesVersion: KUBERNETES };
     const cluster = c.cluster(
-      { health: 15_000 },
+      { health: 15_000, drain: 3000 },
       { controlPlanes: c.sim.controlPlanes.map(({ name }) => clientOf(name)) },
     );
     return upgradeCluster(cluster, nodes, { ...versions, workerBatchSize: 1, ...target }).then(
@@ -89,6 +92,15 @@ describe("the config around an upgrade", () => {
     expect(await c.upgrade("v1.12.6", { only: /w-/, config })).toBeUndefined();
     const turn = (name) => [`cordon ${name}`, `evict ${name}`, `upgrade ${name}`, `apply ${name}`, `uncordon ${name}`];
     expect(c.journal.changes()).toEqual([...turn("w-1"), ...turn("w-2")]);
+  });
+
+  it("does not take an edit for the cure of an image that the node never got", async () => {
+    const c = await start("v1.12.2");
+    c.sim.node("w-1").faults.drain = "error";
+    const config = (name) => c.patched(name, { machine: { sysctls: { "vm.swappiness": "1" } } });
+    const image = imageOf("v1.12.2").replace("a".repeat(64), "b".repeat(64));
+    expect(await c.upgrade("v1.12.2", { only: /w-1/, config, image })).toMatch(/drain failed[^]*Failed: w-1/);
+    expect(c.journal.count("apply")).toBe(0);
   });
 
   it("upgrades a control plane beside a skipped one, although Talos 1.12 would refuse that after the drain", async () => {

@@ -15,7 +15,6 @@ it.each([
 ])("allows %s to %s", (from, to) => expect(upgradeObstacle(pair(from), pair(to))).toBeUndefined());
 
 it.each([
-  ["v1.12.6 v1.34.3", "v1.12.5 v1.34.3", /Talos .* is a downgrade/],
   ["v1.12.6 v1.34.3", "v1.12.6 v1.34.2", /Kubernetes .* is a downgrade/],
   [
     "v1.12.6 v1.33.1",

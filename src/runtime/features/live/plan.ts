@@ -5,7 +5,6 @@ import type { Cluster } from "../../operations/cluster";
 import { describeAlarms, readEtcdHealth } from "../../operations/etcd-health";
 import { requireEtcdCanRisk, requireEtcdCanSpare } from "../../operations/gates/quorum";
 import { describeWhereabouts, verdictOn } from "../../operations/gates/recorded-machine";
-import { rehearseUpgradeK8s } from "../../operations/upgrade-kubernetes";
 import { distanceFromTarget } from "../../operations/upgrade-talos";
 import { isConfirmed } from "../../spec/confirm";
 import { isStandIn } from "../../spec/from-code";
@@ -72,8 +71,7 @@ export async function planLive(talosctl: Talosctl, plan: Plan, source: LiveSourc
   const [seen, images] = await Promise.all([looks, imageFindings(plan, spec, nodes)]);
   const live = { ...plan, nodes: seen.map(({ action }) => action) };
   const ofNodes = seen.flatMap(({ finding }) => finding ?? []);
-  const ofCluster =
-    reached && cluster.isFounded ? await clusterFindings(live, reached, source, ofNodes.length === 0) : [];
+  const ofCluster = reached && cluster.isFounded ? await clusterFindings(live, reached, source) : [];
   const findings = [...ofNodes, ...images.findings, ...ofCluster].map(talosctl.masker.mask);
   return { plan: live, findings, doubts: images.doubts };
 }
@@ -95,12 +93,7 @@ async function reach(talosctl: Talosctl, cluster: StackCluster, { place, spec, n
   return { gates, targets, permissions };
 }
 
-async function clusterFindings(
-  plan: Plan,
-  { gates, targets, permissions }: Reached,
-  { spec }: LiveSource,
-  allAnswer: boolean,
-) {
+async function clusterFindings(plan: Plan, { gates, targets, permissions }: Reached, { spec }: LiveSource) {
   if (plan.nodes.every(({ skipped }) => skipped)) return [];
   const machines = targets.flatMap(({ recorded }) => recorded);
   const controlPlanes = gates.controlPlanes.filter(({ route }) => !route.skipped);
@@ -108,18 +101,10 @@ async function clusterFindings(
     if ((await firstAnswer(controlPlanes, (node) => etcdAlarms(node))).length === 0) return [];
     return describeAlarms(await readEtcdHealth(controlPlanes)).map((text) => `The cluster ${text}`);
   };
-  const rehearsal = async () => {
-    const version = plan.nodes.find(({ kubernetes }) => kubernetes)?.kubernetes?.to;
-    // It needs every Node, and would find the flags that the update takes out first.
-    const isMoot = ({ skipped, remove, changes }: NodeAction) =>
-      skipped !== undefined || remove || changes.some(({ path }) => /extraArgs|featureGates/.test(path));
-    return version && allAnswer && !plan.nodes.some(isMoot) ? ((await rehearseUpgradeK8s(gates, version)) ?? []) : [];
-  };
   const unknown = (what: string) => (error: unknown) => `${what} could not be read: ${messageOf(error)}`;
   const found = await Promise.all([
     alarms().catch(unknown("The alarms of etcd")),
     workloadFindings(plan, { gates, spec, machines, permissions }).catch(unknown("The workloads")),
-    rehearsal().catch(unknown("What upgrade-k8s finds")),
   ]);
   return found.flat();
 }

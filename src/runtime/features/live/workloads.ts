@@ -3,7 +3,7 @@ import { howToConfirm, unwellPhrase } from "../../operations/change";
 import type { Permissions } from "../../operations/change";
 import type { Cluster } from "../../operations/cluster";
 import { heldPods, nodeNamesOf } from "../../operations/drain";
-import { dataAtRisk } from "../../operations/gates/data";
+import { dataAtRisk, losingDisks } from "../../operations/gates/data";
 import { fits } from "../../operations/gates/identity";
 import { downAmong } from "../../operations/gates/spare";
 import { probeAccess } from "../../operations/probes";
@@ -12,7 +12,7 @@ import type { Spec } from "../../spec/schema";
 import { subjectOf } from "../../stack/plan/harms";
 import type { NodeAction, Plan } from "../../stack/plan/plan";
 import type { RecordedMachine } from "../../talos/machine-identity";
-import { hasOurCordon, isReady, listNodes } from "../../tools/kubernetes/nodes";
+import { hasOurDrain, isReady, listNodes } from "../../tools/kubernetes/nodes";
 import { describeProbe, lookAtProbes } from "../../tools/kubernetes/probes";
 import { storageShortfalls } from "../../tools/kubernetes/storage";
 
@@ -38,14 +38,19 @@ export async function workloadFindings(plan: Plan, source: WorkloadSource): Prom
   const isExcused = ({ name }: RecordedMachine) => permissions.confirmed(unwellPhrase(name));
   const goingDown = having(({ reboot, remove }) => reboot || remove).filter((one) => isServing(one) && !isExcused(one));
   const away = having(({ remove, skipped }) => remove || skipped);
-  const erased = having(({ deletesMachine }) => deletesMachine).concat(
-    having(({ wipe, deletesMachine }) => wipe && !deletesMachine).filter(isServing),
+  const deleted = having(({ deletesMachine }) => deletesMachine);
+  const erased = await losingDisks(
+    gates,
+    having(({ wipe, deletesMachine }) => wipe || deletesMachine).map((one) => ({
+      ...one,
+      isDeleted: deleted.includes(one),
+    })),
   );
   const probed = changed.filter((machine) => !isExcused(machine) && !downAmong([machine], nodes).length);
   const pools = new Set(probed.map(({ name }) => spec.nodes[name]?.pool));
   const probes =
     probed.length > 0 ? [...spec.probes, ...[...pools].flatMap((pool) => poolOf(spec.pools, pool)?.probes ?? [])] : [];
-  const asksStorage = spec.rollout.storageChecks !== false && goingDown.some((one) => !hasOurCordon(nodeOf(one)!));
+  const asksStorage = spec.rollout.storageChecks !== false && goingDown.some((one) => !hasOurDrain(nodeOf(one)!));
   const drained =
     nodes.length > 1
       ? nodeNamesOf(

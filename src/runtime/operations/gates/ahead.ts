@@ -2,13 +2,13 @@
 // known at its start.
 import { TalosStackError } from "../../support/errors";
 import { WaitTimeout } from "../../support/wait";
-import { hasOurCordon, isReady, listNodes } from "../../tools/kubernetes/nodes";
+import { hasOurDrain, isReady, listNodes } from "../../tools/kubernetes/nodes";
 import { howToConfirm, unwellPhrase } from "../change";
 import type { ChangePolicy } from "../change";
 import type { Cluster } from "../cluster";
 import { requireDrainable } from "../drain";
 import { waitForProbes } from "../probes";
-import { dataAtRisk } from "./data";
+import { dataAtRisk, losingDisks } from "./data";
 import { fits } from "./identity";
 
 const PATIENCE_MS = 10_000;
@@ -26,7 +26,9 @@ export async function lookBeforeChange(cluster: Cluster, policy: ChangePolicy): 
   if (cluster.options.withoutKubernetes) return;
   const names = erased.map(({ name }) => name);
   await once(policy, "data", names, async () => {
-    const look = async () => dataAtRisk(await cluster.kubernetes(), erased, policy.plan);
+    const doomed = await losingDisks(cluster, erased);
+    if (doomed.length === 0) return;
+    const look = async () => dataAtRisk(await cluster.kubernetes(), doomed, policy.plan);
     const patience = Math.min(PATIENCE_MS, cluster.options.timeouts.health);
     const risks = await cluster.wait("the cluster's volumes", patience, look).catch((error: unknown) => {
       if (error instanceof WaitTimeout) return [];
@@ -45,7 +47,7 @@ export async function lookBeforeDrain(cluster: Cluster, policy: ChangePolicy): P
     const nodes = await cluster.wait("the Kubernetes API", "health", () => cluster.kubernetes().then(listNodes));
     // One that is out of service may be why they are red, and its turn is still to come.
     const inService = (machine: (typeof probed)[number]) =>
-      nodes.some((node) => fits(node, machine) && isReady(node) && !hasOurCordon(node));
+      nodes.some((node) => fits(node, machine) && isReady(node) && !hasOurDrain(node));
     if (!probed.every((machine) => inService(machine) && !policy.plan.confirmed(unwellPhrase(machine.name)))) return;
     for (const { name, probes } of new Map(probed.map((one) => [JSON.stringify(one.probes), one])).values()) {
       await waitForProbes(cluster, name, probes).catch((error: unknown) => {

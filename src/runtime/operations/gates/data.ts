@@ -1,4 +1,5 @@
 // Would any data go with these machines?
+import { mapLimited } from "../../support/concurrency";
 import { TalosStackError } from "../../support/errors";
 import { etcdNameOf } from "../../talos/node";
 import type { KubernetesApi } from "../../tools/kubernetes/api";
@@ -7,7 +8,7 @@ import type { KubernetesNode } from "../../tools/kubernetes/nodes";
 import { replicatedHoldings } from "../../tools/kubernetes/storage";
 import { localHoldings } from "../../tools/kubernetes/storage/volumes";
 import { howToConfirm } from "../change";
-import type { Permissions } from "../change";
+import type { Outlook, Permissions } from "../change";
 import type { Cluster } from "../cluster";
 import { answerOrRefuse } from "./answer";
 import { fits } from "./identity";
@@ -17,8 +18,18 @@ import type { DeclaredNode } from "./identity";
 export type Doomed = DeclaredNode & { readonly nodeName?: string };
 
 const MOST_NAMED = 20;
+const PATIENCE_MS = 5_000;
 
 const erasePhrase = (node: string) => `erase data on ${node}`;
+
+/** A machine that does not answer is not reset, but it can be deleted with all its disks. */
+export async function losingDisks(cluster: Cluster, machines: NonNullable<Outlook["erased"]>): Promise<Doomed[]> {
+  const loses = await mapLimited(machines, 16, async (machine) => {
+    const client = cluster.controlPlanes[0]?.at(machine);
+    return machine.isDeleted === true || !client || (await client.presence(undefined, PATIENCE_MS)).state === "ours";
+  });
+  return machines.filter((_, index) => loses[index]);
+}
 
 function nodeOf(machine: Doomed, nodes: readonly KubernetesNode[]): KubernetesNode {
   const name = machine.nodeName ?? etcdNameOf(machine.hostname ?? machine.name);

@@ -3,7 +3,7 @@ import { mapLimited } from "../../support/concurrency";
 import { TalosStackError } from "../../support/errors";
 import { NotYet, WaitTimeout } from "../../support/wait";
 import type { RecordedMachine } from "../../talos/machine-identity";
-import { hasOurCordon, isReady, listNodes } from "../../tools/kubernetes/nodes";
+import { hasOurDrain, isReady, listNodes } from "../../tools/kubernetes/nodes";
 import type { KubernetesNode } from "../../tools/kubernetes/nodes";
 import { storageShortfalls } from "../../tools/kubernetes/storage";
 import { howToConfirm, unwellPhrase } from "../change";
@@ -55,7 +55,7 @@ async function lookAround({ cluster, client, node, policy }: Turn) {
   const own = nodes.find(({ metadata }) => metadata.name === name);
   // It serves nothing as it is. Without a CNI that is so for every Node.
   if (!own || !isReady(own)) return { down: [], isOutOfService: true };
-  return { down: unexcused(downAmong(others, nodes)), isOutOfService: hasOurCordon(own) };
+  return { down: unexcused(downAmong(others, nodes)), isOutOfService: hasOurDrain(own) };
 }
 
 /** A machine that has no Node runs no pods, and one that has come back under another name has a Ready one too. */

@@ -1,5 +1,6 @@
 // After the acts: the node is healthy, and what Talos leaves to an administrator is done.
 import { needsAdministrator } from "../../talos/node-labels";
+import { hasOurDrain, listNodes } from "../../tools/kubernetes/nodes";
 import type { Outcome } from "../change";
 import { howToConfirm, unwellPhrase } from "../change";
 import type { Cluster } from "../cluster";
@@ -31,7 +32,7 @@ export async function observe(turn: Turn): Promise<Outcome> {
     .catch(async (failure: unknown) => Promise.reject((await undo(turn, failure)) as Error));
   // A red probe stops the rollout, and undoes nothing: it may be red for any reason.
   const probes = probesOf(cluster).filter((probe) => !turn.isVouchedUnwell || turn.greenProbes.includes(probe));
-  if (probes.length > 0 && !turn.isEtcdFull)
+  if (probes.length > 0 && !turn.isEtcdFull && !(await leavesProbesToAnother(turn, cluster, nodeName)))
     await cluster.log.step("verify", client.route.name, () => waitForProbes(cluster, client.route.name, probes));
   if (wanted.config ?? wanted.everyTaint) await turn.followUp.settle(cluster, turn, nodeName);
   // The node's own step settles it, after the upgrade.
@@ -39,6 +40,13 @@ export async function observe(turn: Turn): Promise<Outcome> {
   if (wanted.movesFrom) reportMove(turn, wanted.movesFrom.route.address);
   if (turn.done.some(needsSoak)) await soak(cluster, client, node.role, probes);
   return outcome(hasKubernetes);
+}
+
+/** A node that an earlier update has left drained may be why they are red, and an empty turn must not hold up its own. */
+async function leavesProbesToAnother({ done }: Turn, cluster: Cluster, nodeName?: string): Promise<boolean> {
+  if (done.length > 0 || cluster.options.withoutKubernetes) return false;
+  const nodes = await cluster.wait("the Kubernetes API", "health", () => cluster.kubernetes().then(listNodes));
+  return nodes.some((node) => hasOurDrain(node) && node.metadata.name !== nodeName);
 }
 
 /** Gives the name of its Node. */

@@ -44,7 +44,7 @@ export const handleTalosUpgrade: Handler<TalosUpgradeRequest> = async (request, 
     .wait(
       `the version of ${node.label}`,
       "node",
-      () => distanceFromTarget(node, { version, image }, policy.plan),
+      () => distanceFromTarget(node, { version, image }, policy.plan, access.clients(access.controlPlanes())),
       node,
     );
   if (distance) requireSupported(node, version, kubernetesVersions.kubelet);

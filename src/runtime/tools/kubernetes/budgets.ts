@@ -9,7 +9,7 @@ export interface Requirement {
 
 /** A PodDisruptionBudget. */
 export interface Budget {
-  readonly metadata: { readonly name: string; readonly namespace: string };
+  readonly metadata: Pick<Pod["metadata"], "name" | "namespace" | "ownerReferences">;
   readonly spec?: {
     readonly selector?: { matchLabels?: Record<string, string>; matchExpressions?: readonly Requirement[] } | null;
   };
@@ -41,9 +41,18 @@ export function meets(labels: Record<string, string> = {}, { key, operator, valu
   return { In: isIn, NotIn: !isIn, Exists: exists, DoesNotExist: !exists, Gt: excess > 0, Lt: excess < 0 }[operator];
 }
 
-/** It wants all of its pods up, so no wait can make it allow an eviction. */
-export function sparesNoPod({ status: { expectedPods = 0, desiredHealthy = 0 } = {} }: Budget): boolean {
+function wantsEveryPod({ status: { expectedPods = 0, desiredHealthy = 0 } = {} }: Budget): boolean {
   return expectedPods > 0 && desiredHealthy >= expectedPods;
+}
+
+/** From one drain until Ceph is clean again, Rook protects the OSDs of every other host with such a budget. */
+export function isRooksHold(budget: Budget): boolean {
+  return wantsEveryPod(budget) && budget.metadata.ownerReferences?.[0]?.kind === "CephCluster";
+}
+
+/** It wants all of its pods up, so no wait can make it allow an eviction. */
+export function sparesNoPod(budget: Budget): boolean {
+  return wantsEveryPod(budget) && !isRooksHold(budget);
 }
 
 /**

@@ -7,7 +7,7 @@ export interface KubernetesNode {
     readonly labels?: Record<string, string>;
     readonly annotations?: Record<string, string>;
   };
-  readonly spec?: { readonly unschedulable?: boolean };
+  readonly spec?: { readonly unschedulable?: boolean; readonly taints?: readonly { key: string; effect: string }[] };
   readonly status?: {
     readonly conditions?: readonly { type: string; status: string; lastTransitionTime?: string }[];
     readonly addresses?: readonly { address: string }[];
@@ -34,9 +34,10 @@ export interface Pod {
 
 /**
  * Marks a cordon as ours, so that a later run can lift it and an operator's own cordon stays.
- * Its value says whether the Node was Ready before.
+ * Its value says whether the Node was Ready before, and whether it keeps its pods.
  */
 const CORDON_MARK = "talos-stack/cordoned";
+const UNDRAINED = ",undrained";
 
 const nodePath = (name: string) => `/api/v1/nodes/${encodeURIComponent(name)}`;
 
@@ -72,9 +73,10 @@ export async function deleteNode(api: KubernetesApi, name: string): Promise<bool
   return (await api.send("DELETE", nodePath(name))) !== undefined;
 }
 
-export async function cordon(api: KubernetesApi, node: KubernetesNode): Promise<void> {
-  if (node.spec?.unschedulable) return;
-  const annotations = { [CORDON_MARK]: isReady(node) ? "ready" : "not-ready" };
+export async function cordon(api: KubernetesApi, node: KubernetesNode, { drains = true } = {}): Promise<void> {
+  const hasKeptPods = hasOurCordon(node) && !hasOurDrain(node);
+  if (node.spec?.unschedulable && !(drains && hasKeptPods)) return;
+  const annotations = { [CORDON_MARK]: (isReady(node) ? "ready" : "not-ready") + (drains ? "" : UNDRAINED) };
   await api.send("PATCH", nodePath(node.metadata.name), { metadata: { annotations }, spec: { unschedulable: true } });
 }
 
@@ -82,9 +84,23 @@ export function hasOurCordon({ metadata, spec }: KubernetesNode): boolean {
   return spec?.unschedulable === true && metadata.annotations?.[CORDON_MARK] !== undefined;
 }
 
+/** Its pods may have left, which a cordon for the shutdown of the whole cluster does not make them do. */
+export function hasOurDrain(node: KubernetesNode): boolean {
+  return hasOurCordon(node) && !node.metadata.annotations![CORDON_MARK]!.endsWith(UNDRAINED);
+}
+
+/** Whether another Node can take whatever ran on this one. */
+export function hasStandIn(own: KubernetesNode, nodes: readonly KubernetesNode[]): boolean {
+  const barsOf = ({ spec }: KubernetesNode) =>
+    (spec?.taints ?? []).flatMap(({ key, effect }) => (effect === "PreferNoSchedule" ? [] : key));
+  const isOpen = (other: KubernetesNode) =>
+    isReady(other) && !other.spec?.unschedulable && barsOf(other).every((key) => barsOf(own).includes(key));
+  return nodes.some((other) => other !== own && isOpen(other));
+}
+
 /** It has our cordon, and is not yet as ready as it was before. */
 export function isRecovering(node: KubernetesNode): boolean {
-  return node.metadata.annotations?.[CORDON_MARK] === "ready" && !isReady(node);
+  return node.metadata.annotations?.[CORDON_MARK]?.startsWith("ready") === true && !isReady(node);
 }
 
 /** Lifts our own cordon once the Node is as ready as it was. Without a CNI it never was. */

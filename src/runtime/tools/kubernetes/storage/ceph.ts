@@ -1,5 +1,5 @@
 // By Rook's CephStatus in pkg/apis/ceph.rook.io/v1, whose `details` are Ceph's own health checks.
-import { idOf } from "../budgets";
+import { idOf, isRooksHold, listBudgets } from "../budgets";
 import type { Pod } from "../nodes";
 import type { StorageSystem } from "./system";
 
@@ -25,14 +25,17 @@ const ABOUT_REDUNDANCY =
 export const ceph: StorageSystem = {
   group: "ceph.rook.io",
 
-  async shortfalls({ list }, lastReturn) {
+  async shortfalls({ api, list }, lastReturn) {
     const clusters = (await list<CephCluster>("cephclusters")).filter(({ spec }) => !spec?.external?.enable);
+    const holds = clusters.length > 0 ? (await listBudgets(api)).filter(isRooksHold) : [];
     return clusters.flatMap((cluster) => {
       const { health, details = {}, lastChecked = "" } = cluster.status?.ceph ?? {};
       const name = `the CephCluster ${idOf(cluster)}`;
       if (!health) return `${name} has not reported its health`;
       const checks = Object.entries(details).filter(([check]) => ABOUT_REDUNDANCY.test(check));
       if (checks.length > 0) return checks.map(([check, { message }]) => `${name} has ${check}: ${message}`);
+      if (holds.some(({ metadata }) => metadata.namespace === cluster.metadata.namespace))
+        return `${name} is not clean yet, so Rook allows no other drain`;
       // Rook asks once a minute, and a reboot can fit between two reports.
       return Date.parse(lastChecked) < lastReturn ? `${name} has not reported since the last Node became Ready` : [];
     });
