@@ -56,7 +56,7 @@ it.each(["/apis", "/apis/argoproj.io/v1", "/apis/argoproj.io/v1/applications"])(
       "/apis/argoproj.io/v1/applications": { items: [] },
     };
     const api = new KubernetesApi("https://unused.invalid", { ca: "", crt: "", key: "" });
-    api.call = async (_method, path) => ({ status: 200, data: answers[path], message: "" });
+    api.call = async (_method, path) => ({ status: 200, data: answers[path.split("?")[0]], message: "" });
     expect(await releaseOwners(api)).toEqual(new Map());
     answers[failing] = {};
     await expect(releaseOwners(api)).rejects.toThrow(`GET ${failing} gave no list`);
