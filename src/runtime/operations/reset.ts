@@ -1,6 +1,7 @@
 import { TalosStackError } from "../support/errors";
 import { NotYet, WaitTimeout } from "../support/wait";
 import { isShuttingDown } from "../talos/node";
+import { MAY_BE_PARTITIONS } from "../talos/volume-changes";
 import type { NodeClient } from "../tools/talosctl/node-client";
 import { describePresence } from "../tools/talosctl/probe";
 import { TalosctlError } from "../tools/talosctl/talosctl";
@@ -80,9 +81,6 @@ async function waitForWipe(cluster: Cluster, node: NodeClient, before: string, {
     );
   }
 }
-
-/** From Talos 1.14 each of these can have a partition of its own, which wiping EPHEMERAL leaves. */
-const MAY_BE_PARTITIONS = ["ETCD", "KUBELET", "CRI", "LOG"];
 
 export const OWN_PARTITIONS_ADVICE = `Add each of ${MAY_BE_PARTITIONS.join(", ")} that has a partition of its own there.`;
 

@@ -6,8 +6,8 @@ import type { MachineConfig } from "./machine-config";
 import { isAt } from "./setting-places";
 import type { ConfigPath } from "./setting-places";
 
-/** Directories in EPHEMERAL, unless their document provisions a partition. */
-const MAY_BE_PARTITIONS = ["ETCD", "CRI", "KUBELET", "LOG"];
+/** Directories in EPHEMERAL, unless their document provisions a partition, which wiping EPHEMERAL leaves. */
+export const MAY_BE_PARTITIONS = ["ETCD", "CRI", "KUBELET", "LOG"];
 const AT_CREATION: ChangeClass = { effect: "install", reason: "counts only when the volume is created" };
 
 export const provisioningOf = (config: MachineConfig, document: string): Record<string, unknown> =>

@@ -2,6 +2,7 @@ import { describe, expect, it } from "vitest";
 import { parse } from "yaml";
 import { refuseRollback } from "../../../src/runtime/features/rollback-guard";
 import { upgradeCluster } from "../../../src/runtime/operations/upgrade-cluster";
+import { etcdWayBack } from "../../../src/runtime/operations/upgrade-talos";
 import { DAY_MS } from "../../../src/runtime/talos/pki/certificate";
 import { issueTalosAdmin } from "../../../src/runtime/talos/pki/credentials";
 import { useTalosctl } from "../../toolchain";
@@ -135,6 +136,10 @@ describe("a downgrade", () => {
       refuseRollback(c.client("cp-1").talosctl, cluster, ["rollback", `--nodes=${nodes[0].route.address}`]);
     await c.upgrade("v1.14.1", { only: /cp-1/ });
     await rollback();
+    const mend = c.sim.hooks.fail({ node: "cp-1", method: "EtcdStatus" });
+    await expect(etcdWayBack(c.client("cp-1"), "v1.14.1", "v1.13.9")).rejects.toThrow();
+    expect(await etcdWayBack(c.client("cp-1"), "v1.14.1", "v1.13.9", [c.client("cp-2")])).toBeUndefined();
+    mend();
     expect(await c.upgrade("v1.13.9", { confirm, only: /cp-1/ })).toBeUndefined();
 
     expect(await c.upgrade("v1.14.1")).toBeUndefined();
