@@ -56,7 +56,7 @@ describe("a cluster that is upgraded", () => {
     const interrupted = project.startUp();
     await second.reached;
     process.kill(-interrupted.pid, "SIGINT");
-    expect((await interrupted.done).output).toContain("Done: cp-1. Interrupted: cp-2. Untouched: cp-3, w-1.");
+    expect((await interrupted.done).output).toContain("Done so far: cp-1. Under way: cp-2. Still to come: cp-3, w-1.");
     second.release();
     await sim.settled();
     const looking = sim.journal.fromNow();

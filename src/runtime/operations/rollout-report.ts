@@ -12,12 +12,10 @@ export interface RolloutStanding {
 
 const list = (names: readonly string[]) => names.join(", ") || "none";
 
-/** For a run that is killed while `failed` have their turn. */
-export function describeInterruption({ done, failed, untouched, underWay = [] }: RolloutStanding): string {
-  return (
-    `The rollout stopped. Done: ${list(done)}. Interrupted: ${list([...failed, ...underWay])}. Untouched: ${list(untouched)}.\n` +
-    "An interrupted node may be cordoned. The next pulumi up finishes it, and talos-stack plan --live shows what is left."
-  );
+/** Undefined for a rollout of one node. `failed` are those whose turn it is. */
+export function describeProgress({ done, failed, untouched, underWay = [] }: RolloutStanding): string | undefined {
+  if (done.length + untouched.length + underWay.length === 0) return undefined;
+  return `Done so far: ${list(done)}. Under way: ${list([...failed, ...underWay])}. Still to come: ${list(untouched)}.`;
 }
 
 export function describeStanding({ done, failed, untouched, underWay = [] }: RolloutStanding): string {

@@ -6,7 +6,7 @@ import type { Role } from "../talos/node";
 import type { ChangePolicy, Target, Wanted } from "./change";
 import { changeNode } from "./change-node";
 import type { Cluster } from "./cluster";
-import { describeInterruption, describeStanding } from "./rollout-report";
+import { describeProgress, describeStanding } from "./rollout-report";
 
 export interface NodeChange {
   readonly node: Target;
@@ -51,8 +51,8 @@ export async function rollOut(
       return { done: all.filter((name) => ![...failed, ...untouched].includes(name)), failed, untouched };
     };
     const together = namesOf(batch);
+    if (together.some((name) => due.includes(name))) cluster.log.standing(describeProgress(standingWith(together)));
     await beforeBatch?.(batch);
-    cluster.log.standing(describeInterruption(standingWith(together)));
     const results = await Promise.allSettled(
       batch.map((change) => {
         const { node, policy } = change;
@@ -72,7 +72,6 @@ export async function rollOut(
       [...reasons, describeStanding(standing), remedy([...failed, ...standing.untouched])].join("\n"),
     );
   }
-  if (batches.length > 0) cluster.log.standing("");
 }
 
 async function changeOrCure(cluster: Cluster, { node, wanted, cure }: NodeChange, policy: ChangePolicy) {

@@ -130,7 +130,7 @@ async function prepareUpgrade(cluster: Cluster, nodes: readonly UpgradingNode[],
   await send(await configChanges(cluster, movesKubernetes ? nodes : behind, goesBack));
 
   if (behind.length > 0) {
-    cluster.log.status(`${behind.length} nodes pull`);
+    cluster.log.status("the nodes pull their installers");
     await check(async () => {
       await pullInstallers(cluster, behind);
       // It needs an answer from every Node.

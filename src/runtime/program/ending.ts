@@ -77,7 +77,6 @@ class Ending {
     const lines = [
       ...this.newWarnings(entries).map((text) => `warning: ${text}`),
       ...(outcomes.length > 0 ? ["What this update had done when the program stopped:", ...outcomes] : []),
-      ...((!isTold && entries.findLast(({ kind }) => kind === "standing")?.text.split("\n")) || []).filter(Boolean),
     ];
     try {
       if (lines.length > 0) writeSync(2, `${lines.join("\n")}\n`);

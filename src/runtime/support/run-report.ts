@@ -9,9 +9,9 @@ export interface ReportEntry {
   /**
    * `checked`: a step about the subject ended, whether or not it had anything to do.
    * `destroyed`: the subject goes with its whole cluster.
-   * `status`: a few words on what is under way. `standing`: what to say if the run is interrupted now.
+   * `status`: a few words on what is under way.
    */
-  readonly kind: "did" | "failed" | "checked" | "destroyed" | "owed" | "warning" | "status" | "standing";
+  readonly kind: "did" | "failed" | "checked" | "destroyed" | "owed" | "warning" | "status";
   readonly subject: string;
   readonly text: string;
 }

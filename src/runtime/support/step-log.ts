@@ -92,9 +92,9 @@ export class StepLog {
     this.report?.add({ kind: "status", subject: "", text: this.mask(line) });
   }
 
-  /** Pulumi kills a step at Ctrl-C, so the program has to know this beforehand. */
-  standing(text: string): void {
-    this.report?.add({ kind: "standing", subject: "", text: this.mask(text) });
+  /** At Ctrl-C Pulumi kills the step and the program, and shows only what the step has printed by then. */
+  standing(text: string | undefined): void {
+    if (text && this.options.inCommand) this.print(this.mask(text), this.mask(text));
   }
 
   /** Also marks the running step's outcome. It is printed whole, since a destroy has no program to repeat it. */

@@ -9,7 +9,7 @@ import { CLUSTER_RULES } from "../../operations/change";
 import type { ChangePolicy, Outcome, Wanted } from "../../operations/change";
 import { changeNode } from "../../operations/change-node";
 import { tryReachNode } from "../../operations/reach";
-import { describeInterruption } from "../../operations/rollout-report";
+import { describeProgress } from "../../operations/rollout-report";
 import { isConfirmed } from "../../spec/confirm";
 import { renderNodeConfig } from "../../spec/node-config";
 import { controlPlanesIn } from "../../stack/cluster-entries";
@@ -142,10 +142,8 @@ async function configure(request: NodeRequest, step: NodeStep): Promise<Outcome>
   };
   const node = { client, role, poolGates: request.poolGates, ...records };
   try {
-    if (!isFounding) cluster.log.standing(describeInterruption(standingOf(request)));
-    const outcome = await orStopRollout(request, route, changeNode(cluster, node, wanted, policy));
-    cluster.log.standing("");
-    return outcome;
+    if (!isFounding) cluster.log.standing(describeProgress(standingOf(request)));
+    return await orStopRollout(request, route, changeNode(cluster, node, wanted, policy));
   } catch (error) {
     if (isFounding) throw error;
     throw new TalosStackError(`${messageOf(error)}\n${describeStoppedRollout(request, error)}`, { cause: error });
