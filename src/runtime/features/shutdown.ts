@@ -156,11 +156,11 @@ async function waitUntilBack(gates: Cluster, node: StackTarget, policy: ReturnTy
     const [api, name, bootId] = await Promise.all([gates.kubernetes(), client.kubernetesName(), client.bootId()]);
     if (name === undefined) throw new NotYet("it does not know the name of its Node yet");
     const own = await getNode(api, name);
-    if (!own || !hasOurCordon(own)) return undefined;
+    if (!own) return undefined;
     // While the whole cluster was off, nothing marked its Node as down.
     if (own.status?.nodeInfo?.bootID !== bootId) throw new NotYet("its kubelet has not reported since the boot");
     if (isRecovering(own)) throw new NotYet(`Node ${name} is not Ready`);
-    return name;
+    return hasOurCordon(own) ? name : undefined;
   };
   return gates.wait(`Kubernetes on ${client.label}`, "health", look, client);
 }
