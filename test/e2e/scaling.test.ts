@@ -51,6 +51,10 @@ describe("a cluster whose nodes reset on removal", () => {
     const { output } = await project.up("--replace", urnOf("cp-2"));
     expect(output).toMatch(/- 1 deleted\s+\+-4 replaced/);
     expect(journal.changes()).toEqual(["apply w-2", "apply w-1"]);
+    // A simulated kubelet registers a new hostname only when it boots, and later cases need these Nodes Ready.
+    for (const worker of sim.workers) worker.powerOff();
+    for (const worker of sim.workers) await worker.powerOn();
+    await sim.settled();
   });
 
   it("keeps the old node when its replacement fails to join under --continue-on-error", async () => {

@@ -108,7 +108,7 @@ describe("repair", () => {
       "cp-2": expect.stringContaining("cluster.aescbcEncryptionSecret is not the stack's"),
       "cp-3": expect.stringContaining("talos-stack repair cp-3"),
       "w-1": expect.stringContaining("never installs"),
-      "w-2": expect.stringContaining("is a downgrade"),
+      "w-2": expect.stringContaining('--confirm "downgrade to'),
       "w-3": expect.stringContaining("talos-stack repair w-3"),
     });
     expect(planned.unknown).toMatchObject([{ subject: "w-4" }]);

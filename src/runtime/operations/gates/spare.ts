@@ -26,7 +26,7 @@ export async function requireWorkloadsCanSpare(turn: Turn): Promise<void> {
       const { down, ...found } = await lookAround(turn);
       if (down.length === 0) return found;
       advice = policy.awayAdvice;
-      throw new NotYet(`${down.map((other) => other.name).join(", ")} is down`);
+      throw new NotYet(`${down.map((other) => other.name).join(", ")} ${down.length > 1 ? "are" : "is"} down`);
     });
     // Its own drain may be why the storage or a probe is short, and only its return can end that.
     if (own.isOutOfService || turn.isDrained) return;
