@@ -87,7 +87,9 @@ describe("a cluster that is upgraded", () => {
     project.write({ "patches/worker/iscsid.yaml": document });
     const asked = factory.requests.length;
     await project.up();
-    expect(factory.requests.slice(asked)).toMatchObject([{ path: "/schematics", body: expect.stringContaining("iscsi-tools") }]);
+    expect(factory.requests.slice(asked)).toMatchObject([
+      { path: "/schematics", body: expect.stringContaining("iscsi-tools") },
+    ]);
     expect(journal.nodes("upgrade")).toEqual(["cp-1", "cp-2", "cp-3", "w-1"]);
     const [first, second] = journal.forNode("w-1").of("apply", "upgrade");
     expect([first.config, second.kind]).toEqual([expect.stringContaining("iscsid"), "upgrade"]);

@@ -11,7 +11,6 @@ import { MachineConfig } from "../../talos/machine-config";
 import { KubernetesApi } from "../../tools/kubernetes/api";
 import { readManifestNote } from "../../tools/kubernetes/manifest-note";
 import { labelEdits } from "../../tools/kubernetes/node-labels";
-import type { LabelledNode } from "../../tools/kubernetes/node-labels";
 import { hasOurCordon, listNodes } from "../../tools/kubernetes/nodes";
 import type { KubernetesNode } from "../../tools/kubernetes/nodes";
 import { configsAmong } from "../../tools/talosctl/node-client";
@@ -227,7 +226,7 @@ function checkNodeObjects(found: Collector, nodes: readonly Answering[], objects
     else if (!object) found.owe("kubernetes-node", name, `has no Node ${nodename} in Kubernetes`);
     else if (node.role === "worker") {
       const running = new MachineConfig(configsAmong(node.answer.resources.machineconfig!).running);
-      const edits = describeLabelEdits(labelEdits(object as LabelledNode, running));
+      const edits = describeLabelEdits(labelEdits(object, running));
       if (edits.length > 0) found.owe("labels", name, `has a Node that lacks: ${edits.join(", ")}`);
     }
   }
