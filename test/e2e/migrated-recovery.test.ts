@@ -62,7 +62,14 @@ it("backs up, recovers, compares and rotates the CAs in a migrated project", asy
   await succeeds(project.talosStack(["repair", "--yes"]));
   expect(journal.changes()).toEqual(["apply w-1"]);
 
-  await succeeds(project.talosStack(["rotate-ca", "--only=talos", "--yes"]));
+  const rotateCa = () => project.talosStack(["rotate-ca", "--only=talos", "--yes"]);
+  expect(await rotateCa()).toMatchObject({ code: 2, stderr: expect.stringContaining("user-data needs ignoreChanges") });
+  const userData = 'consumer("user-data", configs.worker';
+  project.write({
+    "index.ts": project.read("index.ts").replace(userData, `${userData}, { ignoreChanges: ["stdin", "triggers"] }`),
+  });
+  await project.up();
+  await succeeds(rotateCa());
   const afterRotation = sim.journal.fromNow();
   expect((await project.up()).output).not.toContain("ERASES");
   expect(afterRotation.changes()).toEqual([]);
