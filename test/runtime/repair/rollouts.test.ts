@@ -53,7 +53,7 @@ it("leaves a skipped control plane out of status and repair, and counts it as do
 
 it("ends a soak in failure when the Node turns unready or the machine reboots", async () => {
   const c = await repairableCluster({ workers: 1 }, {});
-  const run = () => soak(new Cluster({ ...c.gates(1).options, soakMs: 1500 }), c.client("w-1"), "worker");
+  const run = () => soak(new Cluster({ ...c.gates(1).options, soakMs: 1500 }), c.client("w-1"), "worker", []);
   const afterFirstLook = (action) => {
     let reads = 0;
     c.sim.hooks.on({ method: "Read", where: () => ++reads === 3 }, ({ node }) => action(node));
