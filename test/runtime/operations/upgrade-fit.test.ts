@@ -50,7 +50,7 @@ describe.runIf(hasTools("talosctl-newer"))("an upgrade from 1.13", () => {
       );
 
     await expect(distanceTo(version)).rejects.toThrow(/pins etcd v3.5.26/);
-    expect(await distanceTo("v1.13.10")).toBe(`it runs Talos ${from}`);
+    expect(await distanceTo("v1.13.10")).toEqual({ running: from });
   });
 
   it("says so when the node comes back without an argument", async () => {
