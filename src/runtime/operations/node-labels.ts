@@ -62,7 +62,7 @@ async function kubernetesNodeOf(cluster: Cluster, node: NodeClient, known?: stri
   if (!registers) return undefined;
   const found = await getNode(api, name);
   if (!found) throw new NotYet(`there is no Node ${name}`);
-  return found as LabelledNode;
+  return found;
 }
 
 export function describeLabelEdits({ labels, setTaints, removeTaints }: LabelEdits): string[] {
