@@ -6,14 +6,17 @@ import type { Spec } from "../runtime/spec/schema";
 import { sha256, stableJson } from "../runtime/support/json";
 import type { LiveNode } from "./live-node";
 
-type Node = Pick<LiveNode, "extensions" | "schematicText"> & { readonly installer: string; readonly factory?: string };
+type NodeImageFacts = Pick<LiveNode, "extensions" | "schematicText"> & {
+  readonly installer: string;
+  readonly factory?: string;
+};
 
 export interface ImageKeys {
   readonly image?: Partial<Image>;
   readonly installerImage?: string;
 }
 
-interface Schematic {
+interface SchematicDocument {
   readonly overlay?: unknown;
   readonly customization?: {
     readonly extraKernelArgs?: unknown;
@@ -34,7 +37,10 @@ const gives = (image: Image, installer: string) =>
   installerImageOf({ image, talosVersion: "" } as Spec) === `${installer}:`;
 
 /** The cluster's keys, and by installer what a pool or a node that runs it adds. */
-export function deriveImages(nodes: readonly Node[]): { cluster: ImageKeys; own: (installer: string) => ImageKeys } {
+export function deriveImages(nodes: readonly NodeImageFacts[]): {
+  cluster: ImageKeys;
+  own: (installer: string) => ImageKeys;
+} {
   const installers = [...new Set(nodes.map(({ installer }) => installer))];
   const images = new Map(installers.map((name) => [name, imageRunBy(nodes.find((node) => node.installer === name)!)]));
   const additions = (base: string, installer: string) => {
@@ -79,7 +85,7 @@ function additionsTo(base: Image, wanted: Image, installer: string): Partial<Ima
 }
 
 /** An id is the hash of a schematic's text, in which the order of the extensions counts. */
-function imageRunBy({ installer, extensions, schematicText: told, factory }: Node): Image | undefined {
+function imageRunBy({ installer, extensions, schematicText: told, factory }: NodeImageFacts): Image | undefined {
   const [, platform, secureBoot, id] = /\/([a-z0-9-]+)-installer(-secureboot)?\/([0-9a-f]{64})$/.exec(installer) ?? [];
   if (!id) return undefined;
   const names = extensions.filter((name) => !BUILT_IN.includes(name)).map((name) => `siderolabs/${name}`);
@@ -103,7 +109,7 @@ function inOrderOf(image: Image, installer: string, id: string): Image | undefin
 
 function keysIn(text: string): object {
   const { overlay, customization: { extraKernelArgs, meta, bootloader, systemExtensions, secureboot } = {} } =
-    (parseDocument(text).toJS() ?? {}) as Schematic;
+    (parseDocument(text).toJS() ?? {}) as SchematicDocument;
   const wellKnownCertificates = secureboot?.includeWellKnownCertificates;
   return {
     overlay,

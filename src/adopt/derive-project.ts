@@ -13,7 +13,7 @@ import { validateConfig } from "../runtime/tools/talosctl/configs";
 import { type Talosctl, TalosctlError } from "../runtime/tools/talosctl/talosctl";
 import { differences, editsBetween } from "./config-edits";
 import type { AdoptedNode } from "./derive-spec";
-import { checked, type Draft, Drafter } from "./drafts";
+import { checked, type SpecDraft, Drafter } from "./drafts";
 import { holderOf, type Inheritance } from "./inheritance";
 import { withoutChanges } from "./keep/contributions";
 import { Keeper, type Kept } from "./keep/keeper";
@@ -81,7 +81,7 @@ export async function deriveProject(
 }
 
 /** The draft whose keys leave to the kept patches what those give. */
-async function draftBeside(keeper: Keeper, drafter: Drafter, closest: Draft, nodes: readonly AdoptedNode[]) {
+async function draftBeside(keeper: Keeper, drafter: Drafter, closest: SpecDraft, nodes: readonly AdoptedNode[]) {
   const beside = await mapLimited(nodes, AT_ONCE, async (node) => ({
     ...node,
     unkept: withoutChanges(node.config, keeper.changesOf(node), await closest.baseOf(node.role)),
@@ -90,7 +90,7 @@ async function draftBeside(keeper: Keeper, drafter: Drafter, closest: Draft, nod
 }
 
 /** Undefined if talosctl refuses a kept patch at its place among the others, which is then given up. */
-async function renderWithKept(draft: Draft, node: AdoptedNode, derived: readonly PatchFile[], keeper?: Keeper) {
+async function renderWithKept(draft: SpecDraft, node: AdoptedNode, derived: readonly PatchFile[], keeper?: Keeper) {
   const kept = keeper?.placementOf(node) ?? [];
   try {
     return await draft.render(node, [...derived, ...kept]);
@@ -105,7 +105,7 @@ async function renderWithKept(draft: Draft, node: AdoptedNode, derived: readonly
 
 /** The checks are for configs that have never run. These do, so the first preview must not be refused for them. */
 function phrasesOf(
-  { spec, plans }: Draft,
+  { spec, plans }: SpecDraft,
   nodes: readonly AdoptedNode[],
   bases: readonly MachineConfig[],
   rendered: readonly MachineConfig[],

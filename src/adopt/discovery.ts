@@ -14,7 +14,7 @@ import {
   type Found,
   identify,
   listMembers,
-  type Member,
+  type DiscoveredMember,
   sameHost,
   vipsIn,
 } from "./node-lookup";
@@ -52,7 +52,7 @@ export async function discoverNodes(
     );
   });
   // An etcd member keeps the hostname that it joined with.
-  const isAmong = (list: readonly Member[], { hostname, peerHosts }: EtcdMember) =>
+  const isAmong = (list: readonly DiscoveredMember[], { hostname, peerHosts }: EtcdMember) =>
     list.some((member) => sameHost(member.hostname, hostname) || member.addresses.some((ip) => peerHosts.includes(ip)));
   const { listed, inKubernetes } = await listMembers(entry.client, note);
   const unlisted = etcd.filter((member) => !isAmong(listed, member));

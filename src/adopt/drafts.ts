@@ -11,7 +11,7 @@ import type { Talosctl } from "../runtime/tools/talosctl/talosctl";
 import { type AdoptedNode, deriveSpecText, type SpecExtras } from "./derive-spec";
 
 /** A spec under one contract, and its renderings. */
-export interface Draft {
+export interface SpecDraft {
   readonly specText: string;
   readonly spec: Spec;
   readonly plans: ReadonlyMap<string, NodePlan>;
@@ -43,14 +43,14 @@ export class Drafter {
     return this.renderings.get(key)!;
   }
 
-  draftOf(nodes: readonly AdoptedNode[], contract: number): Draft {
+  draftOf(nodes: readonly AdoptedNode[], contract: number): SpecDraft {
     const specText = deriveSpecText(nodes, contract, this.extras);
     const spec = checked(specText);
     const settings = configSettingsOf(spec);
     const plans = new Map(planNodes(spec).map((plan) => [plan.name, plan]));
     const baseOf = (role: Role) =>
       this.once([settings, role], () => generateConfig(this.talosctl, this.bundle, role, settings));
-    const render: Draft["render"] = ({ name, role }, patches) => {
+    const render: SpecDraft["render"] = ({ name, role }, patches) => {
       const { pool } = spec.nodes[name]!;
       const own = ["all", role, ...(pool ? [`pool/${pool}`] : []), `node/${name}`].flatMap((folder) =>
         patches.filter((patch) => patch.folder === folder && !isEmptyPatch(patch.text)),

@@ -10,7 +10,7 @@ import type { NodeClient } from "../runtime/tools/talosctl/node-client";
 import { describePresence, probe } from "../runtime/tools/talosctl/probe";
 import { TalosctlError } from "../runtime/tools/talosctl/talosctl";
 
-export interface Member {
+export interface DiscoveredMember {
   readonly hostname: string;
   readonly addresses: readonly string[];
 }
@@ -58,7 +58,7 @@ export async function firstControlPlane(candidates: readonly Found[]) {
 
 /** Talos's discovery knows the nodes that are up, if it is turned on. Kubernetes also knows those that are down. */
 export async function listMembers(controlPlane: NodeClient, note: (text: string) => void) {
-  const discovered = (await controlPlane.get<Member>("members")).map(({ spec }) => spec);
+  const discovered = (await controlPlane.get<DiscoveredMember>("members")).map(({ spec }) => spec);
   const registered = await controlPlane
     .kubeconfig()
     .then((kubeconfig) => listNodes(KubernetesApi.fromKubeconfig(kubeconfig)))
@@ -76,7 +76,7 @@ export async function listMembers(controlPlane: NodeClient, note: (text: string)
         (member) => !sameHost(member.hostname, hostname) && !member.addresses.some((ip) => addresses.includes(ip)),
       ),
     );
-  const listed: Member[] = [...discovered, ...others];
+  const listed: DiscoveredMember[] = [...discovered, ...others];
   return { listed, inKubernetes: registered.map(({ metadata }) => metadata.name) };
 }
 

@@ -1,22 +1,6 @@
 import { type Command, Option } from "commander";
-import { addAnswerOptions, type AnswerFlags, collect } from "./answer-options";
-
-export interface AdoptFlags extends AnswerFlags {
-  readonly secrets?: string;
-  readonly talosconfig?: string;
-  readonly fromStack?: string;
-  readonly fromTerraform?: string;
-  readonly source?: string;
-  readonly keep?: string;
-  readonly node?: string[];
-  readonly without?: string[];
-  readonly projectName?: string;
-  readonly secretsProvider?: string;
-  readonly plainCredentials?: boolean;
-  readonly install: boolean;
-  readonly git: boolean;
-  readonly dryRun?: boolean;
-}
+import type { AdoptFlags } from "../adopt/adopt";
+import { addAnswerOptions, type AnswerFlags, answersFromFlags, collect } from "./answer-options";
 
 export function addAdoptCommand(program: Command): void {
   const command = program
@@ -50,8 +34,8 @@ export function addAdoptCommand(program: Command): void {
     .option("--no-git", "do not start a git repository")
     .option("--dry-run", "read the cluster, show the spec and the files, and write nothing")
     .addOption(new Option("-y, --yes").hideHelp())
-    .action(async (directory: string | undefined, flags: AdoptFlags) => {
-      const { runAdopt } = await import("./adopt-run.js");
-      await runAdopt(directory, flags);
+    .action(async (directory: string | undefined, flags: AdoptFlags & AnswerFlags) => {
+      const { adopt } = await import("../adopt/adopt.js");
+      await adopt(directory, flags, answersFromFlags(flags));
     });
 }

@@ -1,47 +1,11 @@
+import { resolve } from "node:path";
 import { type Command, Option } from "commander";
-import { addAnswerOptions, type AnswerFlags, collect } from "./answer-options";
+import type { Answers, Platform } from "../project/answers";
+import { InputError } from "../runtime/support/errors";
+import { addAnswerOptions, answersFromFlags } from "./answer-options";
+import { clusterOptions, type CreateFlags } from "./create-flags";
 
-export interface CreateFlags extends AnswerFlags {
-  readonly name?: string;
-  readonly endpoint?: string;
-  readonly vip?: string;
-  readonly vipLink?: string;
-  readonly controlPlane?: string[];
-  readonly worker?: string[];
-  readonly installDisk?: string[];
-  readonly imagePlatform?: string;
-  readonly spec?: string;
-  readonly talosVersion?: string;
-  readonly kubernetesVersion?: string;
-  readonly cni?: string;
-  readonly dualStack?: boolean;
-  readonly platform?: string;
-  readonly install: boolean;
-  readonly git: boolean;
-  readonly yes?: boolean;
-  readonly dryRun?: boolean;
-}
-
-/** The flags that only go into cluster.yaml. */
-export function clusterOptions(): Option[] {
-  return [
-    new Option("--name <name>", "the cluster's name (default: the folder's)"),
-    new Option("--control-plane <name=address>", "a control plane; repeat for several").argParser(collect),
-    new Option("--worker <name=address>", "a worker; repeat for several").argParser(collect),
-    new Option(
-      "--install-disk <[name=]disk>",
-      "the disk to erase, as a path or serial:SERIAL, on every node or on one; repeatable (default: /dev/sda)",
-    ).argParser(collect),
-    new Option("--image-platform <name>", "the Talos platform that the machines boot as, such as nocloud"),
-    new Option("--endpoint <url>", "the Kubernetes API (default: the VIP, else the first control plane)"),
-    new Option("--vip <address>", "a virtual IP for the control planes to share"),
-    new Option("--vip-link <link>", "the network link that carries the VIP (default: eth0)"),
-    new Option("--talos-version <version>", "the Talos release (default: that of your talosctl)"),
-    new Option("--kubernetes-version <version>", "the Kubernetes release (default: that Talos release's)"),
-    new Option("--cni <name>", "flannel, cilium or none (default: flannel)"),
-    new Option("--dual-stack", "give pods and services both IPv4 and IPv6 addresses"),
-  ];
-}
+const DEFAULT_DIRECTORY = "talos-cluster";
 
 export function addCreateCommand(program: Command): void {
   const cluster = clusterOptions();
@@ -62,10 +26,56 @@ export function addCreateCommand(program: Command): void {
       if (stray) program.error(`error: put ${stray.long} after the command: ${command.name()} ${stray.long}`);
     })
     .helpCommand(true)
-    .action(async (directory: string | undefined, flags: CreateFlags) => {
-      // talosctl answers while the rest loads.
-      const talosctl = (await import("../project/talosctl-pin.js")).localTalosctlVersion();
-      const { runCreate } = await import("./create-run.js");
-      await runCreate(directory, flags, talosctl);
-    });
+    .action(runCreate);
+}
+
+async function runCreate(givenDirectory: string | undefined, givenFlags: CreateFlags): Promise<void> {
+  // talosctl answers while the rest loads.
+  const foundTalosctl = (await import("../project/talosctl-pin.js")).localTalosctlVersion();
+  const { mergeAnswers, resolveAnswers } = await import("../project/answers.js");
+  const { createProject, planProject, requireEmptyDirectory } = await import("../project/create.js");
+  const { describePlan } = await import("../project/plan.js");
+  const { specFromFile, specFromFlags } = await import("./create-spec.js");
+  const { summary } = await import("./create-summary.js");
+
+  // Before any question, so that nobody answers them in vain.
+  if (givenDirectory) requireEmptyDirectory(resolve(givenDirectory));
+  resolveAnswers(mergeAnswers({}, answersOf(givenFlags)));
+  const { directory, flags } = await withMissingAnswers(givenDirectory, givenFlags);
+
+  const talosctl = await foundTalosctl;
+  const answers = answersOf(flags);
+  const { platform } = resolveAnswers(mergeAnswers({}, answers));
+  const spec = flags.spec
+    ? specFromFile(flags.spec)
+    : { specText: specFromFlags(directory, flags, platform, talosctl), isGenerated: true };
+  const plan = await planProject({ directory, answers, talosctl, ...spec });
+
+  if (!flags.dryRun) await createProject(plan, flags);
+  const lines = flags.dryRun ? describePlan(plan.changes) : summary(plan, flags);
+  process.stdout.write(`${lines.join("\n")}\n`);
+  for (const note of plan.notes) process.stderr.write(`note: ${note}\n`);
+}
+
+function answersOf(flags: CreateFlags): Partial<Answers> {
+  return { ...answersFromFlags(flags), platform: flags.platform as Platform | undefined };
+}
+
+async function withMissingAnswers(directory: string | undefined, flags: CreateFlags) {
+  if (!flags.yes && process.stdin.isTTY && process.stderr.isTTY) {
+    const { askQuestions } = await import("./questions.js");
+    return askQuestions(directory, flags, flags.name ?? DEFAULT_DIRECTORY);
+  }
+  if (!flags.yes && !directory && !flags.name) {
+    throw new InputError(
+      "There is no terminal to ask in. Name a folder or pass --name, or take the defaults with --yes.",
+    );
+  }
+  if (!flags.yes && !flags.spec && !flags.controlPlane?.length) {
+    throw new InputError(
+      "There is no terminal to ask in. Pass --control-plane NAME=ADDRESS or --spec FILE, or --yes for an example cluster.",
+    );
+  }
+  const { defaultName } = await import("../project/create.js");
+  return { directory: directory || (flags.name ? defaultName(flags.name) : DEFAULT_DIRECTORY), flags };
 }

@@ -1,5 +1,10 @@
 import type { NewNode } from "../project/new-spec";
-import { type Disk, discoverMachines, diskTraitsText, type Machine } from "../runtime/features/discover";
+import {
+  type DiscoveredDisk,
+  discoverMachines,
+  diskTraitsText,
+  type DiscoveredMachine,
+} from "../runtime/features/discover";
 import { messageOf } from "../runtime/support/errors";
 import { findTalosctl } from "../runtime/tools/talosctl/binary";
 import { Talosctl } from "../runtime/tools/talosctl/talosctl";
@@ -7,7 +12,7 @@ import { parseDisks } from "./node-flags";
 import type { Prompts } from "./prompts";
 
 /** By node, for those that listed their disks. */
-export type Machines = ReadonlyMap<string, Machine>;
+export type Machines = ReadonlyMap<string, DiscoveredMachine>;
 
 const PATIENCE_MS = 3000;
 /** Reserved for documentation: whoever types one is trying the questions out. */
@@ -34,7 +39,8 @@ export async function lookAtMachines(nodes: readonly NewNode[], { say }: Prompts
 
 /** Gives values of --install-disk. Machines with the same disks share a question, and no answer is filled in. */
 export async function askDisks(nodes: readonly NewNode[], machines: Machines, ask: Prompts): Promise<string[]> {
-  const layoutOf = ({ disks }: Machine) => JSON.stringify(disks!.map(({ path, size, model }) => [path, size, model]));
+  const layoutOf = ({ disks }: DiscoveredMachine) =>
+    JSON.stringify(disks!.map(({ path, size, model }) => [path, size, model]));
   const answers: string[] = [];
   for (const layout of new Set([...machines.values()].map(layoutOf))) {
     const alike = [...machines].filter(([, machine]) => layoutOf(machine) === layout);
@@ -54,7 +60,7 @@ export async function askDisks(nodes: readonly NewNode[], machines: Machines, as
 }
 
 /** Among several disks, a path may mean another one after the next boot. */
-function lastingName(path: string, disks: readonly Disk[]): string {
+function lastingName(path: string, disks: readonly DiscoveredDisk[]): string {
   const { serial } = disks.find((disk) => disk.path === path)!;
   const isTelling = /^[\w.:-]+$/.test(serial) && disks.filter((disk) => disk.serial === serial).length === 1;
   return disks.length > 1 && isTelling ? `serial:${serial}` : path;

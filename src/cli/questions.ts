@@ -5,7 +5,7 @@ import { CNIS } from "../project/new-spec";
 import { specSchema } from "../runtime/spec/schema";
 import { messageOf, ProblemsError } from "../runtime/support/errors";
 import { answersFromFlags } from "./answer-options";
-import type { CreateFlags } from "./create";
+import type { CreateFlags } from "./create-flags";
 import { askDisks, askVipLink, lookAtMachines, sharedPlatform } from "./machine-questions";
 import { parseNodes } from "./node-flags";
 import { type Check, prompts } from "./prompts";

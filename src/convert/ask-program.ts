@@ -17,7 +17,7 @@ import type { StackPlace } from "../runtime/tools/pulumi/project";
 import type { StateResource } from "../runtime/tools/pulumi/state";
 
 /** A resource that the program registers. Its inputs and outputs are blinded. */
-export interface Registration {
+export interface RegisteredResource {
   readonly entry: StateResource;
   /** Its URN in the state, if Pulumi has found it there, by an alias or not. */
   readonly was?: string;
@@ -25,10 +25,10 @@ export interface Registration {
 
 export interface Program {
   readonly cluster: DeclaredForConversion;
-  readonly registrations: readonly Registration[];
+  readonly registrations: readonly RegisteredResource[];
 }
 
-interface Step {
+interface PreviewStep {
   readonly op: string;
   readonly oldState?: StateResource;
   readonly newState?: StateResource;
@@ -56,7 +56,7 @@ export async function askProgram(
   const clusters = answer
     .split("\n")
     .flatMap((line) => (tryParseJson(line) as DeclaredForConversion | undefined) ?? []);
-  const { steps } = (tryParseJson(result.stdout) ?? {}) as { steps?: Step[] };
+  const { steps } = (tryParseJson(result.stdout) ?? {}) as { steps?: PreviewStep[] };
   const refuse = (reason: string) => new InputError(`Stack ${place.stack} was left as it is, because ${reason}`);
   const [cluster, second] = clusters;
   if (!cluster || !steps) {

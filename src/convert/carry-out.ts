@@ -3,7 +3,7 @@ import { certificatesIn } from "../migrate/proof/client-certificates";
 import { judge } from "../migrate/proof/judge";
 import { previewStack } from "../migrate/proof/preview";
 import { refuseChangedState } from "../migrate/stack-preflight";
-import { JOURNAL_VERSION, type Journal, type Run } from "../migrate/undo/journal";
+import { JOURNAL_VERSION, type Journal, type JournalledRun } from "../migrate/undo/journal";
 import { restoreAfter } from "../migrate/undo/undo";
 import { replaceState } from "../runtime/features/backup/stack-backup";
 import { fileTimestamp, writeBackup } from "../runtime/formats/backup-file";
@@ -14,14 +14,18 @@ import { StepLog } from "../runtime/support/step-log";
 import { requirePulumiProject } from "../runtime/tools/pulumi/project";
 import type { StackPlan } from "./plan-stack";
 
-export interface Outcome {
+export interface ConversionResult {
   readonly backup: string;
   /** What the proof allowed. */
   readonly allowed: readonly string[];
 }
 
 /** One stack ends converted and proved, or as it was. The files stay, since an edited program deletes nothing on either state. */
-export async function carryOut(plan: StackPlan, journal: Journal, mask: (text: string) => string): Promise<Outcome> {
+export async function carryOut(
+  plan: StackPlan,
+  journal: Journal,
+  mask: (text: string) => string,
+): Promise<ConversionResult> {
   const { stack, directory, stored, converted } = plan;
   // The two exports were taken one after the other.
   if (changedEntries(entryStamps(plan.plaintext), entryStamps(stored)).length > 0)
@@ -31,7 +35,7 @@ export async function carryOut(plan: StackPlan, journal: Journal, mask: (text: s
   const { path: backup } = await log.step("backup", undefined, () =>
     Promise.resolve(writeBackup(stored, { ...subject, reason: "before-conversion" })),
   );
-  const run: Run = {
+  const run: JournalledRun = {
     ...{ version: JOURNAL_VERSION, kind: "conversion", id: fileTimestamp(new Date()), status: "started" },
     project: relative(journal.root, directory),
     files: [],

@@ -4,7 +4,7 @@ import {
   fieldOf,
   kindOf,
   nameOf,
-  type Node,
+  type SyntaxNode,
   partsOf,
   SourceFile,
   startOf,
@@ -58,7 +58,7 @@ function pathOfModule(specifier: string | undefined): string[] | undefined {
   return root === RUNTIME_NAME ? (module && !/^index\b/.test(module) ? [module] : []) : undefined;
 }
 
-function pathOf(node: Node | null | undefined, bindings: Bindings): readonly string[] | undefined {
+function pathOf(node: SyntaxNode | null | undefined, bindings: Bindings): readonly string[] | undefined {
   if (!node) return undefined;
   const kind = kindOf(node);
   if (kind === "identifier") return bindings.get(node.text());
@@ -74,7 +74,7 @@ function pathOf(node: Node | null | undefined, bindings: Bindings): readonly str
 /** Also adds to `handedOn` what the file exports of the runtime. */
 function bindingsIn(file: SourceFile, handedOn: Bindings): Bindings {
   const bindings: Bindings = new Map();
-  const bind = (pattern: Node | null | undefined, path: readonly string[] | undefined, into = bindings): void => {
+  const bind = (pattern: SyntaxNode | null | undefined, path: readonly string[] | undefined, into = bindings): void => {
     if (!pattern || !path) return;
     if (kindOf(pattern) !== "object_pattern") return void into.set(pattern.text(), path);
     for (const part of partsOf(pattern))

@@ -5,7 +5,7 @@ import { canonicalHost } from "../runtime/support/hosts";
 import { describeUrn, type StateResource, unwrapSecrets } from "../runtime/tools/pulumi/state";
 import { actsOnNodes, kindOfEntry, type MigratedStack } from "./migrated-stack";
 
-export interface Source {
+export interface OutputSource {
   readonly resource: StateResource;
   /** The output that holds the value. */
   readonly output: string;
@@ -13,7 +13,7 @@ export interface Source {
 
 export interface NodeTies {
   /** Where the address comes from, if a resource makes it. */
-  readonly source?: Source;
+  readonly source?: OutputSource;
   /** The resources that only this node waits for, such as its machine. */
   readonly own: readonly StateResource[];
 }
@@ -25,10 +25,10 @@ export interface Ties {
   readonly shared: readonly StateResource[];
 }
 
-type Values = Map<string, string>;
+type TextValues = Map<string, string>;
 
 /** The short texts in a value, each with its first path, and without a prefix length. */
-function textsIn(value: unknown, path = "", found: Values = new Map()): Values {
+function textsIn(value: unknown, path = "", found: TextValues = new Map()): TextValues {
   if (typeof value === "string" && value.length < 256) {
     const text = canonicalHost(value.trim().replace(/\/\d{1,3}$/, ""));
     if (!found.has(text)) found.set(text, path);
@@ -40,7 +40,7 @@ function textsIn(value: unknown, path = "", found: Values = new Map()): Values {
 }
 
 export class Outside {
-  private readonly resources: { resource: StateResource; inputs: Values; outputs: Values }[];
+  private readonly resources: { resource: StateResource; inputs: TextValues; outputs: TextValues }[];
 
   constructor(private readonly stack: MigratedStack) {
     this.resources = stack.resources
@@ -53,7 +53,7 @@ export class Outside {
   }
 
   /** By value, since a resource that is declared inside an `apply` depends on nothing. */
-  sourcesOf(host: string): Source[] {
+  sourcesOf(host: string): OutputSource[] {
     return this.resources
       .filter(({ inputs, outputs }) => outputs.has(host) && !inputs.has(host))
       .map(({ resource, outputs }) => ({ resource, output: outputs.get(host)! }));

@@ -19,7 +19,7 @@ import { differingSecrets, keysOfBundle, withOneEncryptionKey } from "../runtime
 import type { Talosctl } from "../runtime/tools/talosctl/talosctl";
 import { inheritanceOf } from "./inheritance";
 import { actsOnNodes, controlPlanesOf, kindOfEntry, type MigratedStack, secretAddressesOf } from "./migrated-stack";
-import { Outside, type Source } from "./outside";
+import { Outside, type OutputSource } from "./outside";
 import { programPatches } from "./program-patches";
 
 export interface Preparation {
@@ -79,7 +79,7 @@ export async function prepareStack(stack: MigratedStack, preparation: Preparatio
   const outside = new Outside(stack);
   const ties = outside.tiesOf(Object.values(derived.spec.nodes).map(({ address }) => address));
   const hidden = secretAddressesOf(stack);
-  const outputOf = ({ resource, output }: Source) => `${output} of ${describeUrn(resource.urn)}`;
+  const outputOf = ({ resource, output }: OutputSource) => `${output} of ${describeUrn(resource.urn)}`;
   const fromCode = Object.entries(derived.spec.nodes).flatMap(([name, { address, endpoint }]) => {
     const { source, own } = ties.nodes.get(address)!;
     const dialled = endpoint === undefined ? undefined : outside.sourcesOf(routeTo(endpoint).address)[0];

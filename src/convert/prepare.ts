@@ -4,7 +4,7 @@ import { join, relative } from "node:path";
 import { APPLIES_BY_ITSELF } from "../adopt/keep/own-patches";
 import { Sealing } from "../adopt/sealing";
 import { printLines, printWarnings } from "../migrate/print";
-import { digestOf, JOURNAL_VERSION, type Journal, type Run } from "../migrate/undo/journal";
+import { digestOf, JOURNAL_VERSION, type Journal, type JournalledRun } from "../migrate/undo/journal";
 import { recordFiles, saveFile, settleFiles } from "../migrate/undo/saved-files";
 import { planUndo, undo } from "../migrate/undo/undo";
 import { describeKept } from "../project/manifest";
@@ -77,7 +77,7 @@ export async function prepare(
     ]),
   ];
   if (!options.dryRun) {
-    const run: Run = {
+    const run: JournalledRun = {
       ...{ version: JOURNAL_VERSION, kind: "preparation", id: fileTimestamp(new Date()), status: "started" },
       project: relative(scope.root, directory),
       files: recordFiles(scope, changes),

@@ -24,7 +24,7 @@ import { refuseChangedState } from "./stack-preflight";
 import type { StackToMigrate } from "./stack-preflight";
 import { installedAt, installedProvider, saveProvider } from "./undo/installed-packages";
 import { JOURNAL_VERSION } from "./undo/journal";
-import type { Journal, Run } from "./undo/journal";
+import type { Journal, JournalledRun } from "./undo/journal";
 import { recordFiles, settleFiles } from "./undo/saved-files";
 import { restoreAfter } from "./undo/undo";
 
@@ -139,7 +139,7 @@ export class Migration {
       return { stack, defaults, backup: writeBackup(stored, subject).path };
     });
     const note = this.planNote(backups);
-    const run: Run = {
+    const run: JournalledRun = {
       version: JOURNAL_VERSION,
       id: fileTimestamp(new Date()),
       status: "started",
@@ -166,7 +166,12 @@ export class Migration {
     });
   }
 
-  private async moveStack(stack: StackToMigrate, run: Run, index: number, baseline?: Preview): Promise<string[]> {
+  private async moveStack(
+    stack: StackToMigrate,
+    run: JournalledRun,
+    index: number,
+    baseline?: Preview,
+  ): Promise<string[]> {
     const log = this.logs[index]!;
     log.progress(`Rewriting the state of stack ${stack.stack}`);
     const { state, renamed, notes } = await log.step("rewrite", undefined, () => Promise.resolve(rewriteStack(stack)));

@@ -13,7 +13,7 @@ import { InputError, ProblemsError } from "../runtime/support/errors";
 import type { Problem } from "../runtime/support/errors";
 import { SETTINGS_FILE } from "../runtime/talos/talosctl-pin";
 import { convertSources } from "./codemod/convert-sources";
-import { Draft } from "./draft";
+import { FileDrafts } from "./draft";
 import { keepInGit } from "./keep-in-git";
 import { planManifests } from "./manifests/plan-manifests";
 import { providerVersionInCode } from "./manifests/provider-version";
@@ -50,7 +50,7 @@ export async function planCode(scope: CodeScope): Promise<CodePlan> {
   const hasRuntime = existsSync(runtimeFolder);
   if (!isOld && !hasRuntime) return { isOld, hasRuntime, changes: [], warnings: [] };
 
-  const draft = new Draft();
+  const draft = new FileDrafts();
   const { defaults, likely } = providerVersionInCode(scope);
   const scripts = isOld ? scope.files.filter((path) => SCRIPT_FILE.test(path)) : [];
   const conversion = await convertSources(new Map(scripts.map((path) => [path, draft.read(path)!])), {

@@ -6,7 +6,7 @@ import { readExactText } from "../runtime/features/remnants/project-tree";
 import type { FileText } from "../runtime/features/remnants/project-tree";
 
 /** Text files as they will be, by absolute path. Each keeps the encoding that it has. */
-export class Draft {
+export class FileDrafts {
   private readonly files = new Map<string, FileText>();
   private readonly edited = new Set<string>();
 

@@ -1,14 +1,14 @@
 import { join, posix } from "node:path";
 import { lineEndOf } from "../project/text-edits";
 import { findOnPath, runProgram } from "../runtime/support/process";
-import type { Draft } from "./draft";
+import type { FileDrafts } from "./draft";
 import { hasProjenMarker } from "./manifests/projen-rc";
 
 /**
  * Many projects ignore `sdks/`, since Pulumi regenerates what it puts there. Nothing regenerates the runtime, so a
  * clone would lack it. `paths` are relative to `folder`, and a folder's ends in a slash. Gives warnings.
  */
-export async function keepInGit(draft: Draft, folder: string, paths: readonly string[]): Promise<string[]> {
+export async function keepInGit(draft: FileDrafts, folder: string, paths: readonly string[]): Promise<string[]> {
   const rules = await rulesToKeep(folder, paths);
   if (rules.length === 0) return [];
   const file = join(folder, ".gitignore");

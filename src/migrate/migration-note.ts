@@ -5,7 +5,7 @@ import type { Change } from "../project/plan";
 import { render } from "../project/templates";
 import type { ProviderDefaults } from "../runtime/formats/compat/provider-defaults";
 import { OLDEST_PULUMI, OLDEST_TALOSCTL, SUPPORT_MATRIX, TALOSCTL_PLATFORMS } from "../runtime/talos/support-matrix";
-import { Draft } from "./draft";
+import { FileDrafts } from "./draft";
 
 const MARKER = "<!-- Written by create-talos-stack migrate.";
 const ROW = /^\| `(.+?)` \| (.+?) \| (.+?) \| (.+?) \| `(.+?)` \|\r?$/gm;
@@ -20,12 +20,12 @@ export interface NoteValues {
 /** A MIGRATION.md of the project's own is left alone. */
 export function notePath(directory: string): string {
   const path = join(directory, "MIGRATION.md");
-  return (new Draft().read(path)?.includes(MARKER) ?? true) ? path : join(directory, "MIGRATION.talos-stack.md");
+  return (new FileDrafts().read(path)?.includes(MARKER) ?? true) ? path : join(directory, "MIGRATION.talos-stack.md");
 }
 
 /** The note is the one list of migrated stacks that git holds, so stacks from other checkouts stay in it. */
 export function stacksInNote(directory: string) {
-  const rows = [...(new Draft().read(notePath(directory)) ?? "").matchAll(ROW)];
+  const rows = [...(new FileDrafts().read(notePath(directory)) ?? "").matchAll(ROW)];
   return rows.map(([, stack, provider, contract, kubernetes, backup]) => ({
     stack: stack!,
     provider,
@@ -46,7 +46,7 @@ export function planNote({ directory, manager, journal, stacks }: NoteValues): C
       backup: relative(directory, backup),
     })),
   ];
-  const draft = new Draft();
+  const draft = new FileDrafts();
   const values = {
     stacks: rows,
     exec: commandsOf(manager).exec,

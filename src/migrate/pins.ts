@@ -7,7 +7,7 @@ import { findUp } from "../runtime/support/files";
 import { stableJson } from "../runtime/support/json";
 import { loadSettings } from "../runtime/talos/settings";
 import { SETTINGS_FILE, SETTINGS_VERSION } from "../runtime/talos/talosctl-pin";
-import { Draft } from "./draft";
+import { FileDrafts } from "./draft";
 
 /** The pins after this run. One that is already filled in is the operator's, and stays. */
 export function nextPins(directory: string, inCode: ProviderDefaults | undefined, inStates: Pins): Pins {
@@ -20,7 +20,7 @@ export function nextPins(directory: string, inCode: ProviderDefaults | undefined
 /** Stack names are only unique within a project, so a file in a folder above is copied, not edited. */
 export function planPins(directory: string, pins: Pins): Change[] {
   if (stableJson(loadSettings(directory).migrated ?? {}) === stableJson(pins)) return [];
-  const draft = new Draft();
+  const draft = new FileDrafts();
   const nearest = findUp([SETTINGS_FILE], directory);
   const text = nearest ? draft.read(nearest)! : `${JSON.stringify({ version: SETTINGS_VERSION }, null, 2)}\n`;
   draft.write(join(directory, SETTINGS_FILE), setJson(text, ["migrated"], pins));

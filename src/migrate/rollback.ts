@@ -16,7 +16,7 @@ import { stacksInNote } from "./migration-note";
 import { printLines, printWarnings } from "./print";
 import { usesRuntime } from "./proof/judge";
 import { Journal } from "./undo/journal";
-import type { Run } from "./undo/journal";
+import type { JournalledRun } from "./undo/journal";
 import { planUndo, undo } from "./undo/undo";
 import type { UndoPlan } from "./undo/undo";
 
@@ -59,9 +59,9 @@ export async function rollback(given: string, options: RollbackOptions): Promise
 }
 
 /** Projects that are installed together share manifests and a lock file, so their runs go back in reverse order. */
-function runsOf(directory: string, journal: Journal): Run[] {
+function runsOf(directory: string, journal: Journal): JournalledRun[] {
   const all = journal.active();
-  const isOwn = ({ project }: Run) => isWithin(directory, join(journal.root, project));
+  const isOwn = ({ project }: JournalledRun) => isWithin(directory, join(journal.root, project));
   if (!all.some(isOwn)) {
     throw new InputError(
       `There is no migration to roll back: ${journal.directory} has no record of one. Records stay in the checkout ` +
@@ -81,7 +81,7 @@ function runsOf(directory: string, journal: Journal): Run[] {
 }
 
 /** The old program cannot run a stack that holds the runtime's entries, so none may be left behind. */
-async function refuseUncoveredStacks(directory: string, runs: readonly Run[]): Promise<void> {
+async function refuseUncoveredStacks(directory: string, runs: readonly JournalledRun[]): Promise<void> {
   const imported = runs.flatMap(({ stacks }) => stacks.filter((s) => s.imported));
   // A conversion of the code alone is taken back without Pulumi, as it was made.
   if (imported.length === 0 && stacksInNote(directory).length === 0) return;

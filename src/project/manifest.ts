@@ -13,7 +13,7 @@ export const MANIFEST_FILE = "sdks/talos-stack.manifest.json";
 export const MANAGED_MARKER = "Managed by create-talos-stack: its update command rewrites this file.";
 const MANIFEST_VERSION = 1;
 
-interface Manifest {
+interface ProjectManifest {
   readonly generator: string;
   /** Orders the builds of one version. */
   readonly build?: string;
@@ -124,7 +124,7 @@ function digest(content: string | Uint8Array): string {
 }
 
 /** Undefined when the project has none yet. Refuses one that is damaged or from a newer release. */
-export function readManifest(directory: string): Manifest | undefined {
+export function readManifest(directory: string): ProjectManifest | undefined {
   const path = join(directory, MANIFEST_FILE);
   if (!existsSync(path)) return undefined;
   const damaged = (how: string) =>
@@ -145,7 +145,7 @@ export function readManifest(directory: string): Manifest | undefined {
     if (!mayBeManaged(file)) throw damaged(`it lists ${JSON.stringify(file)}, which cannot be a managed file`);
     if (typeof hash !== "string" || !/^[0-9a-f]{64}$/.test(hash)) throw damaged(`${file} has no SHA-256`);
   }
-  return { generator, build, location, files: files as Manifest["files"] };
+  return { generator, build, location, files: files as ProjectManifest["files"] };
 }
 
 export function refuseDowngrade(projectVersion: string, projectBuild = ""): void {

@@ -2,7 +2,7 @@ import { beforeAll, describe, expect, it } from "vitest";
 import { refusePendingTalosChanges } from "../../src/migrate/proof/baseline";
 import { certificatesIn } from "../../src/migrate/proof/client-certificates";
 import { type Evidence, judge } from "../../src/migrate/proof/judge";
-import { type PlannedChange, type Preview, readPlans } from "../../src/migrate/proof/preview";
+import { type PreviewedChange, type Preview, readPlans } from "../../src/migrate/proof/preview";
 import { UNKNOWN } from "../../src/migrate/proof/value-differences";
 import { LAUNCHER } from "../../src/runtime/formats/request";
 import { wrapSecret } from "../../src/runtime/tools/pulumi/state";
@@ -10,7 +10,7 @@ import { newSecrets } from "../simulator/operator";
 import { OLD, oldCredentials } from "../support/old-state";
 
 const urnOf = (name: string, type = "vm:index:Server") => `urn:pulumi:dev::lab::${type}::${name}`;
-const change = (name: string, before: object, after: object, more: Partial<PlannedChange> = {}): PlannedChange => {
+const change = (name: string, before: object, after: object, more: Partial<PreviewedChange> = {}): PreviewedChange => {
   const { type = "vm:index:Server" } = more;
   return {
     urn: urnOf(name, type),
@@ -22,7 +22,7 @@ const change = (name: string, before: object, after: object, more: Partial<Plann
     ...more,
   };
 };
-const previewOf = (changes: PlannedChange[], oldOutputs = {}, newOutputs = {}): Preview => ({
+const previewOf = (changes: PreviewedChange[], oldOutputs = {}, newOutputs = {}): Preview => ({
   changes,
   oldOutputs,
   newOutputs,
@@ -138,7 +138,7 @@ describe("the proof", () => {
 
 describe("the baseline", () => {
   const check =
-    (...changes: PlannedChange[]) =>
+    (...changes: PreviewedChange[]) =>
     () =>
       refusePendingTalosChanges("dev", previewOf(changes));
   const renewal = change("secrets", {}, {}, { type: OLD.secrets });

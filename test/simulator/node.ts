@@ -10,17 +10,10 @@ import { EtcdService } from "./etcd/service";
 import { Identity } from "./identity";
 import type { Journal } from "./journal";
 import { type Component, COMPONENTS, imageTag, type MachineConfig, minorOf } from "./machine-config";
+import { type Addresses, Network } from "./network";
 import { defaultDisks, type Disk, type Link, type NodeFaults, type NodeOptions } from "./options";
 import type { Simulator } from "./simulator";
 import { Volumes } from "./volumes";
-
-export interface Addresses {
-  /** What goes into a cluster spec. */
-  address: string;
-  /** What the node knows as its own address. */
-  ip: string;
-  listenOn: string[];
-}
 
 /** One machine. It emits `change` whenever something that its API shows may have changed. */
 export class SimulatedNode extends EventEmitter {
@@ -28,6 +21,7 @@ export class SimulatedNode extends EventEmitter {
   readonly identity: Identity;
   disks: Disk[];
   readonly links: Link[];
+  readonly network: Network;
   readonly volumes = new Volumes();
   readonly components = new Components(this);
   readonly etcd = new EtcdService(this);
@@ -60,9 +54,6 @@ export class SimulatedNode extends EventEmitter {
   kubeletRuns = 1;
   api?: ApiServer;
   private kubeletFailed = false;
-  private leasedAddress: string;
-  /** Talos's own hostnames are stable, so a new lease does not change this. */
-  private namedAfter: string;
   private bootAt = Infinity;
   private readonly timers = new Set<NodeJS.Timeout>();
   private maintenancePair = maintenanceCertificate();
@@ -75,7 +66,7 @@ export class SimulatedNode extends EventEmitter {
   ) {
     super();
     this.setMaxListeners(0);
-    this.leasedAddress = this.namedAfter = addresses.ip;
+    this.network = new Network(this);
     this.identity = new Identity(options);
     this.journal = simulator.journal.forNode(name);
     this.version = options.talosVersion ?? simulator.talosVersion;
@@ -126,7 +117,7 @@ export class SimulatedNode extends EventEmitter {
   }
 
   get fqdn(): string {
-    return this.config?.hostname ?? `talos-${this.namedAfter.replace(/[.:]+/g, "-").replace(/^-/, "")}`;
+    return this.config?.hostname ?? this.network.defaultHostname;
   }
 
   get schematic(): string | undefined {
@@ -162,17 +153,16 @@ export class SimulatedNode extends EventEmitter {
     return this.hung || this.installProblem !== undefined || this.volumes.errors.size > 0;
   }
 
-  /** An address that its config does not name counts as a load balancer's. */
-  canHold(vip: string): boolean {
-    const link = this.config?.linkOfVip(vip);
-    const links: Link[] = [...this.links, ...(this.config?.logicalLinks ?? [])];
-    return !link || links.some(({ name, altNames }) => name === link || altNames?.includes(link));
-  }
-
   /** As Talos does when its clock is set, or its addresses or its hostname change. */
   renewMaintenanceKey(): void {
     this.maintenancePair = maintenanceCertificate();
     if (this.state === "maintenance") this.api!.present(this.maintenancePair);
+  }
+
+  /** Has its API present a certificate for the names and addresses that it has now. */
+  renewCertificate(): void {
+    const certificate = this.api && this.certificate();
+    if (certificate) this.api!.present(certificate, this.config!.acceptedTalosCas);
   }
 
   /** What its kubelet reports as the Ready condition. */
@@ -219,17 +209,6 @@ export class SimulatedNode extends EventEmitter {
     this.wipe(["STATE", "EPHEMERAL"]);
     this.persistentConfig = config;
     await this.powerOn();
-  }
-
-  /** DHCP gives it another address, which no other machine may still have. It goes on running. */
-  async lease(address: string): Promise<void> {
-    this.journal.record("lease", { from: this.address, to: address });
-    this.leasedAddress = address;
-    this.moveTo(address);
-    const certificate = this.state === "configured" && this.api && this.certificate();
-    if (certificate) this.api!.present(certificate, this.config!.acceptedTalosCas);
-    if (this.state === "maintenance") this.renewMaintenanceKey();
-    await this.api?.port.listening;
   }
 
   wipe(labels: string[]): void {
@@ -286,7 +265,7 @@ export class SimulatedNode extends EventEmitter {
   activate(next: MachineConfig): void {
     const previous = this.config;
     this.config = next;
-    this.takeAddress();
+    this.network.takeAddress();
     if (!previous) return;
     for (const which of ["talosCa", "kubernetesCa", "etcdCa"] as const) {
       if (previous[which].crt !== next[which].crt) this.journal.record("ca-changed", { which });
@@ -306,23 +285,8 @@ export class SimulatedNode extends EventEmitter {
       );
     const trustChanged = previous.acceptedKubernetesCas.join() !== next.acceptedKubernetesCas.join();
     if (trustChanged && this.state === "configured") this.restartKubelet();
-    const certificate = this.api && this.certificate();
-    if (certificate) this.api!.present(certificate, next.acceptedTalosCas);
+    this.renewCertificate();
     this.emit("change");
-  }
-
-  private takeAddress(): void {
-    if (!this.options.followsNetwork) return;
-    const [ip = this.leasedAddress] = this.config?.staticAddresses ?? [];
-    if (ip === this.addresses.ip) return;
-    this.namedAfter = ip;
-    this.moveTo(ip);
-  }
-
-  private moveTo(ip: string): void {
-    Object.assign(this.addresses, { address: ip, ip, listenOn: this.simulator.owns(ip) ? [ip] : [] });
-    this.etcd.advertise();
-    this.api?.relisten();
   }
 
   /** Moves the node along. The simulator calls it many times a second. */
@@ -378,7 +342,7 @@ export class SimulatedNode extends EventEmitter {
       this.openApi();
     } else {
       this.config = undefined;
-      this.takeAddress();
+      this.network.takeAddress();
       this.state = "maintenance";
       this.maintenancePair = maintenanceCertificate();
       this.api = new ApiServer(this, this.maintenancePair);

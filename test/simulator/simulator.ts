@@ -8,7 +8,8 @@ import type { KubernetesCluster } from "./kubernetes/cluster";
 import { Endpoints } from "./kubernetes/endpoints";
 import type { Workload } from "./kubernetes/objects";
 import { RealBackend } from "./kubernetes/real-backend";
-import { type Addresses, SimulatedNode } from "./node";
+import type { Addresses } from "./network";
+import { SimulatedNode } from "./node";
 import { defaultTimings, type NodeOptions, type Schematic, type SimulatorOptions } from "./options";
 import { waitUntil } from "./wait";
 
@@ -101,19 +102,19 @@ export class Simulator {
   async swapAddresses(first: string, second: string): Promise<void> {
     const [a, b] = [this.node(first), this.node(second)];
     const [ofA, ofB] = [a.address, b.address];
-    await Promise.all([a.lease(ofB), b.lease(ofA)]);
+    await Promise.all([a.network.lease(ofB), b.network.lease(ofA)]);
   }
 
   /** The machine moves to a new address, and nothing answers at its old one. Gives the old one. */
   async loseAddress(name: string): Promise<string> {
     const { address } = this.node(name);
-    await this.node(name).lease(await this.claim());
+    await this.node(name).network.lease(await this.claim());
     return address;
   }
 
   /** `heir` gets the address of `former`, which moves to a new one. Either may be switched off. */
   async inheritAddress(heir: string, former: string): Promise<void> {
-    await this.node(heir).lease(await this.loseAddress(former));
+    await this.node(heir).network.lease(await this.loseAddress(former));
   }
 
   /** Claims one more address on which no node listens. */

@@ -15,7 +15,7 @@ import { missingFrom, overlaps } from "./contributions";
 import { credentialsIn, variablesIn } from "./credentials";
 import type { KnownNode, Listed, OwnPatch, OwnPatches, Variable, VariableValue } from "./own-patches";
 
-type Node = KnownNode & { readonly config: MachineConfig };
+type NodeWithConfig = KnownNode & { readonly config: MachineConfig };
 
 /** A patch that one node is seen to have. */
 interface Use extends Listed {
@@ -46,7 +46,7 @@ export class Keeper {
   constructor(
     private readonly talosctl: Talosctl,
     private readonly own: OwnPatches,
-    private readonly nodes: readonly Node[],
+    private readonly nodes: readonly NodeWithConfig[],
   ) {
     for (const patch of own.all) {
       if (patch.obstacle) this.obstacles.set(patch, patch.obstacle);
@@ -83,9 +83,11 @@ export class Keeper {
     }
   }
 
-  private filled(patch: OwnPatch, spec: Spec, node: Node): string | undefined {
+  private filled(patch: OwnPatch, spec: Spec, node: NodeWithConfig): string | undefined {
     if (!patch.isTemplate) return patch.text;
-    const varsOf = (owner?: Node) => [{ source: "vars", text: yamlOfVariables(this.variablesFor([patch], owner)) }];
+    const varsOf = (owner?: NodeWithConfig) => [
+      { source: "vars", text: yamlOfVariables(this.variablesFor([patch], owner)) },
+    ];
     const nodes = { [node.name]: { ...spec.nodes[node.name]!, vars: varsOf(node) } };
     const template = { source: patch.label, text: patch.text, template: {} };
     const { patch: result, problems } = fillTemplate(template, { ...spec, vars: varsOf(), nodes }, node.name);
@@ -93,7 +95,7 @@ export class Keeper {
     return result?.text;
   }
 
-  private async trial({ patch, scope }: Listed, text: string, { role }: Node, base: MachineConfig) {
+  private async trial({ patch, scope }: Listed, text: string, { role }: NodeWithConfig, base: MachineConfig) {
     const key = `${role}\n${text}`;
     const run = async () =>
       isEmptyPatch(text) ? [] : base.changesTo(new MachineConfig(await patchConfig(this.talosctl, base.text, [text])));

@@ -8,7 +8,7 @@ import { sameHost } from "../node-lookup";
 import type { KnownNode, Listed, OwnPatch, OwnPatches, Variable } from "./own-patches";
 import { readDecrypted, readPatchFile, type Translation, withEnding } from "./patch-file";
 
-type Fields = Record<string, unknown>;
+type TalhelperFields = Record<string, unknown>;
 
 /** In talhelper's order, in which the last wins. */
 const ENV_FILES = ["talenv.yaml", "talenv.sops.yaml", "talenv.yml", "talenv.sops.yml"];
@@ -17,7 +17,7 @@ const DOLLAR = /\$\$\{?|\$\{([^}\n]*)\}|\$([A-Za-z_]\w*)/g;
 const GO_TEMPLATE = /\{\{/;
 
 /** `config` is a talconfig.yaml, with every value as text. */
-export async function readTalhelper(file: string, config: Fields): Promise<OwnPatches> {
+export async function readTalhelper(file: string, config: TalhelperFields): Promise<OwnPatches> {
   const folder = dirname(file);
   const variables = await readVariables(folder);
   const valueOf = (name: string) => {
@@ -34,7 +34,7 @@ export async function readTalhelper(file: string, config: Fields): Promise<OwnPa
   const translate = (text: string) => fromEnvsubst(text, (name) => valueOf(name) !== undefined);
 
   const patches = new Map<string, OwnPatch>();
-  const read = async (owner: Fields, place: string, stem: string): Promise<OwnPatch[]> => {
+  const read = async (owner: TalhelperFields, place: string, stem: string): Promise<OwnPatch[]> => {
     const list: OwnPatch[] = [];
     for (const [index, entry] of textsOf(owner.patches).entries()) {
       const path = entry.startsWith("@") ? resolve(folder, filled(entry.slice(1).trim())) : undefined;

@@ -6,7 +6,7 @@ import type { Dialect, Namespace } from "./old-names";
 import { referencesTo } from "./scopes";
 import { renameSnakeCaseFields } from "./snake-case-fields";
 import { fieldOf, isField, kindOf, partsOf, stringValue } from "./source-file";
-import type { Node, SourceFile } from "./source-file";
+import type { SyntaxNode, SourceFile } from "./source-file";
 
 export interface FileContext {
   readonly providerNames: readonly string[];
@@ -41,7 +41,7 @@ export function convertFile(file: SourceFile, context: FileContext): NameFollowe
   return follower;
 }
 
-function convertMention(follower: NameFollower, node: Node, subpath: string, dialect: Dialect): void {
+function convertMention(follower: NameFollower, node: SyntaxNode, subpath: string, dialect: Dialect): void {
   const { file } = follower;
   if (!isModulePath(node) || stringValue(node) === undefined) {
     if (!reachesLoader(file, node)) return;
@@ -58,7 +58,7 @@ function convertMention(follower: NameFollower, node: Node, subpath: string, dia
   });
 }
 
-function isModulePath(node: Node): boolean {
+function isModulePath(node: SyntaxNode): boolean {
   const parent = node.parent()!;
   const kind = kindOf(parent);
   if (kind === "import_statement" || kind === "export_statement") return isField(parent, "source", node);
@@ -66,7 +66,7 @@ function isModulePath(node: Node): boolean {
   return partsOf(parent)[0]!.id() === node.id() && [LOADER, NAMES_A_MODULE].some((form) => form.test(calleeOf(parent)));
 }
 
-function convertLoad(follower: NameFollower, node: Node, specifier: string, namespace: Namespace): void {
+function convertLoad(follower: NameFollower, node: SyntaxNode, specifier: string, namespace: Namespace): void {
   const parent = node.parent()!;
   const kind = kindOf(parent);
   if (kind.endsWith("_statement")) return convertStatement(follower, parent, specifier, namespace);
@@ -76,7 +76,7 @@ function convertLoad(follower: NameFollower, node: Node, specifier: string, name
 }
 
 /** Whether a text is part of a path for `require` or `import`, directly or through a variable. */
-function reachesLoader(file: SourceFile, node: Node, direct = false): boolean {
+function reachesLoader(file: SourceFile, node: SyntaxNode, direct = false): boolean {
   const around = node
     .ancestors()
     .find((n) => !/^(binary|ternary|as|parenthesized)_expression$|^template_/.test(kindOf(n)))!;

@@ -8,7 +8,7 @@ import type { Namespace } from "./old-names";
 import { SNAKE_CASE_FIELD } from "./snake-case-fields";
 import { SourceFile } from "./source-file";
 
-export interface ConvertOptions {
+export interface CodemodOptions {
   readonly providerNames: readonly string[];
   /** The release of `@pulumiverse/talos` that the code was written for, as far as it is known. */
   readonly version?: string;
@@ -16,7 +16,7 @@ export interface ConvertOptions {
   readonly packages?: ReadonlyMap<string, string>;
 }
 
-export interface Conversion {
+export interface ConvertedSources {
   /** The new text of each file that changes. */
   readonly changed: Map<string, string>;
   readonly problems: Problem[];
@@ -26,8 +26,8 @@ export interface Conversion {
 /** Converts scripts, given as text by path. Only those that can reach the provider are parsed. */
 export async function convertSources(
   sources: ReadonlyMap<string, string>,
-  options: ConvertOptions,
-): Promise<Conversion> {
+  options: CodemodOptions,
+): Promise<ConvertedSources> {
   const { providerNames, version } = options;
   const isBefore = (release: string) => version !== undefined && compareVersions(version, release) < 0;
   const snakeCase = new RegExp(SNAKE_CASE_FIELD);
@@ -66,8 +66,8 @@ export async function convertSources(
   );
 }
 
-async function collect(files: readonly SourceFile[], providerNames: readonly string[]): Promise<Conversion> {
-  const result: Conversion = { changed: new Map(), problems: [], warnings: [] };
+async function collect(files: readonly SourceFile[], providerNames: readonly string[]): Promise<ConvertedSources> {
+  const result: ConvertedSources = { changed: new Map(), problems: [], warnings: [] };
   for (const file of files) {
     const text = file.edited();
     const missed = importsIn(text, providerNames).map(({ line, specifier }) => ({
@@ -94,7 +94,7 @@ function modulePathOf(path: string): string {
 }
 
 /** Pieces of text of which whoever imports this file must hold one. */
-function importHints(path: string, { packages = new Map<string, string>() }: ConvertOptions): string[] {
+function importHints(path: string, { packages = new Map<string, string>() }: CodemodOptions): string[] {
   const module = modulePathOf(path);
   const own = ['."', ".'", '/"', "/'", "/index"].filter(() => basename(path).startsWith("index."));
   const names = [...packages].filter(([, folder]) => isEntryOf(folder, module)).map(([name]) => name);
@@ -110,7 +110,7 @@ function reExportsAt(
   importer: string,
   specifier: string,
   reExporters: ReadonlyMap<string, NameFollower>,
-  { packages }: ConvertOptions,
+  { packages }: CodemodOptions,
 ): Namespace | undefined {
   const wanted = modulePathOf(specifier.startsWith(".") ? posix.join(dirname(importer), specifier) : specifier);
   const folder = packages?.get(specifier);

@@ -1,21 +1,26 @@
 import { indentAt } from "../../project/text-edits";
 import type { NameFollower } from "./name-follower";
 import { capitalise } from "./old-names";
-import type { Member, Namespace } from "./old-names";
+import type { NamespaceMember, Namespace } from "./old-names";
 import { freshName, referencesTo } from "./scopes";
 import { endOf, fieldOf, kindOf, nameOf, partsOf, startOf } from "./source-file";
-import type { Node, SourceFile } from "./source-file";
+import type { SyntaxNode, SourceFile } from "./source-file";
 
 /** One name between the braces of an import or a re-export. */
 interface Item {
-  readonly node: Node;
-  readonly name: Node;
-  readonly local: Node;
-  readonly member: Member;
+  readonly node: SyntaxNode;
+  readonly name: SyntaxNode;
+  readonly local: SyntaxNode;
+  readonly member: NamespaceMember;
 }
 
 /** Converts `import ... from` or `export ... from`. `specifier` is the module's new path. */
-export function convertStatement(follower: NameFollower, statement: Node, specifier: string, namespace: Namespace) {
+export function convertStatement(
+  follower: NameFollower,
+  statement: SyntaxNode,
+  specifier: string,
+  namespace: Namespace,
+) {
   const { file } = follower;
   const source = fieldOf(statement, "source")!;
   const isExport = kindOf(statement) === "export_statement";
@@ -62,7 +67,13 @@ function keepLocalName(file: SourceFile, item: Item): void {
 }
 
 /** The bridge's flat names move to a statement for each of the runtime's modules. */
-function moveToModules(file: SourceFile, statement: Node, specifier: string, items: Item[], reuse: boolean): void {
+function moveToModules(
+  file: SourceFile,
+  statement: SyntaxNode,
+  specifier: string,
+  items: Item[],
+  reuse: boolean,
+): void {
   const source = fieldOf(statement, "source")!;
   const modules = [...new Set(items.map(({ member }) => member.rename![0]!))];
   const itemsOf = (module: string) => items.filter(({ member }) => member.rename![0] === module);
@@ -121,7 +132,7 @@ const namesGiven = new WeakMap<SourceFile, string[]>();
 /** Each goes with the white space before it and one comma. Comments stay. */
 function removeItems(file: SourceFile, items: readonly Item[]): void {
   const removed = new Set(items.map(({ node }) => node.id()));
-  const commaAfter = (node: Node) => node.nextAll().find((next) => kindOf(next) === ",");
+  const commaAfter = (node: SyntaxNode) => node.nextAll().find((next) => kindOf(next) === ",");
   for (const { node } of items) {
     const before = node.prev()!;
     file.edit(before.text().startsWith("//") ? startOf(node) : endOf(before), endOf(node), "");

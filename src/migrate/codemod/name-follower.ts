@@ -1,7 +1,7 @@
-import type { Member, Namespace } from "./old-names";
+import type { NamespaceMember, Namespace } from "./old-names";
 import { referencesTo } from "./scopes";
 import { endOf, fieldOf, isField, kindOf, nameOf, partsOf, startOf, stringValue } from "./source-file";
-import type { Node, SourceFile } from "./source-file";
+import type { SyntaxNode, SourceFile } from "./source-file";
 
 const SAME_VALUE = /^(await|parenthesized|non_null|as|satisfies)_expression$/;
 const QUALIFIED = /^(member_expression|nested_identifier|nested_type_identifier)$/;
@@ -16,14 +16,14 @@ export class NameFollower {
   constructor(readonly file: SourceFile) {}
 
   /** Looks a member up, and records a refusal. */
-  memberAt(node: Node, namespace: Namespace, name = nameOf(node)): Member {
+  memberAt(node: SyntaxNode, namespace: Namespace, name = nameOf(node)): NamespaceMember {
     const member = namespace.member(name) ?? {};
     if (member.refusal) this.file.refuse(node, member.refusal);
     return member;
   }
 
   /** `node` is an expression or a type whose value is `namespace`. */
-  followValue(node: Node, namespace: Namespace | undefined): void {
+  followValue(node: SyntaxNode, namespace: Namespace | undefined): void {
     const parent = node.parent();
     if (!namespace || !parent) return;
     const kind = kindOf(parent);
@@ -45,7 +45,7 @@ export class NameFollower {
   }
 
   /** `pattern` declares a variable for `namespace`, or takes it apart. */
-  followPattern(pattern: Node | null | undefined, namespace: Namespace | undefined): void {
+  followPattern(pattern: SyntaxNode | null | undefined, namespace: Namespace | undefined): void {
     if (!pattern || !namespace || this.followed.has(pattern.id())) return;
     if (namespace.onlyMember?.test(this.file.text) === false) return;
     this.followed.add(pattern.id());
@@ -59,7 +59,7 @@ export class NameFollower {
     }
   }
 
-  private followMember(access: Node, property: Node, namespace: Namespace): void {
+  private followMember(access: SyntaxNode, property: SyntaxNode, namespace: Namespace): void {
     if (property.text() === "then") {
       const callback = partsOf(fieldOf(access.parent()!, "arguments"))[0];
       const parameter = callback && (fieldOf(callback, "parameter") ?? partsOf(fieldOf(callback, "parameters"))[0]);
@@ -71,7 +71,7 @@ export class NameFollower {
     this.followValue(access, member.namespace);
   }
 
-  private followSubscript(access: Node, namespace: Namespace): void {
+  private followSubscript(access: SyntaxNode, namespace: Namespace): void {
     const index = fieldOf(access, "index")!;
     if (stringValue(index) === undefined) return;
     const member = this.memberAt(index, namespace);
@@ -80,7 +80,7 @@ export class NameFollower {
     this.followValue(access, member.namespace);
   }
 
-  private followProperty(property: Node, namespace: Namespace): void {
+  private followProperty(property: SyntaxNode, namespace: Namespace): void {
     const kind = kindOf(property);
     if (kind === "rest_pattern") return this.followPattern(partsOf(property)[0], namespace);
     const key = fieldOf(property, "key") ?? fieldOf(property, "left") ?? property;
@@ -96,7 +96,7 @@ export class NameFollower {
   }
 
   /** CommonJS's ways to export. `key` is given when `value` is an object literal that holds the namespace. */
-  private followAssignment(value: Node, key: string | undefined, namespace: Namespace): void {
+  private followAssignment(value: SyntaxNode, key: string | undefined, namespace: Namespace): void {
     const assignment = value.parent()!;
     if (kindOf(assignment) !== "assignment_expression" || !isField(assignment, "right", value)) return;
     const target = /^(?:module\.)?exports(?:\.(\w+))?$/.exec(fieldOf(assignment, "left")!.text());
@@ -108,6 +108,6 @@ export class NameFollower {
 }
 
 /** The text of the function that these arguments are passed to. */
-export function calleeOf(argumentList: Node): string {
+export function calleeOf(argumentList: SyntaxNode): string {
   return fieldOf(argumentList.parent()!, "function")?.text() ?? "";
 }

@@ -6,17 +6,17 @@ export interface Namespace {
   readonly isRoot?: boolean;
   /** Set when only one member matters, so that a file without that word need not be searched. */
   readonly onlyMember?: RegExp;
-  member(name: string): Member | undefined;
+  member(name: string): NamespaceMember | undefined;
 }
 
-export interface Member {
+export interface NamespaceMember {
   /** The names that lead from the namespace to this member in the runtime, if they are not its old name. */
   readonly rename?: readonly string[];
   readonly namespace?: Namespace;
-  readonly refusal?: Refusal;
+  readonly refusal?: NameRefusal;
 }
 
-export interface Refusal {
+export interface NameRefusal {
   readonly message: string;
   readonly fix: string;
 }

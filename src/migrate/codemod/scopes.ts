@@ -1,5 +1,5 @@
 import { fieldOf, kindOf, partsOf } from "./source-file";
-import type { Node, SourceFile } from "./source-file";
+import type { SyntaxNode, SourceFile } from "./source-file";
 
 const FUNCTION = /^(arrow_function|(generator_)?function(_declaration|_expression)?|method_definition)$/;
 const BLOCK = /^(program|statement_block|switch_case|switch_default|for_statement)$/;
@@ -7,7 +7,7 @@ const SHORTHAND_PATTERN = "shorthand_property_identifier_pattern";
 const READS_ONLY = /^((member|new|call)_expression|nested_(type_)?identifier|type_annotation)$/;
 
 /** The places that use a declared name, leaving out those where an inner declaration hides it. */
-export function referencesTo(file: SourceFile, declared: Node): Node[] {
+export function referencesTo(file: SourceFile, declared: SyntaxNode): SyntaxNode[] {
   const name = declared.text();
   const scope = scopeOf(declared) ?? file.root;
   const kinds = ["identifier", "type_identifier", "shorthand_property_identifier", SHORTHAND_PATTERN];
@@ -21,14 +21,14 @@ export function referencesTo(file: SourceFile, declared: Node): Node[] {
   );
 }
 
-function scopeOf(declared: Node): Node | undefined {
+function scopeOf(declared: SyntaxNode): SyntaxNode | undefined {
   const ancestors = declared.ancestors();
   const isVar = ancestors.slice(0, 2).some((node) => kindOf(node) === "variable_declaration");
   return ancestors.find((node) => FUNCTION.test(kindOf(node)) || (!isVar && BLOCK.test(kindOf(node))));
 }
 
 /** The last part of `other.Name`, and the outward names of imports and exports, refer to no variable. */
-function isOtherName(use: Node): boolean {
+function isOtherName(use: SyntaxNode): boolean {
   const parent = use.parent()!;
   const kind = kindOf(parent);
   if (kind === "nested_type_identifier") return partsOf(parent)[0]?.id() !== use.id();
@@ -36,14 +36,14 @@ function isOtherName(use: Node): boolean {
   return fieldOf(parent, "name")?.id() !== use.id() || fieldOf(parent.parent()!.parent()!, "source") !== null;
 }
 
-function isHidden(use: Node, name: string, scope: Node): boolean {
+function isHidden(use: SyntaxNode, name: string, scope: SyntaxNode): boolean {
   for (let node = use.parent(); node && node.id() !== scope.id(); node = node.parent()) {
     if (declarationsIn(node).some((pattern) => namesIn(pattern).includes(name))) return true;
   }
   return false;
 }
 
-function declarationsIn(node: Node): (Node | null)[] {
+function declarationsIn(node: SyntaxNode): (SyntaxNode | null)[] {
   const kind = kindOf(node);
   if (FUNCTION.test(kind) || kind === "catch_clause") return [fieldOf(node, "parameters"), fieldOf(node, "parameter")];
   if (kind === "for_in_statement") return [fieldOf(node, "left")];
@@ -55,7 +55,7 @@ function declarationsIn(node: Node): (Node | null)[] {
   });
 }
 
-function namesIn(pattern: Node | null): string[] {
+function namesIn(pattern: SyntaxNode | null): string[] {
   if (!pattern) return [];
   const kind = kindOf(pattern);
   if (/^((type_)?identifier|shorthand_property_identifier_pattern)$/.test(kind)) return [pattern.text()];

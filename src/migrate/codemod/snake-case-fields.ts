@@ -1,5 +1,5 @@
 import { endOf, fieldOf, kindOf, nameOf, partsOf, startOf } from "./source-file";
-import type { Node, SourceFile } from "./source-file";
+import type { SyntaxNode, SourceFile } from "./source-file";
 
 /** Releases 0.1.8 to 0.2.1 declared these names, while the provider itself used the others. */
 const FIELDS: Readonly<Record<string, { name: string; beside: RegExp }>> = {
@@ -39,7 +39,7 @@ export function renameSnakeCaseFields(file: SourceFile): void {
 }
 
 /** Whether a literal lies below `machineSecrets`, has one of the provider's types, or is a variable used so. */
-function goesToProvider(file: SourceFile, node: Node, depth = 0): boolean {
+function goesToProvider(file: SourceFile, node: SyntaxNode, depth = 0): boolean {
   return [node, ...node.ancestors()].some((around) => {
     const labels = [fieldOf(around, "key"), fieldOf(around, "type"), fieldOf(around, "return_type")];
     if (/^(as|satisfies)_expression$/.test(kindOf(around))) labels.push(partsOf(around).at(-1)!);
@@ -51,7 +51,7 @@ function goesToProvider(file: SourceFile, node: Node, depth = 0): boolean {
 }
 
 /** Whether an expression mentions `machineSecrets`, or starts with a variable or a callback's parameter that does. */
-function comesFromProvider(file: SourceFile, node: Node, depth = 0): boolean {
+function comesFromProvider(file: SourceFile, node: SyntaxNode, depth = 0): boolean {
   if (
     !/^(member_expression|subscript_expression|variable_declarator|call_expression|\w+_parameter)$/.test(kindOf(node))
   )
@@ -71,7 +71,7 @@ function comesFromProvider(file: SourceFile, node: Node, depth = 0): boolean {
   });
 }
 
-function usesOf(file: SourceFile, name: Node): Node[] {
+function usesOf(file: SourceFile, name: SyntaxNode): SyntaxNode[] {
   const regex = `^${name.text().replaceAll("$", "\\$")}$`;
   return file
     .findAll(["identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern"], regex)

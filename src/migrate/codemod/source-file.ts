@@ -4,37 +4,37 @@ import { applyEdits, lineEndOf } from "../../project/text-edits";
 import type { TextEdit } from "../../project/text-edits";
 import { lineAt } from "../../runtime/features/remnants/project-tree";
 import type { Problem } from "../../runtime/support/errors";
-import type { Refusal } from "./old-names";
+import type { NameRefusal } from "./old-names";
 
-export type Node = SgNode;
+export type SyntaxNode = SgNode;
 
-export const kindOf = (node: Node | null | undefined): string => String(node?.kind() ?? "");
-export const fieldOf = (node: Node, name: string): Node | null => node.field(name as never);
-export const startOf = (node: Node): number => node.range().start.index;
-export const endOf = (node: Node): number => node.range().end.index;
+export const kindOf = (node: SyntaxNode | null | undefined): string => String(node?.kind() ?? "");
+export const fieldOf = (node: SyntaxNode, name: string): SyntaxNode | null => node.field(name as never);
+export const startOf = (node: SyntaxNode): number => node.range().start.index;
+export const endOf = (node: SyntaxNode): number => node.range().end.index;
 
-export function isField(parent: Node, name: string, node: Node): boolean {
+export function isField(parent: SyntaxNode, name: string, node: SyntaxNode): boolean {
   return fieldOf(parent, name)?.id() === node.id();
 }
 
-export function partsOf(node: Node | null): Node[] {
+export function partsOf(node: SyntaxNode | null): SyntaxNode[] {
   return node?.namedChildren().filter((child) => kindOf(child) !== "comment") ?? [];
 }
 
 /** The value of a string, or of a template that has no substitution. */
-export function stringValue(node: Node | null | undefined): string | undefined {
+export function stringValue(node: SyntaxNode | null | undefined): string | undefined {
   if (!node || !/^(template_)?string$/.test(kindOf(node)) || node.text().includes("${")) return undefined;
   return node.text().slice(1, -1);
 }
 
 /** A property's name, whether or not it is quoted. */
-export function nameOf(node: Node): string {
+export function nameOf(node: SyntaxNode): string {
   return stringValue(node) ?? node.text();
 }
 
 /** One parsed file, with the edits and the findings that a conversion gathers for it. */
 export class SourceFile {
-  readonly root: Node;
+  readonly root: SyntaxNode;
   readonly lineEnd: string;
   readonly problems: Problem[] = [];
   readonly warnings: Problem[] = [];
@@ -49,7 +49,7 @@ export class SourceFile {
     this.lineEnd = lineEndOf(text);
   }
 
-  findAll(kinds: readonly string[], regex?: string, within = this.root): Node[] {
+  findAll(kinds: readonly string[], regex?: string, within = this.root): SyntaxNode[] {
     return within.findAll({ rule: { any: kinds.map((kind) => ({ kind })), regex } });
   }
 
@@ -58,21 +58,21 @@ export class SourceFile {
     if (this.text.slice(start, end) !== text) this.edits.set(`${start}-${end}`, { start, end, text });
   }
 
-  replace(node: Node, text: string): void {
+  replace(node: SyntaxNode, text: string): void {
     this.edit(startOf(node), endOf(node), text);
   }
 
   /** Keeps the quotes, if there are any. */
-  rename(node: Node, name: string): void {
+  rename(node: SyntaxNode, name: string): void {
     const quote = stringValue(node) === undefined ? 0 : 1;
     this.edit(startOf(node) + quote, endOf(node) - quote, name);
   }
 
-  refuse(node: Node, refusal: Refusal): void {
+  refuse(node: SyntaxNode, refusal: NameRefusal): void {
     this.problems.push({ file: this.path, line: lineAt(this.text, startOf(node)), ...refusal });
   }
 
-  warn(node: Node, warning: Refusal): void {
+  warn(node: SyntaxNode, warning: NameRefusal): void {
     this.warnings.push({ file: this.path, line: lineAt(this.text, startOf(node)), ...warning });
   }
 

@@ -9,7 +9,7 @@ import { declaresTalos, isOldProvider, tryPackageManifest } from "../../runtime/
 import type { PackageManifest } from "../../runtime/features/remnants/package-manifest";
 import type { Problem } from "../../runtime/support/errors";
 import { tryParseJson } from "../../runtime/support/json";
-import type { Draft } from "../draft";
+import type { FileDrafts } from "../draft";
 import { editPackageJson, planDependencies, planScripts, policyEntries } from "./package-json";
 import type { ManifestPlan } from "./package-json";
 import { editPnpmWorkspace } from "./pnpm-workspace";
@@ -18,7 +18,7 @@ import { removeYaml } from "./yaml-edits";
 
 /** Swaps the dependency in every file that declares it. `converted` are the scripts that now need the runtime. */
 export async function planManifests(
-  draft: Draft,
+  draft: FileDrafts,
   scope: CodeScope,
   runtimeFolder: string,
   converted: string[],
@@ -64,7 +64,7 @@ function resolveSdk(text: string, sdkRange: string): string {
   return resolutions?.["@pulumi/pulumi"] ? text : setJson(text, ["resolutions", "@pulumi/pulumi"], sdkRange);
 }
 
-function planProjen(draft: Draft, scope: CodeScope, manifest: PackageManifest, plan: ManifestPlan): Problem[] {
+function planProjen(draft: FileDrafts, scope: CodeScope, manifest: PackageManifest, plan: ManifestPlan): Problem[] {
   const rc = findProjenRc([manifest.directory, scope.root]);
   const edited = rc && editProjenRc(rc, draft.read(rc)!, plan);
   if (!rc || edited === undefined) {

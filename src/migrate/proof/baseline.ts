@@ -1,11 +1,11 @@
 import { OLD_TYPES } from "../../runtime/formats/compat/old-urns";
 import { InputError } from "../../runtime/support/errors";
 import { describeUrn } from "../../runtime/tools/pulumi/state";
-import type { PlannedChange, Preview } from "./preview";
+import type { PreviewedChange, Preview } from "./preview";
 import { differences, UNKNOWN } from "./value-differences";
 
-const isSecrets = ({ type }: PlannedChange) => OLD_TYPES.get(type) === "secrets";
-const isApply = ({ type }: PlannedChange) => OLD_TYPES.get(type) === "apply";
+const isSecrets = ({ type }: PreviewedChange) => OLD_TYPES.get(type) === "secrets";
+const isApply = ({ type }: PreviewedChange) => OLD_TYPES.get(type) === "apply";
 
 /** The migration sends nothing to a node, so a change that is waiting for one would be lost or slip in later. */
 export function refusePendingTalosChanges(stack: string, { changes }: Preview): void {

@@ -4,7 +4,7 @@ import { describeUrn } from "../../runtime/tools/pulumi/state";
 import { differingPaths } from "../state";
 import { containsSecret } from "../state/old-values";
 import { isFreshClientCertificate } from "./client-certificates";
-import type { PlannedChange, Preview } from "./preview";
+import type { PreviewedChange, Preview } from "./preview";
 import { differences, isMachineConfig, UNKNOWN } from "./value-differences";
 import type { Difference } from "./value-differences";
 
@@ -17,7 +17,7 @@ export interface Evidence {
 }
 
 /** Lines for the operator. They name paths and never values. */
-export interface Verdict {
+export interface ProofVerdict {
   readonly failures: string[];
   readonly exceptions: string[];
 }
@@ -27,8 +27,8 @@ const FRESH_CERTIFICATE = "only the client certificate from getKubeconfig differ
 const FOLLOWS = "it follows from another change in this list";
 
 /** Sorts what the migrated program's preview would change into what the migration caused and what it did not. */
-export function judge(preview: Preview, evidence: Evidence): Verdict {
-  const verdict: Verdict = { failures: [], exceptions: [] };
+export function judge(preview: Preview, evidence: Evidence): ProofVerdict {
+  const verdict: ProofVerdict = { failures: [], exceptions: [] };
   const record = (line: string, excuse: string | undefined) =>
     void (excuse ? verdict.exceptions.push(`${line}: ${excuse}`) : verdict.failures.push(line));
 
@@ -51,7 +51,7 @@ export function judge(preview: Preview, evidence: Evidence): Verdict {
   return verdict;
 }
 
-function describeChange({ op, urn, oldInputs, newInputs }: PlannedChange): string {
+function describeChange({ op, urn, oldInputs, newInputs }: PreviewedChange): string {
   const paths = op === "create" || op === "delete" ? [] : differingPaths(oldInputs, newInputs);
   return `${op} ${describeUrn(urn)}${paths.length > 0 ? ` (${listOf(paths)})` : ""}`;
 }
@@ -60,11 +60,11 @@ function listOf(paths: readonly string[]): string {
   return [...paths.slice(0, 8), ...(paths.length > 8 ? [`${paths.length - 8} more`] : [])].join(", ");
 }
 
-function excuseChanges(changes: readonly PlannedChange[], evidence: Evidence): Map<string, string> {
+function excuseChanges(changes: readonly PreviewedChange[], evidence: Evidence): Map<string, string> {
   const { baseline, renamed, storedCertificates } = evidence;
   const earlier = new Map(baseline?.changes.map((change) => [renamed.get(change.urn) ?? change.urn, change]));
   const excuses = new Map<string, string>();
-  const excuseFor = (change: PlannedChange) => {
+  const excuseFor = (change: PreviewedChange) => {
     // The runtime's own Commands act on nodes, so nothing excuses a change to them.
     if (usesRuntime(change.oldInputs)) return undefined;
     const found = differences(change.oldInputs, change.newInputs);

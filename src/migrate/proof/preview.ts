@@ -10,23 +10,23 @@ import type { StackPlace } from "../../runtime/tools/pulumi/project";
 import { resourcesOf } from "../../runtime/tools/pulumi/state";
 import type { StackState } from "../../runtime/tools/pulumi/state";
 
-type Values = Record<string, unknown>;
+type PreviewedInputs = Record<string, unknown>;
 
 /** A resource that an update would touch. Its inputs are plaintext, still in their envelopes. */
-export interface PlannedChange {
+export interface PreviewedChange {
   readonly urn: string;
   readonly type: string;
   readonly op: "create" | "update" | "replace" | "delete";
-  readonly oldInputs: Values;
-  readonly newInputs: Values;
+  readonly oldInputs: PreviewedInputs;
+  readonly newInputs: PreviewedInputs;
   /** Its provider and dependencies. */
   readonly upstream: readonly string[];
 }
 
 export interface Preview {
-  readonly changes: readonly PlannedChange[];
-  readonly oldOutputs: Values;
-  readonly newOutputs: Values;
+  readonly changes: readonly PreviewedChange[];
+  readonly oldOutputs: PreviewedInputs;
+  readonly newOutputs: PreviewedInputs;
 }
 
 export interface PreviewFailure {
@@ -36,9 +36,9 @@ export interface PreviewFailure {
 
 interface ResourcePlan {
   readonly steps?: string[];
-  readonly state?: Values | null;
+  readonly state?: PreviewedInputs | null;
   readonly goal?: {
-    readonly inputDiff?: { adds?: Values; updates?: Values; deletes?: string[] };
+    readonly inputDiff?: { adds?: PreviewedInputs; updates?: PreviewedInputs; deletes?: string[] };
     readonly provider?: string;
     readonly dependencies?: string[];
   };
@@ -99,7 +99,7 @@ function resourcePlansOf(file: unknown): Record<string, ResourcePlan> | undefine
 
 export function readPlans(plans: Record<string, ResourcePlan>, state: StackState): Preview {
   const entries = new Map(resourcesOf(state).map((resource) => [resource.urn, resource]));
-  const changes = Object.entries(plans).flatMap(([urn, { steps = [], goal }]): PlannedChange[] => {
+  const changes = Object.entries(plans).flatMap(([urn, { steps = [], goal }]): PreviewedChange[] => {
     const op = operationOf(steps);
     // The engine makes and drops default providers by itself, and never counts them as changes.
     if (!op || /::pulumi:providers:[^:$]+::default(_|$)/.test(urn)) return [];
@@ -115,7 +115,7 @@ export function readPlans(plans: Record<string, ResourcePlan>, state: StackState
 }
 
 /** Any step that is not known to be harmless counts as an update. */
-function operationOf(steps: readonly string[]): PlannedChange["op"] | undefined {
+function operationOf(steps: readonly string[]): PreviewedChange["op"] | undefined {
   const acting = steps.filter((step) => !["same", "read", "refresh", "discard"].includes(step));
   if (acting.some((step) => step.includes("replace"))) return "replace";
   return acting.length === 0

@@ -24,7 +24,7 @@ import { oldText, plain } from "./old-values";
 import type { OldArguments } from "./old-values";
 
 /** One new entry, without what it shares with the rest of its resource. The class's own comes last. */
-export interface Draft {
+export interface EntryDraft {
   readonly kind: EntryKind;
   /** A Stash's input, or a Command's inputs beyond the constant ones. */
   readonly inputs: Record<string, unknown>;
@@ -33,7 +33,7 @@ export interface Draft {
   readonly fields?: Partial<StateResource>;
 }
 
-export interface Context {
+export interface RewriteContext {
   /** As `organization/project/stack`. */
   readonly stack: string;
   readonly applyArguments: (old: StateResource) => OldArguments<ApplyArguments>;
@@ -45,10 +45,10 @@ export interface Context {
   note(text: string): void;
 }
 
-type Conversion = (old: StateResource, context: Context) => Draft[];
+type EntryConverter = (old: StateResource, context: RewriteContext) => EntryDraft[];
 
 const secretRequest = (request: Parameters<typeof encodeRequest>[0]) => wrapSecret(encodeRequest(request));
-const ownerOf = (old: StateResource, { stack }: Context, hidden: readonly string[]) => ({
+const ownerOf = (old: StateResource, { stack }: RewriteContext, hidden: readonly string[]) => ({
   stack,
   name: nameOfUrn(old.urn),
   hidden,
@@ -65,7 +65,7 @@ function workFields(old: StateResource, values: Partial<NodeArguments> = {}): Pa
   return { customTimeouts, replaceWith, taint, resourceHooks, replacementTrigger };
 }
 
-const secrets: Conversion = (old, context) => {
+const secrets: EntryConverter = (old, context) => {
   const bundle = bundleOf(plain(old.outputs?.machineSecrets));
   const client = credentialsOf(plain(old.outputs?.clientConfiguration));
   const generatedAt = new Date(new X509Certificate(fromBase64(bundle.certs.os.crt)).validFrom).toISOString();
@@ -97,7 +97,7 @@ const secrets: Conversion = (old, context) => {
   ];
 };
 
-const apply: Conversion = (old, context) => {
+const apply: EntryConverter = (old, context) => {
   const { values, stored: input, hidden } = context.applyArguments(old);
   const owner = ownerOf(old, context, hidden);
   const { stdin, ...reset } = requests.resetInputs(owner, values);
@@ -121,14 +121,14 @@ const apply: Conversion = (old, context) => {
   ];
 };
 
-const bootstrap: Conversion = (old, context) => {
+const bootstrap: EntryConverter = (old, context) => {
   const { values, hidden } = context.nodeArguments(old);
   const request = requests.machineBootstrapRequest(ownerOf(old, context, hidden), values);
   const stdout = machineRecord(request, { role: "controlplane" });
   return [{ kind: "bootstrap", inputs: { stdin: secretRequest(request) }, stdout, fields: workFields(old, values) }];
 };
 
-const kubeconfig: Conversion = (old, context) => {
+const kubeconfig: EntryConverter = (old, context) => {
   const { values, hidden } = context.nodeArguments(old);
   const request = requests.kubeconfigRequest(ownerOf(old, context, hidden), values);
   const text = oldText(old.outputs, "kubeconfigRaw");
@@ -156,7 +156,7 @@ const kubeconfig: Conversion = (old, context) => {
   ];
 };
 
-const schematic: Conversion = (old, context) => {
+const schematic: EntryConverter = (old, context) => {
   const request = requests.schematicRequest(context.stack, context.factoryUrl(old), oldText(old.inputs, "schematic"));
   const current = oldText(old.outputs, "id");
   if (current && current !== old.id) {
@@ -168,7 +168,7 @@ const schematic: Conversion = (old, context) => {
   return [{ kind: "schematic", inputs: { stdin: secretRequest(request) }, stdout: old.id, fields: workFields(old) }];
 };
 
-export const CONVERSIONS: Record<ClassKind, Conversion> = {
+export const CONVERSIONS: Record<ClassKind, EntryConverter> = {
   provider: () => [{ kind: "provider", inputs: { input: { version: 1 } } }],
   secrets,
   apply,

@@ -3,7 +3,7 @@ import { siblingUrn } from "../../runtime/formats/compat/old-urns";
 import { sha256 } from "../../runtime/support/json";
 import { COMMAND_TYPE, STASH_TYPE, wrapSecret } from "../../runtime/tools/pulumi/state";
 import type { StateResource } from "../../runtime/tools/pulumi/state";
-import type { Draft } from "./conversions";
+import type { EntryDraft } from "./conversions";
 
 /** Shaped like the engine's own ids, but the same at each run. */
 export function uuidOf(text: string): string {
@@ -22,7 +22,7 @@ export function defaultProvider(urnPrefix: string, type: string, commandVersion:
 /** `old` has its new URN and references already. Each entry depends on the one before, as in the runtime. */
 export function entriesOf(
   old: StateResource,
-  drafts: readonly Draft[],
+  drafts: readonly EntryDraft[],
   providerOf: (type: string) => string,
 ): StateResource[] {
   const { parent, protect, retainOnDelete, deletedWith, created, modified, dependencies = [] } = old;
@@ -52,6 +52,6 @@ export function entriesOf(
 }
 
 /** Nothing reads the first arguments of an apply, so they are not stored a third time. */
-function frozen(kind: Draft["kind"], input: unknown): unknown {
+function frozen(kind: EntryDraft["kind"], input: unknown): unknown {
   return kind === "arguments" ? wrapSecret({}) : input;
 }

@@ -6,7 +6,7 @@ import { nameOfUrn, resourcesOf } from "../../runtime/tools/pulumi/state";
 import type { StackState, StateResource } from "../../runtime/tools/pulumi/state";
 import { commentedConfigsIn } from "./commented-configs";
 import { CONVERSIONS } from "./conversions";
-import type { Context } from "./conversions";
+import type { RewriteContext } from "./conversions";
 import { defaultProvider, entriesOf } from "./new-entries";
 import { factoryUrlOf, isDefaultProvider, referenceOf } from "./old-provider";
 import { argumentsReader } from "./old-values";
@@ -22,7 +22,7 @@ export interface RewriteOptions {
   readonly now?: number;
 }
 
-export interface Rewrite {
+export interface RewrittenState {
   readonly state: StackState;
   /** A line for each resource that is converted, moved or removed. */
   readonly plan: string[];
@@ -38,7 +38,7 @@ const isOld = ({ type }: StateResource) => type === OLD_PROVIDER_TYPE || type.st
 const label = ({ type, urn }: StateResource) => `${type.slice(type.lastIndexOf(":") + 1)} ${nameOfUrn(urn)}`;
 
 /** Turns each resource of the old provider into the entries that the runtime would have made. Takes plaintext. */
-export function rewriteState(state: StackState, options: RewriteOptions): Rewrite {
+export function rewriteState(state: StackState, options: RewriteOptions): RewrittenState {
   const resources = resourcesOf(state);
   const result = { plan: [] as string[], renamed: new Map<string, string>(), notes: [] as string[] };
   const first = resources.find(isOld);
@@ -50,7 +50,7 @@ export function rewriteState(state: StackState, options: RewriteOptions): Rewrit
   const oldProviders = new Map(
     resources.filter(({ type }) => type === OLD_PROVIDER_TYPE).map((p) => [referenceOf(p), p]),
   );
-  const context: Context = {
+  const context: RewriteContext = {
     stack: `${options.organization}/${project}/${stack}`,
     applyArguments: argumentsReader(applyReaders(options.programDirectory)),
     nodeArguments: argumentsReader(NODE_READERS),
@@ -104,7 +104,7 @@ function refuseUnfinished(state: StackState): void {
   }
 }
 
-function convert(old: StateResource, context: Context) {
+function convert(old: StateResource, context: RewriteContext) {
   const kind = OLD_TYPES.get(old.type);
   if (!kind) {
     throw new InputError(

@@ -8,7 +8,7 @@ import { tryPackageManifest } from "../../runtime/features/remnants/package-mani
 import { listFiles } from "../../runtime/features/remnants/project-tree";
 import { messageOf } from "../../runtime/support/errors";
 import { findUp } from "../../runtime/support/files";
-import type { Run } from "./journal";
+import type { JournalledRun } from "./journal";
 import { saveFile } from "./saved-files";
 
 /** The folder in which Node would find a package. */
@@ -27,7 +27,7 @@ export function installedProvider({ packages, providerNames }: CodeScope): strin
   return packages.flatMap(({ directory }) => providerNames.flatMap((name) => installedAt(name, directory) ?? []))[0];
 }
 
-export function saveProvider(scope: CodeScope): Run["oldPackage"] {
+export function saveProvider(scope: CodeScope): JournalledRun["oldPackage"] {
   const folder = installedProvider(scope);
   if (!folder || !isWithin(scope.root, folder)) return undefined;
   const [path, real] = [relative(scope.root, folder), fs.realpathSync(folder)];
@@ -38,7 +38,11 @@ export function saveProvider(scope: CodeScope): Run["oldPackage"] {
 }
 
 /** Brings node_modules in line with the restored manifests. Gives a warning if that worked only in part. */
-export async function reinstall(root: string, runs: readonly Run[], mayInstall: boolean): Promise<string | undefined> {
+export async function reinstall(
+  root: string,
+  runs: readonly JournalledRun[],
+  mayInstall: boolean,
+): Promise<string | undefined> {
   const failure = mayInstall
     ? await install(root, await detectPackageManager(root)).then(() => undefined, messageOf)
     : undefined;
@@ -56,7 +60,7 @@ export async function reinstall(root: string, runs: readonly Run[], mayInstall: 
     : `${failure} The manifests are restored; install the dependencies once that is mended.`;
 }
 
-function putBack(root: string, { path, link, files }: NonNullable<Run["oldPackage"]>): void {
+function putBack(root: string, { path, link, files }: NonNullable<JournalledRun["oldPackage"]>): void {
   const folder = join(root, path);
   if (fs.existsSync(join(folder, "package.json"))) return;
   fs.rmSync(folder, { recursive: true, force: true });

@@ -55,7 +55,7 @@ const runSchema = z.object({
   oldPackage: z.object({ path: z.string(), link: z.string().optional(), files: z.array(savedFile) }).optional(),
 });
 
-export type Run = z.output<typeof runSchema>;
+export type JournalledRun = z.output<typeof runSchema>;
 
 export function digestOf(path: string): string | null {
   const content = readIfPresent(path);
@@ -70,12 +70,12 @@ export class Journal {
     this.directory = join(root, "backups", ".migration");
   }
 
-  pathOf({ id }: Pick<Run, "id">): string {
+  pathOf({ id }: Pick<JournalledRun, "id">): string {
     return join(this.directory, `${id}.json`);
   }
 
   /** The runs that have not been undone, oldest first. */
-  active(): Run[] {
+  active(): JournalledRun[] {
     const names = fs.existsSync(this.directory) ? fs.readdirSync(this.directory) : [];
     const runs = names
       .filter((name) => /^\d\w+\.json$/.test(name))
@@ -85,13 +85,13 @@ export class Journal {
   }
 
   /** Reads it back, so that nothing is changed on the strength of a record that is not on the disk. */
-  save(run: Run): void {
+  save(run: JournalledRun): void {
     makeIgnoredDirectory(this.directory);
     writeFileAtomic(this.pathOf(run), `${JSON.stringify({ ...run, checksum: sha256(stableJson(run)) })}\n`, 0o600);
     this.read(this.pathOf(run));
   }
 
-  private read(path: string): Run {
+  private read(path: string): JournalledRun {
     const data = tryParseJson(fs.readFileSync(path, "utf8"));
     const { checksum, ...fields } = isRecord(data) ? data : { checksum: undefined, version: undefined };
     if (Number(fields.version) > JOURNAL_VERSION) {

@@ -4,7 +4,7 @@ import { printWarnings } from "../print";
 import type { Journal } from "./journal";
 import { planUndo, undo } from "./undo";
 
-interface Options {
+interface RecoveryOptions {
   readonly dryRun?: boolean;
   readonly codeOnly?: boolean;
   readonly install: boolean;
@@ -12,7 +12,7 @@ interface Options {
 }
 
 /** A run that was killed is taken back, so that this one starts from a state that is known. False if there was none. */
-export async function recoverInterrupted(journal: Journal, options: Options): Promise<boolean> {
+export async function recoverInterrupted(journal: Journal, options: RecoveryOptions): Promise<boolean> {
   const runs = journal.active().filter(({ status }) => status !== "done");
   if (runs.length === 0) return false;
   const [what, command] = runs[0]!.kind ? ["conversion", "convert"] : ["migration", "migrate"];

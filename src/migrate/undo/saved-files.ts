@@ -8,9 +8,9 @@ import { LOCK_FILES } from "../../runtime/features/remnants/project-tree";
 import { writeFileAtomic } from "../../runtime/support/files";
 import { sha256 } from "../../runtime/support/json";
 import { digestOf } from "./journal";
-import type { Journal, Run } from "./journal";
+import type { Journal, JournalledRun } from "./journal";
 
-type FileRecord = Run["files"][number];
+type FileRecord = JournalledRun["files"][number];
 
 export function saveFile(path: string): FileRecord["before"] {
   const content = readIfPresent(path);
@@ -50,7 +50,7 @@ function digestBefore({ before }: FileRecord): string | null {
 }
 
 /** The files whose content is neither from before these runs nor from them. */
-export function editedFiles(root: string, runs: readonly Run[]): string[] {
+export function editedFiles(root: string, runs: readonly JournalledRun[]): string[] {
   const known = new Map<string, (string | null)[]>();
   for (const file of runs.flatMap(({ files }) => files)) {
     // An edit between two runs shows in the later one's `before`, and is lost as well.

@@ -13,7 +13,7 @@ import { resourcesOf } from "../../runtime/tools/pulumi/state";
 import { releaseOwnLock } from "../../runtime/tools/pulumi/locks";
 import { stepInAll } from "../print";
 import { reinstall } from "./installed-packages";
-import type { Journal, Run } from "./journal";
+import type { Journal, JournalledRun } from "./journal";
 import { editedFiles, keepCopies, restoreFiles } from "./saved-files";
 
 export interface StackToRestore extends StackPlace {
@@ -23,21 +23,21 @@ export interface StackToRestore extends StackPlace {
 }
 
 export interface UndoPlan {
-  readonly runs: readonly Run[];
+  readonly runs: readonly JournalledRun[];
   readonly stacks: readonly StackToRestore[];
   /** Edited since, and about to be overwritten or removed. */
   readonly edited: readonly string[];
 }
 
 /** Checks all that the undoing needs, so that it does not stop halfway for a reason that could be known. */
-export async function planUndo(journal: Journal, runs: readonly Run[]): Promise<UndoPlan> {
+export async function planUndo(journal: Journal, runs: readonly JournalledRun[]): Promise<UndoPlan> {
   const stacks: StackToRestore[] = [];
   for (const run of runs.toReversed()) {
     for (const { stack, backup: file, imported } of run.stacks) {
       const place = { directory: join(journal.root, run.project), stack };
       if (!imported || stacks.some((other) => other.directory === place.directory && other.stack === stack)) continue;
       // With its migration, a converted stack goes all the way back.
-      const isMigration = (other: Run) => !other.kind && other.project === run.project;
+      const isMigration = (other: JournalledRun) => !other.kind && other.project === run.project;
       if (
         run.kind &&
         runs.filter(isMigration).some((other) => other.stacks.some((one) => one.imported && one.stack === stack))
@@ -63,7 +63,7 @@ export async function undo(
   mayInstall: boolean,
 ): Promise<string[]> {
   const warnings: string[] = [];
-  const mark = (status: Run["status"]) => {
+  const mark = (status: JournalledRun["status"]) => {
     for (const run of runs.toReversed()) journal.save(Object.assign(run, { status }));
   };
   mark("undoing");
@@ -95,7 +95,7 @@ export async function undo(
 export async function restoreAfter(
   error: unknown,
   journal: Journal,
-  run: Run,
+  run: JournalledRun,
   stepLogs: readonly StepLog[],
   restored: string,
 ): Promise<Error> {

@@ -14,7 +14,7 @@ import type { StackOptions } from "./stack-option";
 import { stopSignal } from "./stop-signal";
 import type { TlsOptions } from "./tls-option";
 
-interface CreateFlags extends StackOptions {
+interface BundleCreateFlags extends StackOptions {
   readonly mirror?: string[];
   readonly insecure?: boolean;
   readonly chart?: string[];
@@ -29,7 +29,7 @@ interface ReadFlags extends StackOptions {
 
 const progress = (line: string) => void process.stderr.write(`${line}\n`);
 
-export async function createBundleFile(file: string | undefined, flags: CreateFlags): Promise<void> {
+export async function createBundleFile(file: string | undefined, flags: BundleCreateFlags): Promise<void> {
   const [{ collect, createBundle }, { parseMirrors }, { loadSpec }, { unlockPatches }, { Talosctl }] =
     await Promise.all([
       import("../features/airgap/create.js"),

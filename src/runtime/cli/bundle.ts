@@ -3,7 +3,7 @@ import { repeated } from "./program";
 import { stackOption } from "./stack-option";
 
 const actions = () => import("./bundle-actions.js");
-type Actions = Awaited<ReturnType<typeof actions>>;
+type BundleActions = Awaited<ReturnType<typeof actions>>;
 
 export function addBundleCommand(program: Command): void {
   const bundle = program
@@ -32,22 +32,24 @@ export function addBundleCommand(program: Command): void {
     .option("--dry-run", "list what it would hold, and pull no image")
     .option("--json", "print the result as JSON")
     .addOption(stackOption())
-    .action(async (...[file, options]: Parameters<Actions["createBundleFile"]>) =>
+    .action(async (...[file, options]: Parameters<BundleActions["createBundleFile"]>) =>
       (await actions()).createBundleFile(file, options),
     );
 
   reading("verify", "check every file against the manifest; exits 2 if one differs")
     .option("--json", "print the result as JSON")
-    .action(async (...[file, options]: Parameters<Actions["verify"]>) => (await actions()).verify(file, options));
+    .action(async (...[file, options]: Parameters<BundleActions["verify"]>) => (await actions()).verify(file, options));
 
   reading("extract", "verify the bundle, then unpack its charts and binaries")
     .requiredOption("--to <dir>", "a new or empty folder")
-    .action(async (...[file, options]: Parameters<Actions["extract"]>) => (await actions()).extract(file, options));
+    .action(async (...[file, options]: Parameters<BundleActions["extract"]>) =>
+      (await actions()).extract(file, options),
+    );
 
   reading("serve", "verify the bundle, then offer its images as a registry until stopped")
     .option("--listen <address:port>", "where to listen (default: the host and port of airgap.registry)")
     .option("--cert <file>", "a TLS certificate, to serve https")
     .option("--key <file>", "its key")
     .option("--work-dir <dir>", "a folder with room for the images (default: .talos-stack)")
-    .action(async (...[file, options]: Parameters<Actions["serve"]>) => (await actions()).serve(file, options));
+    .action(async (...[file, options]: Parameters<BundleActions["serve"]>) => (await actions()).serve(file, options));
 }

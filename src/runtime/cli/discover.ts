@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Machine } from "../features/discover";
+import type { DiscoveredMachine } from "../features/discover";
 import { ExitCode } from "../support/errors";
 import { printJson, printTable } from "./program";
 
@@ -23,7 +23,7 @@ export function addDiscoverCommand(program: Command): void {
     });
 }
 
-function printMachine(machine: Machine, index: number): void {
+function printMachine(machine: DiscoveredMachine, index: number): void {
   const { address, problem, talosVersion, platform, secureBoot, fingerprint, disks = [], links = [] } = machine;
   const boot = [talosVersion && `Talos ${talosVersion}`, platform, secureBoot && "Secure Boot", problem];
   const lines = [

@@ -3,8 +3,8 @@ import { repeated } from "./program";
 import { stackOption } from "./stack-option";
 
 const actions = () => import("./token-actions.js");
-type Actions = Awaited<ReturnType<typeof actions>>;
-type Flags<Name extends "printNewToken" | "list"> = Parameters<Actions[Name]>[0];
+type TokenActions = Awaited<ReturnType<typeof actions>>;
+type Flags<Name extends "printNewToken" | "list"> = Parameters<TokenActions[Name]>[0];
 
 function withNodeOptions(command: Command): Command {
   return command
@@ -48,7 +48,7 @@ export function addEnrolmentCommands(program: Command): void {
       .option("--role <role>", "worker or controlplane (default: the token's scope)")
       .option("--hostname <hostname>", "the hostname, if it is not the name")
       .option("--fingerprint <fingerprint>", "the certificate fingerprint on the node's console"),
-  ).action(async (...[name, flags]: Parameters<Actions["join"]>) => (await actions()).join(name, flags));
+  ).action(async (...[name, flags]: Parameters<TokenActions["join"]>) => (await actions()).join(name, flags));
 
   type Enroll = typeof import("./enroll-action.js").enroll;
   program

@@ -1,5 +1,5 @@
 import type { Drift } from "../features/inspect/drift";
-import type { Findings } from "../features/inspect/owed";
+import type { OwedWork } from "../features/inspect/owed";
 import { ownCommand } from "../support/own-command";
 import { aimed } from "./aim";
 
@@ -7,7 +7,7 @@ export function repairCommand(stack: string, cluster?: string): string {
   return ownCommand("repair", "--stack", stack, ...(cluster ? ["--cluster", cluster] : []));
 }
 
-export function describeUnknown({ unknown }: Pick<Findings, "unknown">): string[] {
+export function describeUnknown({ unknown }: Pick<OwedWork, "unknown">): string[] {
   return unknown.map(({ subject, what, reason }) => `${subject}: unknown, as ${what} could not be read: ${reason}`);
 }
 
@@ -15,7 +15,7 @@ export function describeHandedOver({ handedOver }: Pick<Drift, "handedOver">): s
   return handedOver.map(({ subject, text }) => `${subject} ${text}.`);
 }
 
-export function describeFindings(findings: Findings): string[] {
+export function describeFindings(findings: OwedWork): string[] {
   return [...findings.owed.map(({ subject, text }) => aimed(`${subject} ${text}`)), ...describeUnknown(findings)];
 }
 

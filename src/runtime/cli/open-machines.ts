@@ -3,10 +3,10 @@ import { connectTo, openCluster } from "../features/open-cluster";
 import { updateGuard } from "../features/repair/no-update";
 import type { StackCluster } from "../stack/stack-cluster";
 import { placeOf } from "./backup";
-import type { RepairOptions } from "./repair";
+import type { MachineOptions } from "./machine-options";
 
 /** For a command that changes nodes. The machines that `--confirm` vouches for are recorded first. */
-export async function openMachines(options: RepairOptions) {
+export async function openMachines(options: MachineOptions) {
   const place = await placeOf(options);
   // Locks, charts, bundles and snapshots are found from where a Command would run.
   process.chdir(place.directory);

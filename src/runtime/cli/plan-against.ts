@@ -7,12 +7,12 @@ import { requirePulumiProject } from "../tools/pulumi/project";
 import type { PlaceOptions } from "./backup";
 import { printJson } from "./program";
 
-interface Options extends PlaceOptions {
+interface AgainstOptions extends PlaceOptions {
   readonly spec?: string;
   readonly json?: boolean;
 }
 
-export async function showPlanAgainst(ref: string, options: Options): Promise<void> {
+export async function showPlanAgainst(ref: string, options: AgainstOptions): Promise<void> {
   const { directory } = requirePulumiProject(projectDirectory(options.project));
   const stack = options.stack ?? onlyStackOf(directory);
   const { plan, problems, warnings, unknown } = await planAgainst(ref, { directory, stack, file: options.spec });

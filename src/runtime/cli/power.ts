@@ -17,9 +17,9 @@ import { aimed } from "./aim";
 import { confirm } from "./confirm";
 import { openMachines } from "./open-machines";
 import { printJson } from "./program";
-import type { RepairOptions } from "./repair";
+import type { MachineOptions } from "./machine-options";
 
-async function open(names: readonly string[], options: RepairOptions) {
+async function open(names: readonly string[], options: MachineOptions) {
   const opened = await openMachines(options);
   const { talosctl, cluster, gates, place } = opened;
   if (!cluster.isFounded)
@@ -41,7 +41,7 @@ async function open(names: readonly string[], options: RepairOptions) {
   return { ...opened, nodes, locked, print, job: { gates, cluster, confirm: options.confirm } };
 }
 
-export async function runShutdown(names: readonly string[], options: RepairOptions): Promise<void> {
+export async function runShutdown(names: readonly string[], options: MachineOptions): Promise<void> {
   const { place, cluster, gates, nodes, job, locked, print, requireNoUpdate } = await open(names, options);
   const isWhole = names.length === 0;
   const { on, off } = await byPower(nodes);
@@ -68,7 +68,7 @@ export async function runShutdown(names: readonly string[], options: RepairOptio
   );
 }
 
-export async function runResume(names: readonly string[], options: RepairOptions): Promise<void> {
+export async function runResume(names: readonly string[], options: MachineOptions): Promise<void> {
   const { gates, nodes, job, locked, print, requireNoUpdate } = await open(names, options);
   // A running update's node has our cordon too.
   await requireNoUpdate();

@@ -1,12 +1,14 @@
 import type { Command } from "commander";
-import { InputError } from "../support/errors";
+import { InputError, messageOf, TalosStackError } from "../support/errors";
 import { projectOption } from "./backup";
+import { confirm } from "./confirm";
 import { clusterOption } from "./credentials";
-import type { RepairOptions } from "./repair";
-import { confirmOption } from "./repair";
+import { printJson } from "./program";
+import type { MachineOptions } from "./machine-options";
+import { confirmOption } from "./machine-options";
 import { stackOption } from "./stack-option";
 
-export interface RebootOptions extends RepairOptions {
+interface RebootOptions extends MachineOptions {
   readonly all?: boolean;
   readonly batchSize: string;
 }
@@ -30,7 +32,43 @@ export function addRebootCommand(program: Command): void {
         throw new InputError("Name the nodes to reboot, or pass --all, but not both.");
       if (!/^[1-9]\d{0,3}$/.test(options.batchSize))
         throw new InputError(`--batch-size ${options.batchSize} is not a whole number from 1 to 9999.`);
-      const { runReboot } = await import("./reboot-run.js");
       await runReboot(nodes, options);
     });
+}
+
+async function runReboot(names: readonly string[], options: RebootOptions): Promise<void> {
+  const { namesOf, planReboot, rebootNodes } = await import("../features/reboot.js");
+  const { withRepairLock } = await import("../features/repair/lock.js");
+  const { refuseDuringRotation } = await import("../stack/stack-cluster.js");
+  const { openMachines } = await import("./open-machines.js");
+
+  const { place, talosctl, cluster, gates, requireNoUpdate } = await openMachines(options);
+  refuseDuringRotation(cluster);
+  if (!cluster.isFounded)
+    throw new InputError(`Cluster ${cluster.clusterName} is not bootstrapped yet. Run pulumi up.`);
+
+  const plan = await planReboot(talosctl, cluster, { names, batchSize: Number(options.batchSize) });
+  const { staged, skipped } = plan;
+  const batches = plan.batches.map(namesOf);
+  const finish = (text: string, done: boolean) =>
+    options.json
+      ? printJson({ version: 1, cluster: cluster.clusterName, done, batches, staged, skipped })
+      : void process.stdout.write(`${text}\n`);
+  const intro = [
+    `In cluster ${cluster.clusterName} of stack ${place.stack}, this DRAINS AND REBOOTS, in order:`,
+    ...batches.map((batch) => `  ${batch.join(", ")}`),
+    ...(staged.length > 0 ? [`A staged config takes effect on ${staged.join(", ")}.`] : []),
+    ...(skipped.length > 0 ? [`Skipped: ${skipped.join(", ")}.`] : []),
+  ].join("\n");
+  if (options.dryRun) return finish(intro, false);
+  process.stderr.write(`${intro}\n`);
+  await confirm(`Reboot ${batches.flat().length} node(s)?`, options.yes);
+
+  const rollout = { beforeBatch: requireNoUpdate, confirm: options.confirm };
+  await withRepairLock(place.stack, () => rebootNodes(gates, cluster, plan, rollout)).catch((error: unknown) => {
+    throw new TalosStackError(talosctl.masker.mask(`${messageOf(error)}\nLogs: ${gates.log.directory}`), {
+      cause: error,
+    });
+  });
+  finish(`Rebooted: ${batches.flat().join(", ")}.`, true);
 }

@@ -6,7 +6,7 @@ import { clusterOption } from "./credentials";
 import type { ClusterFlags } from "./credentials";
 import { stackOption } from "./stack-option";
 
-type Options = PlaceOptions & ClusterFlags & { readonly yes?: boolean; readonly node?: string[] };
+type SecretsOptions = PlaceOptions & ClusterFlags & { readonly yes?: boolean; readonly node?: string[] };
 
 export function addSecretsCommand(program: Command): void {
   const secrets = program.command("secrets").description("work with the cluster's secrets in the stack");
@@ -26,7 +26,7 @@ export function addSecretsCommand(program: Command): void {
 
   subcommand("snapshot-key")
     .description("print the age identity of the snapshots that were taken with no backup.recipients")
-    .action(async (options: Options) => {
+    .action(async (options: SecretsOptions) => {
       const { openCluster } = await import("../features/open-cluster.js");
       const { requireBundle } = await import("../features/backup/import-secrets.js");
       const { clusterIdentity } = await import("../operations/snapshots/cluster-key.js");
@@ -37,7 +37,7 @@ export function addSecretsCommand(program: Command): void {
     });
 }
 
-async function importSecrets(file: string, options: Options): Promise<void> {
+async function importSecrets(file: string, options: SecretsOptions): Promise<void> {
   const { openCluster } = await import("../features/open-cluster.js");
   const { readClusterKeys } = await import("../tools/talosctl/secrets-file.js");
   const { checkNewSecrets, storeSecrets } = await import("../features/backup/import-secrets.js");

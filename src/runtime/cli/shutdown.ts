@@ -2,8 +2,8 @@ import type { Command } from "commander";
 import { InputError } from "../support/errors";
 import { projectOption } from "./backup";
 import { clusterOption } from "./credentials";
-import { confirmOption } from "./repair";
-import type { RepairOptions } from "./repair";
+import { confirmOption } from "./machine-options";
+import type { MachineOptions } from "./machine-options";
 import { stackOption } from "./stack-option";
 
 export function addPowerCommands(program: Command): void {
@@ -26,7 +26,7 @@ export function addPowerCommands(program: Command): void {
     .option("--all", "every node that is not skipped, with no gate and no eviction")
     .option("--dry-run", "say what it would do, and change nothing")
     .option("-y, --yes", "do not ask")
-    .action(async (nodes: string[], options: RepairOptions & { readonly all?: boolean }) => {
+    .action(async (nodes: string[], options: MachineOptions & { readonly all?: boolean }) => {
       if (nodes.length > 0 === Boolean(options.all))
         throw new InputError("Name the nodes to shut down, or pass --all, but not both.");
       await (await import("./power.js")).runShutdown(nodes, options);
@@ -36,5 +36,5 @@ export function addPowerCommands(program: Command): void {
     "resume",
     "wait for nodes that were shut down, lift their cordons together, and wait for storage and the probes",
     "only these nodes, by name or address",
-  ).action(async (nodes: string[], options: RepairOptions) => (await import("./power.js")).runResume(nodes, options));
+  ).action(async (nodes: string[], options: MachineOptions) => (await import("./power.js")).runResume(nodes, options));
 }

@@ -11,7 +11,7 @@ import { describePresence } from "../tools/talosctl/probe";
 import type { Talosctl } from "../tools/talosctl/talosctl";
 
 /** What a machine in maintenance mode says about itself. Nothing vouches for it. */
-export interface Machine {
+export interface DiscoveredMachine {
   readonly address: string;
   readonly state: "maintenance" | "configured" | "unreachable";
   /** Why its disks are not known. */
@@ -20,11 +20,11 @@ export interface Machine {
   readonly talosVersion?: string;
   readonly platform?: string;
   readonly secureBoot?: boolean;
-  readonly disks?: readonly Disk[];
+  readonly disks?: readonly DiscoveredDisk[];
   readonly links?: readonly { name: string; hardwareAddress?: string; up: boolean }[];
 }
 
-export interface Disk {
+export interface DiscoveredDisk {
   readonly path: string;
   readonly size: number;
   readonly prettySize: string;
@@ -55,8 +55,8 @@ export function discoverMachines(
   talosctl: Talosctl,
   addresses: readonly string[],
   timeoutMs: number,
-): Promise<Machine[]> {
-  return mapLimited(addresses, 16, async (address): Promise<Machine> => {
+): Promise<DiscoveredMachine[]> {
+  return mapLimited(addresses, 16, async (address): Promise<DiscoveredMachine> => {
     const node = new NodeClient(talosctl, { name: address, address }, NO_CREDENTIALS);
     const presence = await node.presence(undefined, timeoutMs);
     if ("reason" in presence) return { address, state: "unreachable", problem: describePresence(presence) };
@@ -71,7 +71,7 @@ export function discoverMachines(
   });
 }
 
-async function readFacts(node: NodeClient): Promise<Partial<Machine>> {
+async function readFacts(node: NodeClient): Promise<Partial<DiscoveredMachine>> {
   const facts = new MachineFacts(node, "maintenance");
   const [talosVersion, { platform, secureBoot }, disks, links] = await Promise.all([
     facts.version(),
@@ -90,7 +90,15 @@ async function readFacts(node: NodeClient): Promise<Partial<Machine>> {
   };
 }
 
-function diskOf({ dev_path: path, size, pretty_size: prettySize, transport, model, serial, wwid }: DiskSpec): Disk {
+function diskOf({
+  dev_path: path,
+  size,
+  pretty_size: prettySize,
+  transport,
+  model,
+  serial,
+  wwid,
+}: DiskSpec): DiscoveredDisk {
   return { path, size, prettySize, transport, model, serial, wwid };
 }
 
@@ -99,11 +107,11 @@ function linkOf({ name, hardwareAddr, operationalState }: Link) {
 }
 
 /** A machine's text must not steer the terminal. */
-function printable(machine: Machine): Machine {
+function printable(machine: DiscoveredMachine): DiscoveredMachine {
   const clean = (_: string, value: unknown) => (typeof value === "string" ? value.replace(/\p{C}/gu, " ") : value);
-  return JSON.parse(JSON.stringify(machine, clean)) as Machine;
+  return JSON.parse(JSON.stringify(machine, clean)) as DiscoveredMachine;
 }
 
-export function diskTraitsText({ prettySize, transport, model, serial }: Disk): string {
+export function diskTraitsText({ prettySize, transport, model, serial }: DiscoveredDisk): string {
   return [prettySize, transport, model, serial && `serial ${serial}`].filter(Boolean).join(", ");
 }

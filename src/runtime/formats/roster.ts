@@ -39,11 +39,11 @@ export interface StoredReset {
 export interface DeclaredCluster {
   key?: string;
   bootstrapped?: boolean;
-  readonly nodes: readonly DeclaredNode[];
+  readonly nodes: readonly RosterNode[];
   readonly releases: readonly { readonly id: string; resolved?: boolean }[];
 }
 
-export interface DeclaredNode {
+export interface RosterNode {
   readonly name: string;
   address?: string;
   machine?: string;

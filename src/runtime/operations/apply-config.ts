@@ -18,7 +18,7 @@ import { showStoredConfig, tryConfig } from "./try-config";
 import type { Trial } from "./try-config";
 
 /** The way from a node's running config to the wanted one. */
-export interface ConfigChange {
+export interface ConfigTransition {
   readonly running: MachineConfig;
   readonly wanted: MachineConfig;
   /** As the node gave them. */
@@ -39,7 +39,7 @@ export async function compareConfig(
   node: NodeClient,
   source: MachineConfig | NonNullable<Wanted["edit"]>,
   triesNetwork: boolean,
-): Promise<ConfigChange | undefined> {
+): Promise<ConfigTransition | undefined> {
   const stored = await cluster.wait(`the config of ${node.label}`, "node", () => node.configs());
   const text = source instanceof MachineConfig ? source.text : await source(stored.running);
   if (text === undefined) return undefined;
@@ -74,7 +74,7 @@ export async function compareConfig(
 /** Refuses what Talos would accept, and the node or its cluster would not survive. */
 export async function refuseUnfitConfig(
   node: NodeClient,
-  { running, wanted, nextBoot = running, version, changes }: ConfigChange,
+  { running, wanted, nextBoot = running, version, changes }: ConfigTransition,
   { plan, kubernetesMoveAdvice, rotatesKeys }: ChangePolicy,
   mayMoveKubernetes: () => Promise<boolean>,
 ): Promise<void> {
@@ -89,7 +89,7 @@ export async function refuseUnfitConfig(
 }
 
 /** False when the node says that the change needs a reboot after all. */
-export async function applyLive(cluster: Cluster, node: NodeClient, change: ConfigChange, trial: Trial) {
+export async function applyLive(cluster: Cluster, node: NodeClient, change: ConfigTransition, trial: Trial) {
   if (change.isTried) {
     if (change.stored.nextBoot === undefined) await showStoredConfig(cluster, node, change.stored.running);
     if (!(await tryConfig(cluster, node, trial))) return false;
@@ -98,7 +98,7 @@ export async function applyLive(cluster: Cluster, node: NodeClient, change: Conf
   return sendConfig(cluster, trial.after, trial.config, "no-reboot");
 }
 
-export async function stageConfig(cluster: Cluster, node: NodeClient, change: ConfigChange): Promise<void> {
+export async function stageConfig(cluster: Cluster, node: NodeClient, change: ConfigTransition): Promise<void> {
   const { wanted, nextBoot, isTried } = change;
   // A trial of the network has taken the place of whatever was staged.
   if (isTried || nextBoot?.changesTo(wanted).length !== 0) await sendConfig(cluster, node, wanted.text, "staged");
@@ -108,7 +108,7 @@ export async function stageConfig(cluster: Cluster, node: NodeClient, change: Co
 export async function confirmConfig(
   cluster: Cluster,
   node: NodeClient,
-  change: ConfigChange,
+  change: ConfigTransition,
   talosVersion: string | undefined,
   staged?: "staged",
 ): Promise<void> {

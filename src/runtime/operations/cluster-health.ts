@@ -5,13 +5,13 @@ import { NotYet } from "../support/wait";
 import type { NodeClient } from "../tools/talosctl/node-client";
 import { viewEtcd } from "./etcd";
 
-interface Nodes {
+interface ClientsByRole {
   readonly controlPlanes: readonly NodeClient[];
   readonly workers: readonly NodeClient[];
 }
 
 /** All of Talos's own checks, which a control plane runs. They need Ready nodes, and so a CNI. */
-export async function requireHealth({ controlPlanes, workers }: Nodes, timeoutMs: number): Promise<void> {
+export async function requireHealth({ controlPlanes, workers }: ClientsByRole, timeoutMs: number): Promise<void> {
   const addresses = (nodes: readonly NodeClient[]) => nodes.map(({ route }) => route.address);
   if (!addresses([...controlPlanes, ...workers]).every((address) => isIP(address))) {
     throw new InputError("controlPlaneNodes and workerNodes must be IP addresses.");
@@ -26,7 +26,7 @@ export async function requireHealth({ controlPlanes, workers }: Nodes, timeoutMs
 }
 
 /** talosctl has no way to leave out the Kubernetes checks. */
-export async function requireTalosHealth({ controlPlanes, workers }: Nodes): Promise<void> {
+export async function requireTalosHealth({ controlPlanes, workers }: ClientsByRole): Promise<void> {
   const { members, healthy } = await viewEtcd(controlPlanes);
   const serving = [...healthy.values()];
   const behind = controlPlanes.find((node) => !serving.includes(node));

@@ -5,7 +5,7 @@ import { manifestChanges } from "../talos/change-classes";
 import { MachineConfig } from "../talos/machine-config";
 import { needsAdministrator } from "../talos/node-labels";
 import type { NodeClient } from "../tools/talosctl/node-client";
-import type { ConfigChange } from "./apply-config";
+import type { ConfigTransition } from "./apply-config";
 import type { Cluster } from "./cluster";
 import { noteManifests, trySyncManifests } from "./manifests";
 import { noteLabels, settleLabels } from "./node-labels";
@@ -28,7 +28,7 @@ export class FollowUp {
   constructor(private readonly node: NodeClient) {}
 
   /** Refuses a config whose follow-up could only be forgotten. */
-  async plan(turn: Turn, change: ConfigChange): Promise<void> {
+  async plan(turn: Turn, change: ConfigTransition): Promise<void> {
     const note = noteFor(this.node, change);
     if (!note || !(await turn.isFounded())) return;
     this.due = note;
@@ -98,7 +98,7 @@ function warnNotSynced(cluster: Cluster, reason: string): void {
   cluster.log.warn(`The manifests are not synced yet: ${reason} Once that is mended, talos-stack repair syncs them.`);
 }
 
-function noteFor(node: NodeClient, { running, wanted, version }: ConfigChange): Note | undefined {
+function noteFor(node: NodeClient, { running, wanted, version }: ConfigTransition): Note | undefined {
   if (wanted.role === "controlplane")
     return manifestChanges(running, wanted, version).length > 0
       ? (cluster) => noteManifests(cluster, running, wanted)

@@ -24,7 +24,7 @@ export interface Installation {
   readonly disks?: string;
 }
 
-interface Findings {
+interface InstallationCheck {
   readonly refusals: string[];
   readonly warnings: string[];
 }
@@ -59,7 +59,7 @@ export async function planInstallation(
 }
 
 async function inspect(facts: MachineFacts, config: MachineConfig, traits?: DiskTraits) {
-  const findings: Findings = { refusals: [], warnings: [] };
+  const findings: InstallationCheck = { refusals: [], warnings: [] };
   const installed = await facts.isInstalled();
   const [boot, disk] = await Promise.all([
     facts.boot(),
@@ -101,7 +101,7 @@ async function checkTraits(
   facts: MachineFacts,
   config: MachineConfig,
   traits: DiskTraits,
-  { refusals }: Findings,
+  { refusals }: InstallationCheck,
 ): Promise<DiskCheck> {
   const choice = chooseDisk(await facts.disks(), traits, config.hasDocument("install"));
   if ("disk" in choice) return { chosen: describeDisk(choice.disk), patch: choice.patch };
@@ -112,7 +112,7 @@ async function checkTraits(
 async function checkDisk(
   facts: MachineFacts,
   config: MachineConfig,
-  { refusals, warnings }: Findings,
+  { refusals, warnings }: InstallationCheck,
 ): Promise<DiskCheck | undefined> {
   const disks = await facts.disks();
   if (!disks) return undefined;
@@ -133,7 +133,12 @@ async function checkDisk(
   return { chosen, listing };
 }
 
-function checkInstaller(config: MachineConfig, boot: fit.Boot, installed: boolean | undefined, findings: Findings) {
+function checkInstaller(
+  config: MachineConfig,
+  boot: fit.Boot,
+  installed: boolean | undefined,
+  findings: InstallationCheck,
+) {
   const installer = fit.installerTraits(config.installerImage ?? "");
   if (!installer || boot.platform === "container") return;
   const report = (misfit: string | undefined, certain: boolean) => {
@@ -151,7 +156,7 @@ async function checkLinks(
   facts: MachineFacts,
   config: MachineConfig,
   installed: boolean | undefined,
-  findings: Findings,
+  findings: InstallationCheck,
 ) {
   const needed = linksForVips(config);
   const links = needed.length > 0 ? await facts.links() : undefined;
@@ -178,7 +183,7 @@ async function mayGetOtherLinks(facts: MachineFacts, config: MachineConfig): Pro
   );
 }
 
-async function checkDiskImage(facts: MachineFacts, image: string, { warnings }: Findings): Promise<void> {
+async function checkDiskImage(facts: MachineFacts, image: string, { warnings }: InstallationCheck): Promise<void> {
   const wanted = schematicIdOf(image);
   if (wanted === undefined || wanted === EMPTY_SCHEMATIC || wanted === (await facts.schematic())) return;
   const { extensions = [], kernelArgs = [] } = recallSchematic(image) ?? {};

@@ -8,7 +8,7 @@ import type { DerivedResource } from "../talos/derived";
 import { describeSettings, differingSettings, isLayoutMove } from "../talos/layouts";
 import { vipsOf } from "../talos/links";
 import { MachineConfig } from "../talos/machine-config";
-import type { ConfigChange } from "./apply-config";
+import type { ConfigTransition } from "./apply-config";
 import { howToConfirm } from "./change";
 import type { Turn } from "./phases/turn";
 import { takeBack } from "./phases/undo";
@@ -23,12 +23,12 @@ const MOST_NAMED = 12;
 type Derived = ReadonlyMap<string, readonly DerivedResource[]>;
 
 /** A migrated program tries no config, and decides for itself what a new contract brings. */
-async function needsProof(turn: Turn, { running, wanted }: ConfigChange): Promise<boolean> {
+async function needsProof(turn: Turn, { running, wanted }: ConfigTransition): Promise<boolean> {
   return turn.policy.triesNetwork && isLayoutMove(running, wanted) && (await turn.isFounded());
 }
 
 /** True once Talos has ended the trial of an update that was killed, after which the node has to be read again. */
-export async function outlastsTrial({ cluster, client, policy }: Turn, change: ConfigChange): Promise<boolean> {
+export async function outlastsTrial({ cluster, client, policy }: Turn, change: ConfigTransition): Promise<boolean> {
   const { running, nextBoot } = change;
   if (!policy.triesNetwork || !nextBoot || !isLayoutMove(running, nextBoot)) return false;
   await cluster.wait(`${client.label} to end its trial of another contract`, "node", async () => {
@@ -39,7 +39,7 @@ export async function outlastsTrial({ cluster, client, policy }: Turn, change: C
 }
 
 /** Some settings count only at a boot or an install, so no resource would show them. */
-export async function refuseOtherSettings(turn: Turn, change: ConfigChange): Promise<void> {
+export async function refuseOtherSettings(turn: Turn, change: ConfigTransition): Promise<void> {
   const differing = (await needsProof(turn, change)) ? differingSettings(change.running, change.wanted) : [];
   if (differing.length === 0) return;
   throw new TalosStackError(
@@ -50,7 +50,7 @@ export async function refuseOtherSettings(turn: Turn, change: ConfigChange): Pro
 }
 
 /** Just before the config is sent. It is empty for any other change. */
-export async function layoutProof(turn: Turn, change: ConfigChange): Promise<Pick<Trial, "check" | "longestMs">> {
+export async function layoutProof(turn: Turn, change: ConfigTransition): Promise<Pick<Trial, "check" | "longestMs">> {
   if (!(await needsProof(turn, change))) return {};
   const { cluster, client, node } = turn;
   if (node.role === "controlplane") {
@@ -74,7 +74,7 @@ async function readDerived({ cluster, client }: Turn, types: readonly string[]):
   return new Map(found.flat());
 }
 
-async function lastingDifferences(turn: Turn, { running }: ConfigChange, before: Derived): Promise<string[]> {
+async function lastingDifferences(turn: Turn, { running }: ConfigTransition, before: Derived): Promise<string[]> {
   const { cluster, client } = turn;
   const vips = vipsOf(running).map(({ address }) => address);
   let [types, differences] = [[...before.keys()], [] as string[]];
@@ -94,7 +94,7 @@ async function lastingDifferences(turn: Turn, { running }: ConfigChange, before:
   return differences.map(client.talosctl.masker.mask);
 }
 
-async function requireSameMeaning(turn: Turn, change: ConfigChange, before: Derived): Promise<void> {
+async function requireSameMeaning(turn: Turn, change: ConfigTransition, before: Derived): Promise<void> {
   const { cluster, client, policy } = turn;
   const differences = await lastingDifferences(turn, change, before);
   const { running } = await cluster.wait(`the config of ${client.label}`, "node", () => client.configs(), client);

@@ -3,13 +3,13 @@ import { InputError } from "../support/errors";
 import { withV } from "../support/versions";
 import { perRun } from "./sdk-internals";
 
-type Source = "spec" | "getConfiguration";
+type VersionSource = "spec" | "getConfiguration";
 
 /** By the Talos CA. Either side may come first. */
-const noted = perRun(() => new Map<string, Record<Source, string[]>>());
+const noted = perRun(() => new Map<string, Record<VersionSource, string[]>>());
 
 /** Throws if `machine.getConfiguration` renders another Kubernetes version than the `TalosCluster` of its secrets has. */
-export function noteKubernetesVersion(ca: string, source: Source, version: string): void {
+export function noteKubernetesVersion(ca: string, source: VersionSource, version: string): void {
   const versions = noted().get(ca) ?? { spec: [], getConfiguration: [] };
   noted().set(ca, versions);
   versions[source].push(withV(version));

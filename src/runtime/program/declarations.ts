@@ -6,7 +6,7 @@ import { credentialsOf } from "../formats/compat/machine-secrets";
 import { parseMachineRecord } from "../formats/compat/records";
 import { hashOfCa, machineKey } from "../formats/compat/requests";
 import type { ClientConfiguration } from "../formats/compat/shapes";
-import type { DeclaredApply, DeclaredCluster, DeclaredNode, DeclaredSecrets } from "../formats/roster";
+import type { DeclaredApply, DeclaredCluster, RosterNode, DeclaredSecrets } from "../formats/roster";
 import { parseRecord } from "../formats/version";
 import { isStandIn } from "../spec/from-code";
 import type { NodePlan } from "../spec/node-plan";
@@ -15,24 +15,24 @@ import type { SecretsBundle } from "../talos/pki/secrets-bundle";
 import { runningRoster } from "./program";
 import { settle, valueOf } from "./sdk-internals";
 
-type Step = { readonly stdout: pulumi.Output<string> };
+type RecordingCommand = { readonly stdout: pulumi.Output<string> };
 
 export interface ClusterDeclaration {
   readonly bundle: pulumi.Output<SecretsBundle>;
   readonly plan: Promise<{ readonly nodes: readonly NodePlan[] }>;
-  readonly nodes: ReadonlyMap<string, Step>;
-  readonly bootstrap: Step;
-  readonly releases: ReadonlyMap<string, Step>;
+  readonly nodes: ReadonlyMap<string, RecordingCommand>;
+  readonly bootstrap: RecordingCommand;
+  readonly releases: ReadonlyMap<string, RecordingCommand>;
 }
 
 export function declareCluster({ bundle, plan, nodes, bootstrap, releases }: ClusterDeclaration): void {
   const roster = runningRoster();
   if (!roster) return;
-  const isDone = async ({ stdout }: Step) => parseRecord(await valueOf(stdout)) !== undefined;
+  const isDone = async ({ stdout }: RecordingCommand) => parseRecord(await valueOf(stdout)) !== undefined;
   const planned = plan.then((known) => new Map(known.nodes.map((node) => [node.name, node])));
   const cluster: DeclaredCluster = {
     nodes: [...nodes].map(([name, { stdout }]) => {
-      const node: DeclaredNode = { name };
+      const node: RosterNode = { name };
       roster.resolve(node, async () => {
         const { address, machine } = (await planned).get(name)!;
         return isStandIn(address) ? {} : { address, machine };
@@ -56,7 +56,7 @@ export interface ApplyDeclaration {
   readonly node: pulumi.Output<string>;
   readonly clientConfiguration: pulumi.Output<ClientConfiguration>;
   readonly reset: pulumi.CustomResource;
-  readonly apply: Step;
+  readonly apply: RecordingCommand;
 }
 
 export function declareApply({ name, node, clientConfiguration, reset, apply }: ApplyDeclaration): void {

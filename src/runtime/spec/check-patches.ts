@@ -15,7 +15,7 @@ import { configSettingsOf, planNodes } from "./node-plan";
 import type { NodePlan } from "./node-plan";
 import { LAST_CONTRACT_WITH_SECTIONS, olderContractProblem } from "./patch-advice";
 import { tryRendering } from "./patch-errors";
-import type { Attempt, PatchError } from "./patch-errors";
+import type { PatchAttempt, PatchError } from "./patch-errors";
 import { distinct, syntaxProblems } from "./patches";
 import { namesakes } from "./rendered/names";
 import { judgeRenderings } from "./rendered/report";
@@ -95,7 +95,7 @@ function otherNodes(spec: Spec, nodes: readonly NodePlan[]): NodePlan[] {
 }
 
 /** Another tool's syntax takes the place of the errors that it causes, and is refused where it causes none. */
-function explained({ confirm }: Spec, { node }: NodeGroup, { errors, config }: Attempt) {
+function explained({ confirm }: Spec, { node }: NodeGroup, { errors, config }: PatchAttempt) {
   const foreign = node.patches
     .filter((patch) => syntaxProblems(patch).length === 0)
     .flatMap(foreignValuesIn)
@@ -117,7 +117,7 @@ function explained({ confirm }: Spec, { node }: NodeGroup, { errors, config }: A
   };
 }
 
-function distinctErrors(attempts: readonly Pick<Attempt, "errors">[]): PatchError[] {
+function distinctErrors(attempts: readonly Pick<PatchAttempt, "errors">[]): PatchError[] {
   const all = attempts.flatMap(({ errors }) => errors);
   return [...new Map(all.map((error) => [JSON.stringify([error.file, error.line, error.message]), error])).values()];
 }

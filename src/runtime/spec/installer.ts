@@ -40,10 +40,10 @@ function asGoWrites(value: unknown): unknown {
   return Object.assign(new Scalar(value), { type: Scalar.QUOTE_DOUBLE });
 }
 
-type ImageKeys = Partial<Pick<SpecNode, "pool" | "image" | "installerImage" | "talosVersion">>;
+type InstallerKeys = Partial<Pick<SpecNode, "pool" | "image" | "installerImage" | "talosVersion">>;
 
 /** What the Image Factory builds for a node, or undefined if the nearest word on that is an installerImage. */
-export function imageOf(spec: Spec, node: ImageKeys = {}): Image | undefined {
+export function imageOf(spec: Spec, node: InstallerKeys = {}): Image | undefined {
   const own = [poolOf(spec.pools, node.pool)?.image, node.image].filter((image) => image !== undefined);
   if (node.installerImage ?? (own.length === 0 && spec.installerImage)) return undefined;
   return own.reduce(addToImage, spec.image);
@@ -81,7 +81,7 @@ export function schematicsOf(spec: Spec): { factory: string; text: string; image
   return [...distinct.values()];
 }
 
-export function installerImageOf(spec: Spec, node: ImageKeys = {}): string {
+export function installerImageOf(spec: Spec, node: InstallerKeys = {}): string {
   const version = node.talosVersion ?? spec.talosVersion;
   const image = imageOf(spec, node);
   if (!image) {

@@ -17,7 +17,7 @@ export interface PatchError extends Problem {
   readonly patch?: Patch;
 }
 
-export interface Attempt {
+export interface PatchAttempt {
   readonly unpatched: MachineConfig;
   /** If all patches apply, valid or not. */
   readonly config?: MachineConfig;
@@ -31,7 +31,7 @@ export async function tryRendering(
   contract: string,
   node: NodePlan,
   bases: Record<Role, string>,
-): Promise<Attempt> {
+): Promise<PatchAttempt> {
   const errors: PatchError[] = node.patches.flatMap(syntaxProblems);
   const patches = node.patches.filter((patch) => syntaxProblems(patch).length === 0);
   node.patches.forEach(({ text, secret }) => talosctl.masker.addYaml(text, secret));

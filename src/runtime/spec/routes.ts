@@ -3,7 +3,7 @@ import { routeOnly } from "../talos/node";
 import type { NodeRoute } from "../talos/node";
 import type { SpecNode } from "./schema";
 
-type Nodes = { readonly nodes: Record<string, Partial<SpecNode>> };
+type SpecWithNodes = { readonly nodes: Record<string, Partial<SpecNode>> };
 
 const dialled = (endpoint: string) => {
   const { host, port = 50000 } = splitHostPort(endpoint);
@@ -14,7 +14,7 @@ const dialled = (endpoint: string) => {
  * Tells whether an endpoint leads to a control plane other than the node itself. Getting this wrong would hand
  * one machine another's first config. An endpoint that several control planes name belongs to the first.
  */
-export function forwarders({ nodes }: Nodes): (name: string, endpoint: string) => boolean {
+export function forwarders({ nodes }: SpecWithNodes): (name: string, endpoint: string) => boolean {
   const controlPlanes = Object.entries(nodes).filter(([, { role }]) => role === "controlplane");
   const owners = new Map<string, string>();
   for (const key of ["address", "endpoint"] as const) {

@@ -15,7 +15,7 @@ import type { KeyPair } from "../talos/pki/certificate";
 import { findCluster } from "./cluster-entries";
 import { stateSoFar } from "./running-update";
 
-type Step = Pick<Request, "stack" | "clusterId"> &
+type KeyedRequest = Pick<Request, "stack" | "clusterId"> &
   Partial<Pick<ClusterRequest, "ca"> & Pick<MachineRequest, "credentials">>;
 
 /** The gates of the program that runs, which a stored delete cannot know. */
@@ -28,29 +28,29 @@ export interface RunningGates extends ClusterGates {
 /** A probe's URL or arguments may be secret. */
 export const sealGates = (gates: RunningGates, ca: KeyPair): string => seal(JSON.stringify(gates), sha256(ca.key));
 
-export function runningGatesOf({ stack, clusterId = "", ca }: Step): RunningGates | undefined {
+export function runningGatesOf({ stack, clusterId = "", ca }: KeyedRequest): RunningGates | undefined {
   const sealed = readUpdateLog(stack).announced.find(({ scope }) => scope === clusterKey(clusterId))?.gates;
   return sealed && ca ? (tryParseJson(unseal(sealed, sha256(ca.key))) as RunningGates | undefined) : undefined;
 }
 
-function isAbout({ scope }: Announcement, { clusterId = "" }: Step, { address }: RecordedMachine): boolean {
+function isAbout({ scope }: Announcement, { clusterId = "" }: KeyedRequest, { address }: RecordedMachine): boolean {
   return scope === clusterKey(clusterId) || scope === machineKeyIn(clusterId, address);
 }
 
 /** A migrated program announces by machine, under the name of any of its resources. */
-function isNamed(names: readonly string[] = [], { credentials }: Step, { name }: RecordedMachine): boolean {
+function isNamed(names: readonly string[] = [], { credentials }: KeyedRequest, { name }: RecordedMachine): boolean {
   return credentials ? names.length > 0 : names.includes(name);
 }
 
 /** It is skipped, leaves in this update, or changes in the same batch as `own`. */
-export function mayBeDown(step: Step, own: string, other: RecordedMachine): boolean {
+export function mayBeDown(step: KeyedRequest, own: string, other: RecordedMachine): boolean {
   return readUpdateLog(step.stack).announced.some((one) => {
     const batchOf = (wanted: string) => one.pending?.find(({ name }) => name === wanted)?.batch ?? NaN;
     return isAbout(one, step, other) && (isNamed(one.away, step, other) || batchOf(other.name) === batchOf(own));
   });
 }
 
-export function outlookOf(step: Step): Outlook {
+export function outlookOf(step: KeyedRequest): Outlook {
   const { announced } = readUpdateLog(step.stack);
   const erasedIn = ({ harms, deletedMachines = [] }: Announcement) => [
     ...harms.flatMap(({ node, kind }) => (kind === "reset" ? node : [])),
@@ -82,7 +82,7 @@ export function outlookOf(step: Step): Outlook {
   };
 }
 
-export function sharedNotes({ stack, clusterId = "" }: Step): Notes {
+export function sharedNotes({ stack, clusterId = "" }: KeyedRequest): Notes {
   const scoped = (key: string) => sha256(`${clusterId} ${key}`).slice(0, 16);
   return {
     has: (key, withinMs = Infinity) =>

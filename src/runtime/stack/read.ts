@@ -58,16 +58,16 @@ export interface AppliedRelease {
   readonly record: ReleaseRecord;
 }
 
-type Entry = Pick<StateResource, "urn" | "inputs"> & Pick<ClusterEntries, "sharedPatches">;
+type EntryInputs = Pick<StateResource, "urn" | "inputs"> & Pick<ClusterEntries, "sharedPatches">;
 
 /** Without `state`, the entry has to come from a decrypted export. */
-export function storedRequest<R>({ urn, inputs, sharedPatches }: Entry, state?: OpenState): R | undefined {
+export function storedRequest<R>({ urn, inputs, sharedPatches }: EntryInputs, state?: OpenState): R | undefined {
   const request = decodeRequest<R>(state ? state.get(urn)?.stdin : unwrapSecrets(inputs?.stdin));
   return withPatchTexts(request, (id) => sharedPatches?.find((patch) => patch.id === id));
 }
 
 /** A Command's stored request. One that does not open must not pass for "no change". */
-export function requestOf<R>(entry: Entry, state?: OpenState): R {
+export function requestOf<R>(entry: EntryInputs, state?: OpenState): R {
   const request = storedRequest<R>(entry, state);
   if (request) return request;
   throw new TalosStackError(

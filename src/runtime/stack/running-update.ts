@@ -13,7 +13,7 @@ import { COMMAND_TYPE } from "../tools/pulumi/state";
 import type { StateResource } from "../tools/pulumi/state";
 import { isRuntimeCommand } from "./cluster-entries";
 
-type Step = Pick<Request, "stack" | "clusterId">;
+type RequestScope = Pick<Request, "stack" | "clusterId">;
 
 /** The operations whose records later steps read. Other results may be secret. */
 const RECORDING = ["node", "bootstrap", "machine-apply", "machine-bootstrap"];
@@ -33,17 +33,17 @@ export function noteFinished({ stack, operation, name }: Request & { readonly na
   if (RECORDING.includes(operation)) addToUpdateLog(stack, { kind: "finished", operation, name, record });
 }
 
-export function noteFailed({ stack, clusterId = "" }: Step, node: string): void {
+export function noteFailed({ stack, clusterId = "" }: RequestScope, node: string): void {
   addToUpdateLog(stack, { kind: "failed", cluster: clusterKey(clusterId), node });
 }
 
 /** The nodes of this cluster that have failed in this update. */
-export function failedNodes({ stack, clusterId = "" }: Step): string[] {
+export function failedNodes({ stack, clusterId = "" }: RequestScope): string[] {
   return readUpdateLog(stack).failed.flatMap(({ cluster, node }) => (cluster === clusterKey(clusterId) ? node : []));
 }
 
 /** A `TalosCluster`'s control planes and rollout as its program wants them, and the nodes that are done. */
-export function rolloutOf({ stack, clusterId = "" }: Step) {
+export function rolloutOf({ stack, clusterId = "" }: RequestScope) {
   const { announced, finished } = readUpdateLog(stack);
   const key = clusterKey(clusterId);
   const own: Partial<Announcement> = announced.find(({ scope }) => scope === key) ?? {};
@@ -61,13 +61,13 @@ export function deletesMachineOf({ stack, clusterId, route, onRemove }: NodeRequ
 }
 
 /** By key, what the program has noted of the machines whose records have no identity. */
-export function standInsOf({ stack }: Step): Map<string, Omit<StandIn, "key">> {
+export function standInsOf({ stack }: RequestScope): Map<string, Omit<StandIn, "key">> {
   const noted = readUpdateLog(stack).standIns.flatMap(({ machines }) => machines);
   return new Map(noted.map(({ key, ...standIn }) => [key, standIn]));
 }
 
 /** The entries that hold plain records, as an export would give them now, apart from this update's deletes. */
-export function stateSoFar({ stack }: Step): StateResource[] {
+export function stateSoFar({ stack }: RequestScope): StateResource[] {
   const { state, finished } = readUpdateLog(stack);
   if (state[0]) return finished.reduce(withResult, [...state[0].resources]);
   throw new TalosStackError("This step's program has left no notes in .talos-stack. Run pulumi up again.");

@@ -10,7 +10,7 @@ import { workDirectory } from "./project";
 import { RunReport } from "./run-report";
 import type { ReportEntry } from "./run-report";
 
-export type Outcome = "success" | "warning" | "failure";
+export type LogOutcome = "success" | "warning" | "failure";
 
 export interface StepLogOptions {
   readonly stack: string;
@@ -54,7 +54,7 @@ export class StepLog {
   async step<T>(phase: string, node: string | undefined, work: () => Promise<T>): Promise<T> {
     const started = Date.now();
     const warningsBefore = this.warnings;
-    const record = (outcome: Outcome, error?: string) => {
+    const record = (outcome: LogOutcome, error?: string) => {
       const { clusterId } = this.options;
       const cluster = clusterId === undefined ? null : sha256(clusterId).slice(0, 16);
       const time = new Date(started).toISOString();

@@ -28,7 +28,7 @@ export interface ChangeClass {
 
 export interface ClassifiedChange extends ConfigChange, ChangeClass {}
 
-interface Context {
+interface ChangeContext {
   readonly change: ConfigChange;
   readonly before: MachineConfig;
   readonly after: MachineConfig;
@@ -42,9 +42,9 @@ const REBOOT: ChangeClass = { effect: "reboot" };
 const SYNC: ChangeClass = { effect: "sync" };
 const atInstall = (when: string): ChangeClass => ({ effect: "install", reason: `counts only ${when}` });
 
-const onControlPlanes = (found: ChangeClass) => (context: Context) =>
+const onControlPlanes = (found: ChangeClass) => (context: ChangeContext) =>
   context.after.role === "controlplane" ? found : IMMEDIATE;
-const rebootBefore = (minor: number) => (context: Context) => (context.minor >= minor ? IMMEDIATE : REBOOT);
+const rebootBefore = (minor: number) => (context: ChangeContext) => (context.minor >= minor ? IMMEDIATE : REBOOT);
 
 /** What the bootstrap manifests are rendered from. */
 const MANIFEST_SOURCES: readonly SettingName[] = [
@@ -61,7 +61,7 @@ const MANIFEST_SOURCES: readonly SettingName[] = [
 ];
 
 /** The first row that fits decides. What fits none is immediate, since a controller watches it. */
-const TABLE: readonly (readonly [readonly SettingName[], ChangeClass | ((context: Context) => ChangeClass)])[] = [
+const TABLE: readonly (readonly [readonly SettingName[], ChangeClass | ((context: ChangeContext) => ChangeClass)])[] = [
   [["installerImage"], atInstall("at an install; only an upgrade changes Talos")],
   [["installKernelArgs", "installExtensions", "bootsImageCmdline"], atInstall("at an install or an upgrade")],
   [["install"], atInstall("at an install")],
@@ -102,7 +102,7 @@ const LIVE_FIELDS: readonly SettingName[] = [
   "kernel",
 ];
 
-function classOf(context: Context): ChangeClass {
+function classOf(context: ChangeContext): ChangeClass {
   const { before, after, minor } = context;
   const { path } = context.change;
   if (context.hasMoved) return changesManifests(context) ? onControlPlanes(SYNC)(context) : IMMEDIATE;
@@ -123,7 +123,7 @@ export function classifyChanges(before: MachineConfig, after: MachineConfig, tal
   return contextsOf(before, after, talosVersion).map((context) => ({ ...context.change, ...classOf(context) }));
 }
 
-function contextsOf(before: MachineConfig, after: MachineConfig, talosVersion: string): Context[] {
+function contextsOf(before: MachineConfig, after: MachineConfig, talosVersion: string): ChangeContext[] {
   const minor = minorOf(talosVersion);
   const differing = isLayoutMove(before, after) ? differingSettings(before, after) : undefined;
   const hasMoved = ({ path }: ConfigChange) => differing !== undefined && !isAt(path, ...differing);
@@ -151,7 +151,7 @@ export function manifestChanges(
 }
 
 /** From Talos 1.14 on, flannel takes KubeSpan's MTU unless it has one of its own. */
-function changesManifests({ change: { path }, before, after, minor, hasMoved }: Context): boolean {
+function changesManifests({ change: { path }, before, after, minor, hasMoved }: ChangeContext): boolean {
   // The newer layout gives kube-proxy a config file in place of its flags.
   if (hasMoved) return isAt(path, "proxy") && after.isOn("proxyEnabled");
   const differs = (read: (config: MachineConfig) => unknown) => read(before) !== read(after);
@@ -162,13 +162,13 @@ function changesManifests({ change: { path }, before, after, minor, hasMoved }: 
 }
 
 /** The spec writes a worker's taints both here and in `nodeTaints`, and those are set on the Node. */
-function registrationTaints({ before, after }: Context): ChangeClass {
+function registrationTaints({ before, after }: ChangeContext): ChangeClass {
   const [a, b] = [before, after].map((config) => stableJson(config.nodeTaints));
   return a === b ? atInstall("when the Node first registers") : IMMEDIATE;
 }
 
 /** Talos loads a new module at once, but never unloads one or loads it again. */
-function kernelModules({ before, after }: Context): ChangeClass {
+function kernelModules({ before, after }: ChangeContext): ChangeClass {
   const modulesOf = (config: MachineConfig) =>
     [
       ...recordsOf(config.list("kernelModules")),

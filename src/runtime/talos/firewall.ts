@@ -90,12 +90,12 @@ function flannelNeeds(config: MachineConfig): Need[] {
   return [{ port: Number(backendPort), protocol: "udp", service: "flannel", from: "all", isVital, harm }];
 }
 
-interface Rule {
+interface IngressRule {
   readonly allowed: readonly Subnet[];
   readonly excepted: readonly Subnet[];
 }
 
-function rulesFor(config: MachineConfig, port: number, protocol: string): Rule[] {
+function rulesFor(config: MachineConfig, port: number, protocol: string): IngressRule[] {
   return config.documentsOf("firewallRules").flatMap(([, { portSelector, ingress }]) => {
     const selector = mapOf(portSelector);
     const hasPort = listOf(selector.ports).some((range) => {
@@ -133,7 +133,8 @@ export function closedPorts(
   const closed = needsOf(config, peers, isProxied).flatMap(({ from, protocol = "tcp" as const, ...need }) => {
     const rules = rulesFor(config, need.port, protocol);
     // Under `block`, any rule for the port can let a source in. Under `accept`, each one drops what it does not name.
-    const passes = (admits: (rule: Rule) => boolean) => (blocksByDefault ? rules.some(admits) : rules.every(admits));
+    const passes = (admits: (rule: IngressRule) => boolean) =>
+      blocksByDefault ? rules.some(admits) : rules.every(admits);
     const passesFrom = (source: Subnet) =>
       passes(
         ({ allowed, excepted }) =>

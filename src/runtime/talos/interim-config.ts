@@ -30,7 +30,7 @@ const LISTS = ["feature-gates", "enable-admission-plugins", "disable-admission-p
 const GATE_FILES: Partial<Record<Component, SettingName>> = { kubelet: "kubeletConfig", "kube-proxy": "proxyConfig" };
 const COMPONENTS = Object.keys(COMPONENT_ARGS) as Component[];
 
-class Draft {
+class ConfigDraft {
   private readonly tree: Record<string, unknown>;
 
   constructor(base: MachineConfig) {
@@ -57,7 +57,7 @@ class Draft {
 
 /** The running config with all that an upgrade needs of the wanted one, and without the flags that it drops. */
 export function configBeforeUpgrade(running: MachineConfig, wanted: MachineConfig): MachineConfig {
-  const draft = new Draft(running);
+  const draft = new ConfigDraft(running);
   const copy = (path: ConfigPath) => draft.set(path, wanted.at(path));
   for (const { path } of running.changesTo(wanted)) {
     const top = path.slice(0, 1);
@@ -87,7 +87,7 @@ export function configBeforeUpgrade(running: MachineConfig, wanted: MachineConfi
 
 /** The whole wanted config, but for the images that run now and for the arguments that those may not know. */
 export function configOnRunningImages(running: MachineConfig, wanted: MachineConfig): MachineConfig {
-  const draft = new Draft(wanted);
+  const draft = new ConfigDraft(wanted);
   for (const setting of ["installerImage", ...Object.values(KUBERNETES_IMAGES)] as const) {
     const place = placesOf(setting).find((one) => wanted.at(one) !== undefined);
     if (place) draft.set(place, running.get(setting) ?? wanted.at(place));
@@ -101,7 +101,7 @@ export function configOnRunningImages(running: MachineConfig, wanted: MachineCon
 
 /** Drops the flags, gates and plugins that `own` has and `other` lacks. `mayGo` hears which Kubernetes refuses each. */
 function dropArguments(
-  draft: Draft,
+  draft: ConfigDraft,
   component: Component,
   own: MachineConfig,
   other: MachineConfig,

@@ -85,13 +85,13 @@ function withRole(config: MachineConfig, name: SettingName, value: string | unde
   return isImplied ? { ...own, [components.CONTROL_PLANE_ROLE]: value } : own;
 }
 
-type Reader = (config: MachineConfig) => unknown;
+type SettingReader = (config: MachineConfig) => unknown;
 
 /** For what is said in another way, or has a default that only one layout writes out. */
-const READERS: Partial<Record<SettingName, Reader>> = {
+const READERS: Partial<Record<SettingName, SettingReader>> = {
   ...Object.fromEntries(NOW_ALWAYS.map((name) => [name, () => undefined])),
   ...Object.fromEntries(CLUSTER_KEYS.flatMap(({ settings }) => settings).map((name) => [name, () => undefined])),
-  ...Object.fromEntries(CLUSTER_KEYS.map(({ settings, read }): [string, Reader] => [settings[0]!, read])),
+  ...Object.fromEntries(CLUSTER_KEYS.map(({ settings, read }): [string, SettingReader] => [settings[0]!, read])),
   // Before contract 1.8 a worker is not told.
   clusterName: (config) => config.role === "controlplane" && config.get("clusterName"),
   tokenIssuer: components.tokenIssuersOf,

@@ -27,7 +27,7 @@ export type Verdict =
   | { readonly is: "stranger"; readonly reason: string }
   | { readonly is: "replaced" };
 
-type StandIn = Pick<RecordedMachine, "hostname" | "configDigest">;
+type ConfigTraits = Pick<RecordedMachine, "hostname" | "configDigest">;
 
 /** A Node has the first label of its hostname, unless its kubelet registers with the full one. */
 function isSameName(a: string, b: string): boolean {
@@ -35,7 +35,7 @@ function isSameName(a: string, b: string): boolean {
   return short === long || short === etcdNameOf(long!);
 }
 
-function goesBy({ names }: Sighting, { hostname }: StandIn): boolean {
+function goesBy({ names }: Sighting, { hostname }: ConfigTraits): boolean {
   return hostname !== undefined && names.some((own) => isSameName(own, hostname));
 }
 
@@ -46,7 +46,7 @@ export function isProven(seen: MachineIdentity, { recorded, others }: Expectatio
 }
 
 /** Why this cannot be the recorded machine. */
-function objectionTo(seen: Sighting, record: RecordedMachine, wanted: StandIn): string | undefined {
+function objectionTo(seen: Sighting, record: RecordedMachine, wanted: ConfigTraits): string | undefined {
   const { identity = {}, role, hostname, isNamedByTalos } = record;
   if (identitiesDiffer({ uuid: identity.uuid }, seen.identity)) return "its hardware has another UUID";
   if (identitiesDiffer(identity, seen.identity)) return "Talos was installed on it at another time";
@@ -56,7 +56,7 @@ function objectionTo(seen: Sighting, record: RecordedMachine, wanted: StandIn): 
 }
 
 /** `wanted` describes the config that the node is to have. The first rule that fits applies. */
-export function judge(seen: Sighting, expected: Expectation, wanted: StandIn = {}): Verdict {
+export function judge(seen: Sighting, expected: Expectation, wanted: ConfigTraits = {}): Verdict {
   const { recorded, others, replaces } = expected;
   if (isProven(seen.identity, expected)) return { is: "recorded" };
   const objections = recorded.map((record) => objectionTo(seen, record, wanted));

@@ -8,7 +8,7 @@ import { sha256 } from "../support/json";
 import { makeIgnoredDirectory, projectDirectory } from "../support/project";
 import { schematicIdOf } from "./image-names";
 
-export interface Schematic {
+export interface SchematicContents {
   readonly kernelArgs: readonly string[];
   readonly extensions: readonly string[];
 }
@@ -29,7 +29,7 @@ export function rememberSchematic(text: string, project = projectDirectory()): v
 }
 
 /** Undefined for an image that the spec does not describe. */
-export function recallSchematic(image: string): Schematic | undefined {
+export function recallSchematic(image: string): SchematicContents | undefined {
   const id = schematicIdOf(image);
   if (id === EMPTY_SCHEMATIC) return { kernelArgs: [], extensions: [] };
   const file = id && fileOf(id, projectDirectory());
@@ -37,7 +37,7 @@ export function recallSchematic(image: string): Schematic | undefined {
   return sha256(text) === id ? parseSchematic(text) : undefined;
 }
 
-export function parseSchematic(text: string): Schematic {
+export function parseSchematic(text: string): SchematicContents {
   const { customization } = parse(text, { schema: "failsafe" }) as SchematicText;
   return {
     kernelArgs: customization?.extraKernelArgs ?? [],

@@ -23,12 +23,12 @@ export function isSopsText(text: string): boolean {
 
 const sopsPath = () => requireTool("sops", "TALOS_STACK_SOPS", INSTALL);
 
-interface Place {
+interface SopsEnvironment {
   readonly env?: NodeJS.ProcessEnv;
   readonly cwd?: string;
 }
 
-function run(path: string, args: readonly Argument[], timeoutMs: number, { env, cwd }: Place = {}) {
+function run(path: string, args: readonly Argument[], timeoutMs: number, { env, cwd }: SopsEnvironment = {}) {
   return runProgram(path, args, { env: { ...environmentForTools(), ...env }, timeoutMs, cwd }).catch(
     (error: unknown) => {
       throw new InputError(`${path} cannot be started (${messageOf(error)}). ${INSTALL}`, { cause: error });

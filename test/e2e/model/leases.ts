@@ -25,6 +25,6 @@ export class WrongLeases {
 
   async undo(): Promise<void> {
     const moved = [...this.former].filter(([machine, address]) => machine.address !== address);
-    await Promise.all(moved.map(([machine, address]) => machine.lease(address)));
+    await Promise.all(moved.map(([machine, address]) => machine.network.lease(address)));
   }
 }

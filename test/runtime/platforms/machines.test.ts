@@ -5,7 +5,7 @@ import YAML from "yaml";
 import { LAUNCHER } from "../../../src/runtime/formats/request";
 import { inspectSpec } from "../../../src/runtime/spec/checks";
 import { machinesAfter, withMachines } from "../../../src/runtime/stack/machines/as-passed";
-import type { Platform, StoredMachine } from "../../../src/runtime/stack/machines/machine";
+import type { MachinePlatform, StoredMachine } from "../../../src/runtime/stack/machines/machine";
 import { storedMachines } from "../../../src/runtime/stack/machines/stored";
 import { wantedMachines } from "../../../src/runtime/stack/machines/wanted";
 import { SAMPLE } from "../spec/sample";
@@ -17,7 +17,7 @@ const SETTINGS = {
   hcloud: { snapshot: 1 },
 };
 
-function specOf(platform: Platform, edit: Edit = () => {}) {
+function specOf(platform: MachinePlatform, edit: Edit = () => {}) {
   const written = { ...YAML.parse(SAMPLE), [platform]: structuredClone(SETTINGS[platform]) };
   written.nodes["w-2"] = { role: "worker", address: "192.0.2.22" };
   edit(written);
@@ -26,7 +26,7 @@ function specOf(platform: Platform, edit: Edit = () => {}) {
   return spec;
 }
 
-function judge(platform: Platform, edit: Edit, tamper = (machine: StoredMachine) => machine) {
+function judge(platform: MachinePlatform, edit: Edit, tamper = (machine: StoredMachine) => machine) {
   const stored = machinesAfter(specOf(platform), platform).map(tamper);
   const { problems, warnings } = withMachines(specOf(platform, edit), () => stored);
   return { refusal: problems.map(({ message, fix }) => `${message} ${fix}`).join("\n"), warnings: warnings.join("\n") };
@@ -40,7 +40,7 @@ const onWorker = (keys: object) => (spec) => Object.assign(spec.nodes["w-1"], ke
 const onAll = (keys: object) => (spec) => Object.assign(spec.proxmox ?? spec.hcloud, keys);
 
 describe("is refused", () => {
-  it.each<[string, Platform, Edit, RegExp]>([
+  it.each<[string, MachinePlatform, Edit, RegExp]>([
     ["a new machine at the old address", "proxmox", onWorker({ machine: "other" }), /VM w-1 still has that address/],
     ["a removed node's address", "proxmox", renamed({}), /remove w-1 in an update of its own[^]*machine: w-1/],
     ["a host that leaves the list", "proxmox", onAll({ hosts: ["a", "b"] }), /host of w-2 would change from c/],
@@ -91,7 +91,7 @@ describe("goes through", () => {
     spec.confirm = ["change serverType of w-1 to cpx32"];
     spec.nodes["w-1"].hcloud = { serverType: "cpx32" };
   };
-  it.each<[string, Platform, Edit, RegExp]>([
+  it.each<[string, MachinePlatform, Edit, RegExp]>([
     ["a rename with machine", "proxmox", renamed({ machine: "w-1" }), /^$/],
     ["a rename with hostname", "proxmox", renamed({ hostname: "w-1" }), /^$/],
     ["one more host, first in the list", "proxmox", onAll({ hosts: ["d", "c", "b", "a"] }), /^$/],

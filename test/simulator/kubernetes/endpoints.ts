@@ -48,7 +48,7 @@ export class Endpoints {
       const { endpoint } = kubernetes.config;
       const [host, port] = [hostOfUrl(endpoint), new URL(endpoint).port || "443"];
       const add = (key: string) => wanted.set(key, wanted.get(key) ?? kubernetes);
-      const held = running.some(({ node }) => node.canHold(host));
+      const held = running.some(({ node }) => node.network.canHold(host));
       if (held && this.simulator.floatingAddresses.includes(host)) add(`${host} ${port}`);
       for (const { addresses } of running.map((member) => member.node)) {
         const isEndpoint = [addresses.address, ...addresses.listenOn].includes(host);

@@ -7,7 +7,7 @@ import { renderBaseConfigs } from "../../spec/node-config";
 import { configSettingsOf, planNodes } from "../../spec/node-plan";
 import type { Spec } from "../../spec/schema";
 import { machinesAfter, madeUpAddress, withMachines } from "../../stack/machines/as-passed";
-import type { Platform } from "../../stack/machines/machine";
+import type { MachinePlatform } from "../../stack/machines/machine";
 import type { PlanResult } from "../../stack/plan/cluster";
 import { planFromFiles } from "../../stack/plan/from-files";
 import type { PlanSource } from "../../stack/plan/from-files";
@@ -70,7 +70,7 @@ async function planBetween(
   }
   const addressed = withMadeUpAddresses(withoutEncrypted(former));
   // The files of an older project have no machine settings, and its machines are whatever the spec first says.
-  const machines = (platform: Platform) =>
+  const machines = (platform: MachinePlatform) =>
     machinesAfter({ ...addressed, [platform]: former[platform] ?? spec[platform] }, platform);
   const deployed = withMachines(addressed, machines).spec;
   const bundle = await throwawaySecrets(talosctl, deployed.contract);

@@ -9,13 +9,13 @@ import { sha256 } from "../../support/json";
 import { BadBundle, entriesOf, modeOf, quoted, readRange } from "./archive";
 import type { ArchiveEntry } from "./archive";
 import { CHECKSUM_FILE, MANIFEST_FILE, parseManifest } from "./manifest";
-import type { Manifest, ManifestFile } from "./manifest";
+import type { BundleManifest, ManifestFile } from "./manifest";
 
 const LARGEST_MANIFEST = 32 * MIB;
 
 export interface Bundle {
   readonly path: string;
-  readonly manifest: Manifest;
+  readonly manifest: BundleManifest;
   /** The manifest's SHA-256, which stands for every file. */
   readonly digest: string;
 }

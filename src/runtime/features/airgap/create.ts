@@ -17,7 +17,7 @@ import type { Chart } from "../helm/charts";
 import { imagesOfSpec, kubernetesImages, neededSystemImages } from "./airgap-plan";
 import type { Bundle } from "./bundle";
 import { distinctImages, imagesIn, requireImages } from "./images";
-import type { Manifest } from "./manifest";
+import type { BundleManifest } from "./manifest";
 import { pullImages } from "./pull-images";
 import type { Mirrors } from "./pull-images";
 import { writeBundle } from "./write-bundle";
@@ -106,7 +106,7 @@ function binariesOf(spec: Spec, project: string): Map<string, string> {
 
 async function collectCharts(spec: Spec, options: CollectOptions, directory: string, files: Map<string, string>) {
   const { project, talosctl, charts: extra = [] } = options;
-  const charts: Manifest["charts"] = [];
+  const charts: BundleManifest["charts"] = [];
   const manifests: string[] = [];
   if (spec.releases.length + extra.length === 0) return { charts, manifests };
   const helm = await Helm.open(talosctl.masker);

@@ -4,7 +4,7 @@ import { InputError } from "../../support/errors";
 import { isRecord } from "../../support/json";
 import type { Bundle } from "./bundle";
 
-export interface Image {
+export interface ImageReference {
   readonly registry: string;
   readonly repository: string;
   readonly tag?: string;
@@ -12,7 +12,7 @@ export interface Image {
 }
 
 /** Completes a reference as containerd does: `nginx` is `docker.io/library/nginx:latest`. */
-export function parseImage(reference: string): Image {
+export function parseImage(reference: string): ImageReference {
   const [named, digest] = reference.split("@") as [string, string?];
   const [, name = named, tag] = /^(.*):([\w.-]+)$/.exec(named) ?? [];
   const [first, ...rest] = name.split("/") as [string, ...string[]];
@@ -23,7 +23,7 @@ export function parseImage(reference: string): Image {
   return { registry, repository, tag: tag ?? (digest ? undefined : "latest"), digest };
 }
 
-export function formatImage({ registry, repository, tag, digest }: Image): string {
+export function formatImage({ registry, repository, tag, digest }: ImageReference): string {
   return `${registry}/${repository}${tag ? `:${tag}` : ""}${digest ? `@${digest}` : ""}`;
 }
 
@@ -33,12 +33,12 @@ export function distinctImages(references: readonly string[]): string[] {
 }
 
 /** Where talosctl's image cache keeps a repository's manifests. */
-export function cacheFolderOf({ registry, repository }: Image): string {
+export function cacheFolderOf({ registry, repository }: ImageReference): string {
   return `manifests/${registry.replace(/:(\d+)$/, "_$1_")}/${repository}`;
 }
 
 /** A digest wins over a tag, as it does in a pull. */
-function manifestPathOf(image: Image): string {
+function manifestPathOf(image: ImageReference): string {
   const file = image.digest ? `digest/${image.digest.replace(":", "-")}` : `reference/${image.tag}`;
   return `images/${cacheFolderOf(image)}/${file}`;
 }

@@ -20,10 +20,10 @@ const manifestSchema = z.object({
 });
 
 /** A stored format. */
-export type Manifest = z.output<typeof manifestSchema>;
-export type ManifestFile = Manifest["files"][number];
+export type BundleManifest = z.output<typeof manifestSchema>;
+export type ManifestFile = BundleManifest["files"][number];
 
-export function parseManifest(text: string): Manifest {
+export function parseManifest(text: string): BundleManifest {
   const data = tryParseJson(text);
   if (isRecord(data) && Number(data.version) > BUNDLE_VERSION) {
     throw new BadBundle(`it has format ${Number(data.version)}, from a newer create-talos-stack`);

@@ -5,7 +5,7 @@ import type { TalosctlBinary } from "../../tools/talosctl/binary";
 import { createImageCache } from "../../tools/talosctl/image-cache";
 import type { CacheOptions } from "../../tools/talosctl/image-cache";
 import { cacheFolderOf, formatImage, parseImage } from "./images";
-import type { Image } from "./images";
+import type { ImageReference } from "./images";
 
 /** By registry, or `*`: the host, and the path if any, under which a mirror has that registry's repositories. */
 export type Mirrors = ReadonlyMap<string, string>;
@@ -24,7 +24,7 @@ export function parseMirrors(flags: readonly string[]): Mirrors {
   );
 }
 
-function throughMirror(image: Image, mirrors: Mirrors): Image {
+function throughMirror(image: ImageReference, mirrors: Mirrors): ImageReference {
   const mirror = mirrors.get(image.registry) ?? mirrors.get("*");
   if (!mirror) return image;
   const [registry, ...path] = mirror.split("/") as [string, ...string[]];

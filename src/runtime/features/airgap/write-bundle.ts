@@ -6,9 +6,9 @@ import { END_OF_ARCHIVE, headerFor, paddingAfter } from "./archive";
 import { checksumLine, verifyBundle } from "./bundle";
 import type { Bundle } from "./bundle";
 import { BUNDLE_VERSION, CHECKSUM_FILE, MANIFEST_FILE } from "./manifest";
-import type { Manifest, ManifestFile } from "./manifest";
+import type { BundleManifest, ManifestFile } from "./manifest";
 
-export type BundleContents = Omit<Manifest, "version" | "createdAt" | "files">;
+export type BundleContents = Omit<BundleManifest, "version" | "createdAt" | "files">;
 
 /** `sources` maps each path in the bundle to a file. An older bundle at `path` stays until the new one has verified. */
 export async function writeBundle(
@@ -22,7 +22,7 @@ export async function writeBundle(
     const source = sources.get(name)!;
     files.push({ path: name, size: statSync(source).size, sha256: await sha256OfFile(source) });
   }
-  const manifest: Manifest = { version: BUNDLE_VERSION, createdAt: new Date().toISOString(), ...contents, files };
+  const manifest: BundleManifest = { version: BUNDLE_VERSION, createdAt: new Date().toISOString(), ...contents, files };
   const text = `${JSON.stringify(manifest, null, 2)}\n`;
 
   async function* blocks(): AsyncGenerator<Buffer> {

@@ -59,7 +59,7 @@ export interface BackupResult {
   readonly unsent?: string;
 }
 
-type Notes = Record<"snapshots" | "failures" | "warnings", string[]>;
+type BackupNotes = Record<"snapshots" | "failures" | "warnings", string[]>;
 
 const ADD_RECIPIENTS = `Make a key with age-keygen, and put its public half (age1...) in backup.recipients in ${SETTINGS_FILE}.`;
 const STAND_ALONE = `With recipients, a backup needs only an age key. ${ADD_RECIPIENTS}`;
@@ -80,7 +80,7 @@ export async function takeBackup(place: StackPlace, options: BackupOptions = {})
   const project = requirePulumiProject(directory).name;
   const [stored, stack] = await Promise.all([exportStack(place.stack, { cwd: directory }), qualifiedName(place)]);
   const subject = { directory, project, stack, reason, parts: {}, time: new Date() };
-  const notes: Notes = { snapshots: [], failures: [], warnings: [] };
+  const notes: BackupNotes = { snapshots: [], failures: [], warnings: [] };
 
   const takesSnapshots = !options.stateOnly && resourcesOf(stored).some(isOwnCommand);
   let plain: StackState | undefined;
@@ -139,7 +139,7 @@ export async function takeBackup(place: StackPlace, options: BackupOptions = {})
 }
 
 /** The state matters more than the config, which can be set again. */
-function secretConfig(place: StackPlace, { warnings }: Notes): Promise<Record<string, string>> {
+function secretConfig(place: StackPlace, { warnings }: BackupNotes): Promise<Record<string, string>> {
   return readSecretConfig(place).catch((error: unknown) => {
     warnings.push(`The secrets in ${stackConfigFile(place)} are not in this backup: ${messageOf(error)}`);
     return {};
@@ -147,7 +147,7 @@ function secretConfig(place: StackPlace, { warnings }: Notes): Promise<Record<st
 }
 
 /** Adds each to the subject's parts. A full disk ends the backup, and any other failure only costs the snapshot. */
-async function takeSnapshots(clusters: readonly StackCluster[], subject: Required<BackupSubject>, notes: Notes) {
+async function takeSnapshots(clusters: readonly StackCluster[], subject: Required<BackupSubject>, notes: BackupNotes) {
   for (const cluster of clusters) {
     const absence = whyNoEtcd(cluster);
     if (absence) {

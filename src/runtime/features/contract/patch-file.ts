@@ -2,7 +2,7 @@
 import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { isSeq } from "yaml";
 import { convertPatch } from "../../spec/new-layout/convert-patch";
-import type { Conversion, ConversionOptions } from "../../spec/new-layout/convert-patch";
+import type { ConvertedPatch, ConversionOptions } from "../../spec/new-layout/convert-patch";
 import { parsePatch } from "../../spec/patch-values";
 import { pastedIn, syntaxProblems } from "../../spec/patches";
 import type { Patch } from "../../spec/patches";
@@ -37,7 +37,7 @@ export function asPlainYaml<T>(
 export function convertText(
   patch: Pick<Patch, "source" | "text" | "template">,
   options?: ConversionOptions,
-): Conversion {
+): ConvertedPatch {
   return asPlainYaml(patch, (plain, restore) => {
     if (parsePatch(plain).documents.some(({ contents }) => isSeq(contents))) {
       throw new InputError(
@@ -54,7 +54,7 @@ export function convertText(
   });
 }
 
-export interface FileConversion extends Conversion {
+export interface FileConversion extends ConvertedPatch {
   readonly isSecret: boolean;
   /** What the file is to hold, encrypted as it was. Undefined when it stays as it is. */
   readonly content: () => Promise<string | undefined>;

@@ -17,10 +17,10 @@ import { TalosctlError } from "../../tools/talosctl/talosctl";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
 import { NEW_CONTRACT } from "./patch-file";
 import { keyOfPatch } from "./project-patches";
-import type { ProjectPlan } from "./project-plan";
+import type { ContractPlan } from "./project-plan";
 
 /** What `validate` or the plan would refuse in the converted project. */
-export async function checkConversion(talosctl: Talosctl, plan: ProjectPlan): Promise<Problem[]> {
+export async function checkConversion(talosctl: Talosctl, plan: ContractPlan): Promise<Problem[]> {
   const bundle = await throwawaySecrets(talosctl, NEW_CONTRACT);
   const found = await mapLimited([...plan.project.specs], 2, ([file, spec]) =>
     checkSpec(talosctl, bundle, file, spec, convertedSpec(spec, plan)),
@@ -28,7 +28,7 @@ export async function checkConversion(talosctl: Talosctl, plan: ProjectPlan): Pr
   return distinct(found.flat());
 }
 
-function convertedSpec(spec: Spec, { project, texts, added }: ProjectPlan): Spec {
+function convertedSpec(spec: Spec, { project, texts, added }: ContractPlan): Spec {
   const converted = (list: readonly unknown[]) =>
     list.map((entry) => {
       const patch = toPatch(entry, "");

@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import { splitByRole } from "../../spec/new-layout/control-plane-part";
-import type { Conversion, ConversionOptions } from "../../spec/new-layout/convert-patch";
+import type { ConvertedPatch, ConversionOptions } from "../../spec/new-layout/convert-patch";
 import { DEFAULTS_NAME, defaultsPatches, kindsKeptBy, WHOLE_SECTIONS } from "../../spec/new-layout/defaults-patches";
 import type { Section } from "../../spec/new-layout/defaults-patches";
 import { contractSplices, inlinePatchesIn, spliced } from "../../spec/new-layout/spec-text";
@@ -35,7 +35,7 @@ export interface FileChange {
 const IN_A_FOLDER = /^patches\/(all|controlplane|worker|(node|pool)\/[^/]+)\/[^/]+$/;
 const VOLUMES = { STATE: "stateEncryption", EPHEMERAL: "ephemeralEncryption" } as const;
 
-export class ProjectPlan {
+export class ContractPlan {
   /** In the order in which they are written, so the specs come last. */
   readonly changes: FileChange[] = [];
   /** What stays in the older layout, and works there. */
@@ -47,16 +47,16 @@ export class ProjectPlan {
   /** What comes first in two folders of patches/. */
   readonly added: Record<"all" | "controlplane", Patch[]> = { all: [], controlplane: [] };
   readonly raisesContract: boolean;
-  private readonly conversions = new Map<string, Conversion>();
+  private readonly conversions = new Map<string, ConvertedPatch>();
   private options: ConversionOptions = {};
 
   private constructor(readonly project: Project) {
     this.raisesContract = [...project.specs.values()].some(({ contract }) => contract !== NEW_CONTRACT);
   }
 
-  static async of(project: Project): Promise<ProjectPlan> {
+  static async of(project: Project): Promise<ContractPlan> {
     requireNewTalos(project);
-    const plan = new ProjectPlan(project);
+    const plan = new ContractPlan(project);
     const own = [...project.patches].filter(
       ([, { patch }]) => !patch.encrypted && !basename(patch.source).startsWith(DEFAULTS_NAME),
     );
@@ -145,7 +145,7 @@ export class ProjectPlan {
   }
 
   /** Undefined for a patch that cannot be converted, of which the operator hears later. */
-  private firstLook(patch: Patch): Conversion | undefined {
+  private firstLook(patch: Patch): ConvertedPatch | undefined {
     try {
       return this.converted(patch, patch.text);
     } catch (error) {
@@ -154,7 +154,7 @@ export class ProjectPlan {
     }
   }
 
-  private converted(patch: Patch, text: string): Conversion {
+  private converted(patch: Patch, text: string): ConvertedPatch {
     const key = `${Boolean(patch.template)}${text}`;
     if (!this.conversions.has(key)) this.conversions.set(key, convertText({ ...patch, text }, this.options));
     return this.conversions.get(key)!;
@@ -225,7 +225,7 @@ function commentedOut(text: string): string {
   return `# A worker passes over these fields, and refuses their documents:\n${text.trimEnd().replace(/^/gm, "# ")}\n`;
 }
 
-function describeMoves({ moved }: Conversion, isEncrypted: boolean): string {
+function describeMoves({ moved }: ConvertedPatch, isEncrypted: boolean): string {
   const kinds = [...new Set(moved.flatMap((one) => one.kinds))];
   return [isEncrypted && "encrypted again", kinds.join(", ")].filter(Boolean).join("; ");
 }

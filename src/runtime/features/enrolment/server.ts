@@ -22,13 +22,13 @@ export interface EnrolmentServerOptions {
   readonly report: (line: string) => void;
 }
 
-type Answer = readonly [status: number, body: string, headers?: OutgoingHttpHeaders];
+type HttpReply = readonly [status: number, body: string, headers?: OutgoingHttpHeaders];
 
 /** What Talos's `talos.config=` argument fetches from. The caller decides where it listens. */
 export function createEnrolmentServer({ tls, requestsPerMinute, enrol, report }: EnrolmentServerOptions): Server {
   const limit = new RateLimit(requestsPerMinute);
 
-  async function answer({ method, headers, url = "", socket }: IncomingMessage): Promise<Answer> {
+  async function answer({ method, headers, url = "", socket }: IncomingMessage): Promise<HttpReply> {
     const address = canonicalHost(socket.remoteAddress ?? "");
     if (!limit.allows(address)) return [429, "Too many requests.\n", { "retry-after": "60" }];
     if (Number(headers["content-length"] ?? 0) > 0 || headers["transfer-encoding"]) return [413, "Send no body.\n"];

@@ -20,11 +20,11 @@ import { configsAmong } from "../../tools/talosctl/node-client";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
 import { ChangeText } from "./change-text";
 import { findOwed, OWED_RESOURCES } from "./owed";
-import type { Findings } from "./owed";
+import type { OwedWork } from "./owed";
 import type { HandedOver } from "./releases";
 import { surveyStack } from "./stack-survey";
 import type { Stray } from "./strays";
-import type { Absence, Answer, SurveyedNode } from "./survey";
+import type { Absence, NodeAnswer, SurveyedNode } from "./survey";
 
 /** A node in `diff --json`. Later releases only add to it. */
 export interface NodeDrift {
@@ -63,7 +63,7 @@ export interface ShownChange {
   readonly lines?: readonly string[];
 }
 
-export interface Drift extends Findings {
+export interface Drift extends OwedWork {
   readonly nodes: readonly NodeDrift[];
   readonly strays: readonly Stray[];
   readonly handedOver: readonly HandedOver[];
@@ -127,7 +127,7 @@ export async function findDrift(
 async function compare(
   talosctl: Talosctl,
   node: StoredNode,
-  answer: Extract<Answer, { state: "up" }>,
+  answer: Extract<NodeAnswer, { state: "up" }>,
   config: string,
   pathsOnly: boolean,
 ): Promise<Pick<NodeDrift, "state" | keyof typeof NOTHING>> {
@@ -165,7 +165,10 @@ async function compare(
   };
 }
 
-function talosDrift({ talos }: StoredNode, { version, resources }: Extract<Answer, { state: "up" }>): VersionDrift[] {
+function talosDrift(
+  { talos }: StoredNode,
+  { version, resources }: Extract<NodeAnswer, { state: "up" }>,
+): VersionDrift[] {
   if (!talos) return [];
   const [live, wanted] = [schematicAmong(resources.extensions!), schematicIdOf(talos.image ?? "")];
   return [

@@ -10,7 +10,7 @@ import { identityAmong } from "../../tools/talosctl/machine-facts";
 import { configsAmong } from "../../tools/talosctl/node-client";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
 import { nodeNameOf } from "./survey";
-import type { Answer, SurveyedNode } from "./survey";
+import type { NodeAnswer, SurveyedNode } from "./survey";
 
 /** What another machine has answered says nothing of a node, so such an answer becomes `misplaced`. */
 export async function withoutMisplaced<Node extends SurveyedNode>(
@@ -44,7 +44,7 @@ export async function withoutMisplaced<Node extends SurveyedNode>(
     )?.route.address;
     if (!verdict && !elsewhere) return node;
     const mismatch = { verdict, elsewhere };
-    const answer: Answer = { state: "misplaced", reason: describeWhereabouts(own, mismatch), mismatch };
+    const answer: NodeAnswer = { state: "misplaced", reason: describeWhereabouts(own, mismatch), mismatch };
     return { ...node, answer };
   });
 }

@@ -23,7 +23,7 @@ import type { HandedOver } from "./releases";
 import { waitsForBoot } from "./staged";
 import { strayMembers, strayNodes, withAddressOfNode } from "./strays";
 import { CALLS_AT_ONCE, nodeNameOf } from "./survey";
-import type { Answer, SurveyedNode } from "./survey";
+import type { NodeAnswer, SurveyedNode } from "./survey";
 import { installsBeforeReboot, surveyWaitingImages } from "./waiting-os";
 
 /** An item of `owed` in the JSON of `diff`, `status` and `repair`. Later releases add kinds. */
@@ -51,12 +51,12 @@ export interface Unknown {
   readonly reason: string;
 }
 
-export interface Findings {
+export interface OwedWork {
   readonly owed: readonly Owed[];
   readonly unknown: readonly Unknown[];
 }
 
-type Answering = SurveyedNode & { readonly answer: Extract<Answer, { state: "up" }> };
+type Answering = SurveyedNode & { readonly answer: Extract<NodeAnswer, { state: "up" }> };
 
 const isAnswering = <Node extends SurveyedNode>(node: Node): node is Node & Answering => node.answer.state === "up";
 
@@ -128,7 +128,7 @@ class Collector {
     });
   }
 
-  sorted(): Findings {
+  sorted(): OwedWork {
     const { compare } = new Intl.Collator("en", { numeric: true });
     return {
       owed: this.owed.toSorted((a, b) => compare(a.subject, b.subject) || compare(a.kind, b.kind)),

@@ -9,14 +9,14 @@ import { configsAmong } from "../../tools/talosctl/node-client";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
 import type { Membership } from "./membership";
 import { findOwed, OWED_RESOURCES } from "./owed";
-import type { Findings } from "./owed";
+import type { OwedWork } from "./owed";
 import { adviceOn, misplacementAdvice } from "./remedy";
 import { surveyStack } from "./stack-survey";
 import type { Stray } from "./strays";
 import type { Absence } from "./survey";
 
 /** The shape of `status --json`. Later releases only add to it. */
-export interface ClusterStatus extends Findings {
+export interface ClusterStatus extends OwedWork {
   readonly version: 1;
   readonly cluster: string;
   /** Every node that is not skipped is running and ready, and etcd's members are the control planes, all healthy and with no alarm. */
@@ -48,7 +48,7 @@ export interface NodeStatus {
   readonly certificateExpires?: string;
 }
 
-interface MachineStatus {
+interface StageAndReadiness {
   readonly stage?: string;
   readonly status?: { readonly ready?: boolean; readonly unmetConditions?: { name: string; reason: string }[] };
 }
@@ -73,7 +73,7 @@ export async function readStatus(talosctl: Talosctl, cluster: StackCluster): Pro
       etcd: role === "controlplane" && !client.route.skipped ? membershipOf(client) : undefined,
     };
     if (answer.state !== "up") return { ...known, stage: answer.state, reason: answer.reason, ready: false };
-    const { stage = "unknown", status } = (answer.resources.machinestatus![0]?.spec ?? {}) as MachineStatus;
+    const { stage = "unknown", status } = (answer.resources.machinestatus![0]?.spec ?? {}) as StageAndReadiness;
     const { kubernetesVersions } = new MachineConfig(configsAmong(answer.resources.machineconfig!).running);
     return {
       ...known,

@@ -12,7 +12,7 @@ import { TalosctlError } from "../../tools/talosctl/talosctl";
 /** `misplaced`: the stack's machine is not the one at this address. */
 export type Absence = "misplaced" | "maintenance" | "foreign" | "unreachable" | "skipped";
 
-export type Answer =
+export type NodeAnswer =
   | {
       readonly state: "up";
       readonly version: string;
@@ -25,7 +25,7 @@ export type Answer =
 
 export interface SurveyedNode extends StoredNode {
   readonly client: NodeClient;
-  readonly answer: Answer;
+  readonly answer: NodeAnswer;
 }
 
 /** From a survey that has asked for `nodename`. */
@@ -47,7 +47,7 @@ const PROBES_AT_ONCE = 100;
  * Reads the same resources of every node. Starting talosctl costs more than any answer, so a control plane is asked
  * for several nodes at a time. A node that this leaves unanswered is then asked alone, which also gives its own error.
  */
-export async function surveyNodes(nodes: readonly Surveyed[], types: readonly string[]): Promise<Answer[]> {
+export async function surveyNodes(nodes: readonly Surveyed[], types: readonly string[]): Promise<NodeAnswer[]> {
   const expiries = new Map<NodeClient, Date>();
   const presences = await mapLimited(nodes, PROBES_AT_ONCE, async ({ client }): Promise<Presence> =>
     client.route.proxied && !client.route.skipped
@@ -58,7 +58,7 @@ export async function surveyNodes(nodes: readonly Surveyed[], types: readonly st
   const gateway = present.find(({ role, client }) => role === "controlplane" && !client.route.proxied)?.client;
   const forwarded = await askThrough(gateway, present, ["versions", ...types]);
 
-  return mapLimited([...nodes.entries()], CALLS_AT_ONCE, async ([index, { client }]): Promise<Answer> => {
+  return mapLimited([...nodes.entries()], CALLS_AT_ONCE, async ([index, { client }]): Promise<NodeAnswer> => {
     if (client.route.skipped) return { state: "skipped", reason: "it has skip: true, so it was not asked" };
     if (presences[index]!.state !== "ours") return absent(presences[index]!);
     const known = (type: string) => forwarded.get(`${type} ${client.route.address}`);
@@ -78,7 +78,7 @@ export async function surveyNodes(nodes: readonly Surveyed[], types: readonly st
   });
 }
 
-function absent(presence: Presence): Answer {
+function absent(presence: Presence): NodeAnswer {
   const { state } = presence;
   return {
     state: state === "maintenance" || state === "foreign" ? state : "unreachable",

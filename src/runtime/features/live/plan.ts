@@ -76,13 +76,17 @@ export async function planLive(talosctl: Talosctl, plan: Plan, source: LiveSourc
   return { plan: live, findings, doubts: images.doubts };
 }
 
-interface Reached {
+interface LiveCluster {
   readonly gates: Cluster;
   readonly targets: readonly StackTarget[];
   readonly permissions: Omit<Permissions, "allow">;
 }
 
-async function reach(talosctl: Talosctl, cluster: StackCluster, { place, spec, nodes }: LiveSource): Promise<Reached> {
+async function reach(
+  talosctl: Talosctl,
+  cluster: StackCluster,
+  { place, spec, nodes }: LiveSource,
+): Promise<LiveCluster> {
   const targets = await targetsOf(talosctl, cluster);
   const controlPlanes = targets
     .filter(({ role }) => role === "controlplane")
@@ -93,7 +97,7 @@ async function reach(talosctl: Talosctl, cluster: StackCluster, { place, spec, n
   return { gates, targets, permissions };
 }
 
-async function clusterFindings(plan: Plan, { gates, targets, permissions }: Reached, { spec }: LiveSource) {
+async function clusterFindings(plan: Plan, { gates, targets, permissions }: LiveCluster, { spec }: LiveSource) {
   if (plan.nodes.every(({ skipped }) => skipped)) return [];
   const machines = targets.flatMap(({ recorded }) => recorded);
   const controlPlanes = gates.controlPlanes.filter(({ route }) => !route.skipped);
@@ -112,7 +116,7 @@ async function clusterFindings(plan: Plan, { gates, targets, permissions }: Reac
 /** Why the identity check or etcd's quorum would refuse an action on a machine of this cluster. */
 type AskGates = (action: NodeAction, route: NodeRoute) => Promise<string | undefined>;
 
-function gatesOf({ gates, targets, permissions }: Reached, { spec, nodes }: LiveSource): AskGates {
+function gatesOf({ gates, targets, permissions }: LiveCluster, { spec, nodes }: LiveSource): AskGates {
   const ask: AskGates = async ({ reboot, apply, talos }, { name, address }) => {
     const target = targets.find(({ route }) => route.name === name && route.address === address);
     if (!target) return undefined;

@@ -14,15 +14,15 @@ import { NodeClient } from "../../tools/talosctl/node-client";
 import { describePresence } from "../../tools/talosctl/probe";
 import { commandPolicy, targetsOf } from "../machines";
 import { gatesOf, otherAuthority, successionsOf } from "./passes";
-import type { Member, RotationJob } from "./passes";
+import type { RotatingNode, RotationJob } from "./passes";
 
-type Plan = Omit<RotationJob, "members">;
+type JobWithoutMembers = Omit<RotationJob, "members">;
 
 const isAmong = (names: readonly string[], { name, address }: NodeRoute) =>
   names.includes(name) || names.includes(address);
 
 /** Reads every node that the rotation covers, and changes none. One that it missed would be cut off from the rest. */
-export async function findMembers(plan: Plan, cluster: StackCluster): Promise<Member[]> {
+export async function findMembers(plan: JobWithoutMembers, cluster: StackCluster): Promise<RotatingNode[]> {
   const { nodes } = cluster;
   const { included, omitted } = plan.rotation;
   const listed = nodes.map(({ route }) => route);
@@ -62,7 +62,7 @@ async function identifyMembers(job: RotationJob, cluster: StackCluster): Promise
   });
 }
 
-async function readMember(plan: Plan, route: NodeRoute): Promise<Member> {
+async function readMember(plan: JobWithoutMembers, route: NodeRoute): Promise<RotatingNode> {
   const { talosctl, bundle, rotation } = plan;
   // A state that was restored from a backup is behind the nodes.
   const [likely, other] = [rotation.accepted, !rotation.accepted].map(
@@ -93,7 +93,11 @@ async function readMember(plan: Plan, route: NodeRoute): Promise<Member> {
 }
 
 /** A node may be left out only while it cannot be reached. A control plane only once there is no way back. */
-export async function checkOmissions(plan: Plan, cluster: StackCluster, names: readonly string[]): Promise<void> {
+export async function checkOmissions(
+  plan: JobWithoutMembers,
+  cluster: StackCluster,
+  names: readonly string[],
+): Promise<void> {
   for (const { route, role } of cluster.nodes.filter((node) => isAmong(names, node.route))) {
     const node = new NodeClient(plan.talosctl, route, cluster.credentials);
     if ((await node.presence()).state === "ours")

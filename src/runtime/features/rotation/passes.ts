@@ -25,7 +25,7 @@ import { NodeClient } from "../../tools/talosctl/node-client";
 import { TalosctlError } from "../../tools/talosctl/talosctl";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
 
-export interface Member {
+export interface RotatingNode {
   readonly route: NodeRoute;
   readonly role: Role;
   node: NodeClient;
@@ -39,7 +39,7 @@ export interface RotationJob {
   readonly bundle: SecretsBundle;
   readonly rotation: Rotation;
   /** Control planes first: a worker gets its certificate, and the CAs that its API accepts, from them. */
-  readonly members: readonly Member[];
+  readonly members: readonly RotatingNode[];
 }
 
 export interface Checkpoints {
@@ -97,10 +97,10 @@ export async function rotateAuthority(job: RotationJob, authority: Authority, ch
   }
 }
 
-const clientOf = ({ node, route }: Member, credentials: ClientCredentials) =>
+const clientOf = ({ node, route }: RotatingNode, credentials: ClientCredentials) =>
   new NodeClient(node.talosctl, route, credentials);
 
-async function advance(job: RotationJob, member: Member, succession: Succession, stage: Stage): Promise<void> {
+async function advance(job: RotationJob, member: RotatingNode, succession: Succession, stage: Stage): Promise<void> {
   const cluster = gatesOf(job);
   const { node } = member;
   const isTalos = succession.authority === "os";
@@ -148,7 +148,12 @@ async function kubeletRun(node: NodeClient): Promise<string> {
   return JSON.stringify(service.metadata);
 }
 
-async function verifyTalos(job: RotationJob, member: Member, { old, next }: Succession, stage: Stage): Promise<void> {
+async function verifyTalos(
+  job: RotationJob,
+  member: RotatingNode,
+  { old, next }: Succession,
+  stage: Stage,
+): Promise<void> {
   const cluster = gatesOf(job);
   const { label } = member.node;
   const trusted = stage === Stage.accepts ? rotationClient(job.bundle, job.rotation, true).ca : next.crt;

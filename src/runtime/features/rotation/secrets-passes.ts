@@ -16,19 +16,19 @@ import {
   secretNames,
 } from "./kubernetes-secrets";
 import { gatesOf, rotateAuthority } from "./passes";
-import type { Checkpoints, Member, RotationJob } from "./passes";
+import type { Checkpoints, RotatingNode, RotationJob } from "./passes";
 import { sendKeys } from "./send-keys";
 
 export interface SecretsJob extends RotationJob, KeyChange {
   /** Every control plane runs a Talos that takes two of the API server's keys at once. */
   readonly overlaps: boolean;
-  readonly policyOf: (member: Member, mayReboot: boolean) => ChangePolicy;
+  readonly policyOf: (member: RotatingNode, mayReboot: boolean) => ChangePolicy;
 }
 
 interface Pass {
   /** Completes "cp-1 ...". */
   readonly words: string;
-  readonly members: readonly Member[];
+  readonly members: readonly RotatingNode[];
   readonly edit: (config: MachineConfig) => MachineConfig;
   /** The edits of the later stages of the same keys. */
   readonly later: readonly Pass["edit"][];
@@ -77,7 +77,7 @@ function hasReached(config: MachineConfig, { edit, later }: Pass): boolean {
 }
 
 /** A node's config as the rotation leaves it, apart from the Talos and Kubernetes CAs. */
-export function finalConfig(job: SecretsJob, member: Member): MachineConfig {
+export function finalConfig(job: SecretsJob, member: RotatingNode): MachineConfig {
   const passes = Object.values(passesOf(job)).flat();
   return passes.reduce((config, pass) => (pass.members.includes(member) ? pass.edit(config) : config), member.config);
 }
@@ -122,7 +122,7 @@ export async function rotateSecrets(job: SecretsJob, checkpoints: Checkpoints): 
   return [...reissued, ...(await reissueTokens(gatesOf(job), next))];
 }
 
-async function advance(job: SecretsJob, gates: Cluster, member: Member, pass: Pass): Promise<void> {
+async function advance(job: SecretsJob, gates: Cluster, member: RotatingNode, pass: Pass): Promise<void> {
   const { node } = member;
   const edit = (config: MachineConfig) => (hasReached(config, pass) ? undefined : pass.edit(config));
   await sendKeys(gates, member, { ...pass, edit }, job.policyOf(member, pass.mayReboot === true));
@@ -130,14 +130,14 @@ async function advance(job: SecretsJob, gates: Cluster, member: Member, pass: Pa
   gates.log.progress(`${node.label} ${pass.words}`);
 }
 
-async function configOf(gates: Cluster, { node }: Member): Promise<MachineConfig> {
+async function configOf(gates: Cluster, { node }: RotatingNode): Promise<MachineConfig> {
   return new MachineConfig(
     (await gates.wait(`the config of ${node.label}`, "node", () => node.configs(), node)).running,
   );
 }
 
 /** KubeSpan connects only nodes that have the same secret, so none can be healthy until all have the new one. */
-async function sendAtOnce(job: SecretsJob, pass: Pass, members: readonly Member[]): Promise<void> {
+async function sendAtOnce(job: SecretsJob, pass: Pass, members: readonly RotatingNode[]): Promise<void> {
   const gates = gatesOf(job);
   await mapLimited(members, 16, async (member) => {
     const { node: client, role, identity } = member;

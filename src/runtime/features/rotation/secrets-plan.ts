@@ -13,17 +13,17 @@ import type { SettingName } from "../../talos/setting-table";
 import { SECRETS_IMPORT_ADVICE } from "../../operations/reach";
 import { foreignTokens } from "./kubernetes-secrets";
 import { gatesOf } from "./passes";
-import type { Member, RotationJob } from "./passes";
+import type { RotatingNode, RotationJob } from "./passes";
 import { finalConfig } from "./secrets-passes";
 import type { SecretsJob } from "./secrets-passes";
 
 /** From this Talos on, a config holds two of each of the API server's keys, and a new machine token needs no reboot. */
 const FIRST_WITH_OVERLAP = 14;
 
-const isControlPlane = ({ role }: Member) => role === "controlplane";
-const namesOf = (members: readonly Member[]) => listNames(members.map(({ route }) => route.name));
+const isControlPlane = ({ role }: RotatingNode) => role === "controlplane";
+const namesOf = (members: readonly RotatingNode[]) => listNames(members.map(({ route }) => route.name));
 
-export async function olderMembers(job: RotationJob): Promise<Member[]> {
+export async function olderMembers(job: RotationJob): Promise<RotatingNode[]> {
   const gates = gatesOf(job);
   const versions = await mapLimited(job.members, 8, ({ node }) =>
     gates.wait(`the version of ${node.label}`, "node", () => node.version(), node),
@@ -32,9 +32,9 @@ export async function olderMembers(job: RotationJob): Promise<Member[]> {
 }
 
 /** Why a key cannot be replaced, for each of the two that may have to stay. */
-function obstaclesOf({ members, bundle }: RotationJob, older: readonly Member[]) {
+function obstaclesOf({ members, bundle }: RotationJob, older: readonly RotatingNode[]) {
   const controlPlanes = members.filter(isControlPlane);
-  const isBehindKubeSpan = ({ route, config }: Member) => route.proxied === true && usesKubeSpan(config);
+  const isBehindKubeSpan = ({ route, config }: RotatingNode) => route.proxied === true && usesKubeSpan(config);
   return {
     encryption: older.some(isControlPlane)
       ? `before v1.${FIRST_WITH_OVERLAP} Talos cannot hold two, so no Secret could be read. Upgrade Talos, and rotate again`
@@ -47,7 +47,7 @@ function obstaclesOf({ members, bundle }: RotationJob, older: readonly Member[])
 }
 
 /** The fresh keys, with the cluster's id, which keys every record, and with what cannot be replaced. */
-export function nextBundle(job: RotationJob, fresh: SecretsBundle, older: readonly Member[]): SecretsBundle {
+export function nextBundle(job: RotationJob, fresh: SecretsBundle, older: readonly RotatingNode[]): SecretsBundle {
   const { cluster, secrets } = job.bundle;
   const { encryption, clusterSecret } = obstaclesOf(job, older);
   return {
@@ -58,7 +58,7 @@ export function nextBundle(job: RotationJob, fresh: SecretsBundle, older: readon
 }
 
 /** A sentence for each key that stays. */
-export function keptKeys(job: SecretsJob, older: readonly Member[]): string[] {
+export function keptKeys(job: SecretsJob, older: readonly RotatingNode[]): string[] {
   const { old, next } = job;
   const { encryption, clusterSecret } = obstaclesOf(job, older);
   const stays = (name: string, reason: string | false) => `${name} stays${reason ? `: ${reason}` : ""}.`;
@@ -98,11 +98,11 @@ export function requireKnownKeys(job: SecretsJob): void {
   if (problems.length > 0) throw new InputError(["Nothing was sent to any node.", ...problems].join("\n"));
 }
 
-const rebooting = ({ members }: RotationJob, older: readonly Member[]) =>
+const rebooting = ({ members }: RotationJob, older: readonly RotatingNode[]) =>
   members.filter((member) => isControlPlane(member) || older.includes(member));
 
 /** So that a rotation does not stop halfway for what was there all along. */
-export async function requireRebootable(job: RotationJob, older: readonly Member[]): Promise<void> {
+export async function requireRebootable(job: RotationJob, older: readonly RotatingNode[]): Promise<void> {
   const gates = gatesOf(job);
   await requireEtcdCanSpare(gates, gates.controlPlanes[0]!);
   await requireDrainable(
@@ -112,7 +112,11 @@ export async function requireRebootable(job: RotationJob, older: readonly Member
 }
 
 /** What the operator agrees to. */
-export async function describeOutages(job: SecretsJob, older: readonly Member[], isBegun: boolean): Promise<string[]> {
+export async function describeOutages(
+  job: SecretsJob,
+  older: readonly RotatingNode[],
+  isBegun: boolean,
+): Promise<string[]> {
   const { members, old, next, overlaps } = job;
   const controlPlanes = members.filter(isControlPlane);
   const tokens = isBegun ? [] : await foreignTokens(gatesOf(job), next);

@@ -6,9 +6,9 @@ import { wantedPodVersions } from "../../operations/vitals";
 import { stableJson } from "../../support/json";
 import { NotYet } from "../../support/wait";
 import { MachineConfig } from "../../talos/machine-config";
-import type { Member } from "./passes";
+import type { RotatingNode } from "./passes";
 
-export type Recipient = Pick<Member, "route" | "role" | "node" | "identity">;
+export type Recipient = Pick<RotatingNode, "route" | "role" | "node" | "identity">;
 
 export interface KeyEdit {
   /** Undefined for a config that has come this far. */

@@ -23,7 +23,7 @@ export function kubeconfigStatusOf(
 export const kubeconfigOutput = (kubeconfig: string): string => JSON.stringify({ version: 1, kubeconfig });
 export const kubeconfigIn = (stdout: string): string => (JSON.parse(stdout) as { kubeconfig: string }).kubeconfig;
 
-interface Kubeconfig {
+interface KubeconfigDocument {
   clusters?: { name: string; cluster: Record<string, string> }[];
   users?: { user: Record<string, string> }[];
 }
@@ -31,7 +31,7 @@ interface Kubeconfig {
 /** Talos writes one cluster and one user. */
 export function readKubeconfig(text: string): { clusterName: string; client: KubernetesClientConfiguration } {
   try {
-    const { clusters, users } = parse(text, { schema: "failsafe", logLevel: "error" }) as Kubeconfig;
+    const { clusters, users } = parse(text, { schema: "failsafe", logLevel: "error" }) as KubeconfigDocument;
     const [{ name, cluster }, { user }] = [clusters![0]!, users![0]!];
     const client = {
       caCertificate: cluster["certificate-authority-data"]!,

@@ -4,14 +4,14 @@ import { hostOfUrl, joinHostPort } from "../../support/hosts";
 import { NotYet } from "../../support/wait";
 import { vipsOf } from "../../talos/links";
 import { describePresence, probe } from "../../tools/talosctl/probe";
-import type { ConfigChange } from "../apply-config";
+import type { ConfigTransition } from "../apply-config";
 import { howToConfirm, unwellPhrase } from "../change";
 import type { Turn } from "../phases/turn";
 import { answerOrRefuse } from "./answer";
 
 const PATIENCE_MS = 30_000;
 
-export async function requireNewEndpoint(turn: Turn, { running, wanted }: ConfigChange): Promise<void> {
+export async function requireNewEndpoint(turn: Turn, { running, wanted }: ConfigTransition): Promise<void> {
   const { cluster, client, policy } = turn;
   const [endpoint, ca] = [wanted.textOf("endpoint"), wanted.authorities.Kubernetes];
   if (!endpoint || !ca || endpoint === running.textOf("endpoint") || turn.isVouchedUnwell) return;

@@ -92,7 +92,7 @@ async function ownMember(view: EtcdView, node: NodeClient, route: { address: str
   return members.find((member) => isMemberNamed(member, name) && !view.healthy.has(member.id));
 }
 
-export interface Leaving {
+export interface LeavingMember {
   readonly member: EtcdMember;
   /** The healthy members that stay. */
   readonly through: readonly NodeClient[];
@@ -109,7 +109,7 @@ export function planLeaving(
   cluster: Cluster,
   node: NodeClient,
   leaver: LeavingControlPlane,
-): Promise<Leaving | undefined> {
+): Promise<LeavingMember | undefined> {
   const question = { what: `etcd to be able to let ${node.label} go`, refusal: `${node.label} is still in etcd.` };
   return answerOrRefuse(cluster, { ...question, timeout: "health" }, async () => {
     // Last, the others win: a member that another node answers for is never this node's.

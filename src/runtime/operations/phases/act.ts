@@ -2,7 +2,7 @@ import { TalosStackError } from "../../support/errors";
 import { listPaths } from "../../talos/machine-config";
 import { withNetworkOf } from "../../talos/network-changes";
 import { applyLive, confirmConfig, stageConfig } from "../apply-config";
-import type { ConfigChange } from "../apply-config";
+import type { ConfigTransition } from "../apply-config";
 import { drainNode } from "../drain";
 import { sendFirstConfig } from "../first-config";
 import { lookBeforeDrain } from "../gates/ahead";
@@ -104,14 +104,14 @@ export async function carryOut(turn: Turn, act: Act): Promise<Act[]> {
   return [];
 }
 
-async function sendLive(turn: Turn, change: ConfigChange, text: string): Promise<boolean> {
+async function sendLive(turn: Turn, change: ConfigTransition, text: string): Promise<boolean> {
   const trial = { config: text, after: turn.node.client, ...(await layoutProof(turn, change)) };
   const isTaken = await applyLive(turn.cluster, turn.client, change, trial);
   if (isTaken) turn.client = turn.node.client;
   return isTaken;
 }
 
-async function reboot({ cluster, client, wanted }: Turn, change: ConfigChange | undefined): Promise<void> {
+async function reboot({ cluster, client, wanted }: Turn, change: ConfigTransition | undefined): Promise<void> {
   // Staged, so that the running config tells a later run whether the reboot is still owed.
   if (change) await stageConfig(cluster, client, change);
   cluster.log.progress(`${client.label} reboots${change ? ` for ${listPaths(change.atBoot)}` : ""}`);

@@ -10,13 +10,13 @@ import { locateMover } from "../move";
 import { reachNode } from "../reach";
 import type { Turn } from "./turn";
 
-export type Machine =
+export type IdentifiedMachine =
   | { readonly state: "ours" }
   | { readonly state: "maintenance"; readonly fingerprint: string; readonly blank?: NodeClient }
   /** Only for a node that leaves. `displaced`: another machine has its address. `kept`: it stays as it is. */
   | { readonly state: "gone" | "displaced" | "kept" };
 
-export async function identify(turn: Turn): Promise<Machine> {
+export async function identify(turn: Turn): Promise<IdentifiedMachine> {
   const { cluster, node, wanted, policy } = turn;
   if (wanted.removal) return identifyLeaver(turn, wanted.removal);
   // It is rendered while the machine is asked who it is.
@@ -44,7 +44,7 @@ export async function identify(turn: Turn): Promise<Machine> {
   );
 }
 
-async function identifyLeaver(turn: Turn, { remaining, replaced, onlyIfGone }: Removal): Promise<Machine> {
+async function identifyLeaver(turn: Turn, { remaining, replaced, onlyIfGone }: Removal): Promise<IdentifiedMachine> {
   const { cluster, node, policy, client } = turn;
   if ((await lastingPresence(cluster, client)).state !== "ours") {
     if (!replaced) await refuseIfElsewhere(cluster, node, policy, { isRemoval: true });

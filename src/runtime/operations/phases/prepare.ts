@@ -4,7 +4,7 @@ import { listPaths } from "../../talos/machine-config";
 import { bindsEtcdToAddress } from "../../talos/network-changes";
 import { MachineFacts } from "../../tools/talosctl/machine-facts";
 import { compareConfig, refuseBreakingBoot, refuseUnfitConfig } from "../apply-config";
-import type { ConfigChange } from "../apply-config";
+import type { ConfigTransition } from "../apply-config";
 import type { Install } from "../change";
 import { applyOf } from "../decision";
 import { requireFingerprint } from "../first-config";
@@ -14,10 +14,10 @@ import { findVacancy, hasDroppedOut, joinsCluster } from "../join";
 import { outlastsTrial, refuseOtherSettings } from "../layout-move";
 import { planDeparture } from "../remove";
 import { requireUpgradeFits } from "../upgrade-fit";
-import type { Machine } from "./identify";
+import type { IdentifiedMachine } from "./identify";
 import type { Act, Turn } from "./turn";
 
-export async function prepare(turn: Turn, machine: Machine): Promise<Act[]> {
+export async function prepare(turn: Turn, machine: IdentifiedMachine): Promise<Act[]> {
   const { cluster, client, node, wanted, policy } = turn;
   if (machine.state === "kept") return [];
   const validate = () => turn.config && wanted.validate?.(turn.config.text);
@@ -60,7 +60,7 @@ async function prepareConfig(turn: Turn): Promise<Act[]> {
 
 export function configActs(
   { client, node }: Turn,
-  change: ConfigChange,
+  change: ConfigTransition,
   how: NonNullable<ReturnType<typeof applyOf>>,
 ): Act[] {
   if (how === "live") return [{ kind: "apply", change }];
@@ -77,7 +77,7 @@ export function configActs(
 
 async function prepareInstall(
   turn: Turn,
-  { fingerprint, blank = turn.client }: Extract<Machine, { state: "maintenance" }>,
+  { fingerprint, blank = turn.client }: Extract<IdentifiedMachine, { state: "maintenance" }>,
   install: Install,
 ): Promise<Act> {
   const { cluster, node, policy } = turn;

@@ -3,7 +3,7 @@ import type { MachineConfig } from "../../talos/machine-config";
 import type { MachineIdentity } from "../../talos/machine-identity";
 import type { Probe } from "../../tools/kubernetes/probes";
 import type { NodeClient } from "../../tools/talosctl/node-client";
-import type { ConfigChange } from "../apply-config";
+import type { ConfigTransition } from "../apply-config";
 import { isBootstrapped } from "../bootstrap";
 import { unwellPhrase } from "../change";
 import type { ChangePolicy, Target, Wanted } from "../change";
@@ -21,8 +21,8 @@ import type { Vitals } from "../vitals";
 export type Act =
   | { readonly kind: "install"; readonly blank: NodeClient; readonly first: FirstConfig; readonly vacancy?: Vacancy }
   /** `network` sends only that part of the config, so that it is tried before a reboot makes it final. */
-  | { readonly kind: "apply" | "network" | "stage"; readonly change: ConfigChange }
-  | { readonly kind: "reboot"; readonly change?: ConfigChange }
+  | { readonly kind: "apply" | "network" | "stage"; readonly change: ConfigTransition }
+  | { readonly kind: "reboot"; readonly change?: ConfigTransition }
   | { readonly kind: "pull" | "upgrade"; readonly target: TalosTarget }
   | { readonly kind: "shutdown" }
   | { readonly kind: "snapshot"; readonly through: NodeClient }

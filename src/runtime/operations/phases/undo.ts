@@ -2,7 +2,7 @@
 import { messageOf, TalosStackError } from "../../support/errors";
 import { encryptionKeysOf, isSameKey } from "../../talos/cluster-keys";
 import { sendConfig } from "../apply-config";
-import type { ConfigChange } from "../apply-config";
+import type { ConfigTransition } from "../apply-config";
 import { requireUnchangedMachine } from "../gates/recorded-machine";
 import { verifyNode } from "../health";
 import { rebootNode } from "../reboot";
@@ -40,7 +40,7 @@ function isWorse({ before }: Turn, failure: unknown): boolean {
   return before.wasServing;
 }
 
-function obstacleTo({ cluster, wanted }: Turn, { running, wanted: sent }: ConfigChange): string | undefined {
+function obstacleTo({ cluster, wanted }: Turn, { running, wanted: sent }: ConfigTransition): string | undefined {
   if (cluster.options.onFailure === "keep") return "as onFailure is keep. talos-stack repair gives it the former one";
   if (wanted.movesFrom) return "because the former one has another address. Correct the config, and run pulumi up";
   const former = encryptionKeysOf(running);
@@ -49,7 +49,7 @@ function obstacleTo({ cluster, wanted }: Turn, { running, wanted: sent }: Config
     : "because a Secret may be encrypted with its new key by now. Correct the config, and run pulumi up";
 }
 
-export async function takeBack(turn: Turn, { running, stored }: ConfigChange): Promise<void> {
+export async function takeBack(turn: Turn, { running, stored }: ConfigTransition): Promise<void> {
   const { client, node, policy } = turn;
   // Its kubeconfig may name the endpoint of the new config.
   const cluster = turn.cluster.with({ withoutKubernetes: !(await turn.hasKubernetes()) });

@@ -2,7 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { checkMachines } from "../../stack/machines/checks";
 import type {
   HcloudSettings,
-  Platform,
+  MachinePlatform,
   ProxmoxSettings,
   SettingsOf,
   WantedMachine,
@@ -58,7 +58,7 @@ async function missingSnapshots(spec: LoadedClusterSpec, wanted: WantedMachine<"
   return [{ message, fix: `Make a snapshot from ${url}, and set hcloud.snapshot in the spec to its id.` }];
 }
 
-function machinesOf<P extends Platform>(
+function machinesOf<P extends MachinePlatform>(
   platform: P,
   spec: LoadedClusterSpec,
   moreProblems?: (wanted: WantedMachine<P>[]) => Promise<Problem[]>,

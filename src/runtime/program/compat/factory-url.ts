@@ -5,7 +5,7 @@ import { InputError } from "../../support/errors";
 import { valueOf } from "../sdk-internals";
 import { stackDefaults } from "./stack-defaults";
 
-interface Placement {
+interface ProviderOrParent {
   readonly provider?: pulumi.ProviderResource;
   readonly parent?: pulumi.Resource;
 }
@@ -21,20 +21,20 @@ export function isTalosProvider(provider: pulumi.Resource | undefined): boolean 
   return provider !== undefined && urls.has(provider);
 }
 
-export function providerUrl({ provider, parent }: Placement): pulumi.Output<string | undefined> | undefined {
+export function providerUrl({ provider, parent }: ProviderOrParent): pulumi.Output<string | undefined> | undefined {
   const candidates = [provider, parent, parent?.getProvider("talos:index:Provider")];
   return candidates.map((candidate) => candidate && urls.get(candidate)).find(Boolean);
 }
 
 /** A `Provider` does not read the stack's config, as no explicit provider does. */
-export function factoryUrl(placement: Placement): pulumi.Output<string> {
+export function factoryUrl(placement: ProviderOrParent): pulumi.Output<string> {
   const explicit = providerUrl(placement);
   if (explicit) return explicit.apply((url) => url || PUBLIC_FACTORY_URL);
   return pulumi.output(config.imageFactoryUrl || stackDefaults().then((defaults) => defaults.imageFactoryUrl));
 }
 
 /** For a function, whose result cannot wait for a URL that a preview does not know. */
-export async function knownFactoryUrl(placement: Placement): Promise<string> {
+export async function knownFactoryUrl(placement: ProviderOrParent): Promise<string> {
   const url = await valueOf(factoryUrl(placement));
   if (url !== undefined) return url;
   throw new InputError("The provider's imageFactoryUrl is not known yet. Use the function's Output form.");

@@ -2,7 +2,7 @@ import type { ImageUrls } from "../../formats/compat/shapes";
 import { InputError } from "../../support/errors";
 import { compareVersions, withV } from "../../support/versions";
 
-interface Platform {
+interface PlatformAssets {
   /** The suffix of its disk image, if it has one. */
   readonly disk?: string;
   readonly iso?: boolean;
@@ -11,7 +11,7 @@ interface Platform {
   readonly secureBootFrom?: string;
 }
 
-const PLATFORMS: Record<string, Platform> = {
+const PLATFORMS: Record<string, PlatformAssets> = {
   akamai: { disk: "raw.gz" },
   aws: { disk: "raw.xz" },
   azure: { disk: "vhd.xz" },

@@ -8,7 +8,7 @@ import { harmsAllowedBy, harmsOfNode } from "../../stack/plan/harms";
 import { machineOfPart, planDropped, settledIn } from "../../stack/plan/migrated-parts";
 import type { Part } from "../../stack/plan/migrated-parts";
 import { phraseWarnings } from "../../stack/plan/phrases";
-import type { Findings, NodeAction } from "../../stack/plan/plan";
+import type { PlanFindings, NodeAction } from "../../stack/plan/plan";
 import { tooManyRemovals } from "../../stack/plan/removal-limit";
 import { ProblemsError } from "../../support/errors";
 import type { Problem } from "../../support/errors";
@@ -117,7 +117,7 @@ class MigratedPlan {
     held.forEach((release) => release());
   }
 
-  private async plan(due: Part[], declared: Part[]): Promise<Findings & { lines: Line[] }> {
+  private async plan(due: Part[], declared: Part[]): Promise<PlanFindings & { lines: Line[] }> {
     if (due.length === 0) return { lines: [], problems: [], warnings: [] };
     const [{ planParts }, state, talosctl, resources, { confirm }] = await Promise.all([
       import("../../stack/plan/migrated.js"),

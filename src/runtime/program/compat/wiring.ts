@@ -19,7 +19,7 @@ import { isTalosProvider, providerUrl, registerProvider } from "./factory-url";
 import { blame, secretKeys } from "./functions";
 import { migratedPlan } from "./migrated-plan";
 
-type Options = pulumi.CustomResourceOptions;
+type ResourceOptions = pulumi.CustomResourceOptions;
 export type Outputs<T> = { readonly [K in keyof T]: pulumi.Output<T[K]> };
 
 /** Spreads one resource of the old API over its entries, so that its options keep their meaning. */
@@ -30,7 +30,7 @@ export class Wiring {
   constructor(
     private readonly type: string,
     readonly name: string,
-    readonly opts: Options,
+    readonly opts: ResourceOptions,
   ) {
     if (opts.id !== undefined || opts.urn !== undefined) refuseLookup(type);
     migratedPlan();
@@ -49,7 +49,7 @@ export class Wiring {
   }
 
   /** What every entry gets. Nothing that replaces a resource is among it. */
-  optionsOf(kind: EntryKind, after: pulumi.Resource[] | Promise<pulumi.Resource[]> = []): Options {
+  optionsOf(kind: EntryKind, after: pulumi.Resource[] | Promise<pulumi.Resource[]> = []): ResourceOptions {
     const { parent, protect, retainOnDelete, deletedWith, transformations, transforms, provider, aliases } = this.opts;
     const dependsOn = Promise.all([this.dependsOn, after]).then((lists) => lists.flat());
     return {
@@ -64,7 +64,7 @@ export class Wiring {
   }
 
   /** For the one entry that does the resource's work. */
-  workOptions(values: Partial<Outputs<NodeArguments>> = {}): Options {
+  workOptions(values: Partial<Outputs<NodeArguments>> = {}): ResourceOptions {
     const { customTimeouts, deleteBeforeReplace, replaceWith, hooks } = this.opts;
     const given: unknown = this.opts.replacementTrigger;
     const paths = replacingPaths(Object.keys(values), this.opts);

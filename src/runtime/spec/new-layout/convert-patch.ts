@@ -15,7 +15,7 @@ import { rewriteOf, truthOf } from "./rewrites";
 import type { Placement, Rewrite } from "./rewrites";
 import { addComment, commentsIn, commentsToFirstKeys, expandAliases, keyOf } from "./yaml-nodes";
 
-export interface Conversion {
+export interface ConvertedPatch {
   /** The very same text if nothing changes. */
   readonly text: string;
   /** With no kinds for a field that is left out, since it says what is now the default. */
@@ -39,7 +39,7 @@ const FIELDS = (Object.keys(SETTINGS) as SettingName[])
   .sort((a, b) => a.place.length - b.place.length);
 
 /** The text must be valid YAML, with aliases of a size that has been checked. */
-export function convertPatch(text: string, options: ConversionOptions = {}): Conversion {
+export function convertPatch(text: string, options: ConversionOptions = {}): ConvertedPatch {
   const documents: Document[] = [...parseAllDocuments(text, AS_TYPED)];
   const source = documents.find(({ contents }) => isMap(contents) && !contents.has("kind"));
   if (!source) return { text, moved: [], kept: [], forControlPlanes: [] };
@@ -77,8 +77,8 @@ export function convertPatch(text: string, options: ConversionOptions = {}): Con
 }
 
 class Converter {
-  readonly moved: Conversion["moved"][number][] = [];
-  readonly kept: Conversion["kept"][number][] = [];
+  readonly moved: ConvertedPatch["moved"][number][] = [];
+  readonly kept: ConvertedPatch["kept"][number][] = [];
   readonly forControlPlanes = new Set<string>();
   /** The comments of fields that went nowhere. */
   readonly orphans: string[] = [];

@@ -35,7 +35,7 @@ export interface Field {
   readonly other: (name: SettingName) => unknown;
 }
 
-type Rule = (field: Field) => Rewrite;
+type RewriteRule = (field: Field) => Rewrite;
 
 const DELETE = { $patch: "delete" };
 const stays = (reason: string) => ({ stays: reason });
@@ -57,16 +57,20 @@ export function truthOf(value: unknown): boolean | undefined {
 }
 
 const bySwitch =
-  (on: Rule, off: Rule): Rule =>
+  (on: RewriteRule, off: RewriteRule): RewriteRule =>
   (field) => {
     const truth = truthOf(field.value);
     return truth === undefined ? stays("it is neither true nor false") : (truth ? on : off)(field);
   };
-const nothing: Rule = () => [];
+const nothing: RewriteRule = () => [];
 
 /** For a list whose entries each become a document with a name. */
 const eachNamed =
-  (setting: SettingName, split: (item: Node) => { name: Node | undefined; value: unknown }, isName = /./): Rule =>
+  (
+    setting: SettingName,
+    split: (item: Node) => { name: Node | undefined; value: unknown },
+    isName = /./,
+  ): RewriteRule =>
   ({ node }) => {
     const entries = itemsOf(node).map(split);
     const isUsable = entries.every(({ name }) => isScalar(name) && isName.test(String(name.value)));
@@ -91,20 +95,20 @@ function externalManifests({ node, other }: Field): Placement[] {
 
 /** A patch of UnattendedInstallConfig erases the disk's selector unless it repeats it. */
 const besideDisk =
-  (setting: SettingName): Rule =>
+  (setting: SettingName): RewriteRule =>
   ({ node, other }) =>
     typeof other("installDiskPath") === "string" && !other("installDiskSelector")
       ? [{ path: placeOf(setting), value: node }]
       : stays("UnattendedInstallConfig needs the disk beside it; the spec's installDisk and image say both");
 
 const withApiAccess =
-  (setting: SettingName): Rule =>
+  (setting: SettingName): RewriteRule =>
   ({ node, other }) =>
     truthOf(other("talosApiAccessEnabled"))
       ? [{ path: placeOf(setting), value: node }]
       : stays("KubeTalosAPIAccessConfig would turn the access on");
 
-const RULES: Partial<Record<SettingName, Rule>> = {
+const RULES: Partial<Record<SettingName, RewriteRule>> = {
   ...Object.fromEntries(
     CLUSTER_KEYS.flatMap(({ settings }) => settings)
       .filter((name) => SETTINGS[name].documents.length > 0)
@@ -254,7 +258,7 @@ export function rewriteOf(name: SettingName, field: Field): Rewrite | undefined 
   if (rule) return rule(field);
   if (form === "same") return [{ path: placeOf(name), value: field.node }];
   const enabled =
-    (isOn: boolean): Rule =>
+    (isOn: boolean): RewriteRule =>
     () => [{ path: placeOf(name), value: String(isOn) }];
   return form === "negated" ? bySwitch(enabled(false), enabled(true))(field) : stays("it has to be rewritten by hand");
 }

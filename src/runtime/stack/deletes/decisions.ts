@@ -5,19 +5,19 @@ import { entryName } from "../../formats/compat/entries";
 import { recordedRoute } from "../../formats/compat/records";
 import { hashOfCa, machineKey } from "../../formats/compat/requests";
 import type { MachineRequest } from "../../formats/compat/requests";
-import type { DeclaredCluster, DeclaredNode, Roster, StateFacts } from "../../formats/roster";
+import type { DeclaredCluster, RosterNode, Roster, StateFacts } from "../../formats/roster";
 import { splitHostPort } from "../../support/hosts";
 import type { NodeRoute, Role } from "../../talos/node";
 import { nameOfUrn } from "../../tools/pulumi/state";
 
 export const ALLOW_RESET = "TALOS_STACK_ALLOW_RESET";
 
-type Refusal = { readonly action: "refuse"; readonly reason: string };
+type DeleteRefusal = { readonly action: "refuse"; readonly reason: string };
 /** `surprising` where the operator most likely meant a removal. */
 type Leave = { readonly action: "leave"; readonly reason: string; readonly surprising?: boolean };
 
-export type NodeDecision =
-  | Refusal
+export type DeleteDecision =
+  | DeleteRefusal
   | Leave
   | { readonly action: "destroy" }
   | {
@@ -30,7 +30,7 @@ export type NodeDecision =
     };
 
 export type ResetDecision =
-  | Refusal
+  | DeleteRefusal
   | Leave
   | {
       readonly action: "destroy" | "remove";
@@ -38,14 +38,14 @@ export type ResetDecision =
       readonly remaining: readonly (NodeRoute & { readonly role: Role })[];
     };
 
-const refuse = (reason: string): Refusal => ({ action: "refuse", reason });
+const refuse = (reason: string): DeleteRefusal => ({ action: "refuse", reason });
 const leave = (reason: string, surprising?: boolean): Leave => ({ action: "leave", reason, surprising });
 const NOT_STORED = refuse("its entry is not in the stack's state");
 const unfinished = (what: string) =>
   refuse(`${what} failed or was left out of this update. Mend that, and run pulumi up without --target`);
 
 /** `facts` are the roster's where there is one. */
-export function decideNodeDelete(record: NodeRecord, facts: StateFacts, roster: Roster | undefined): NodeDecision {
+export function decideNodeDelete(record: NodeRecord, facts: StateFacts, roster: Roster | undefined): DeleteDecision {
   const stored = facts.clusters.find(({ key }) => key === record.cluster);
   const own = stored?.nodes.find((node) => node.record.nonce === record.nonce);
   if (!stored || !own) return NOT_STORED;
@@ -82,7 +82,7 @@ export function decideNodeDelete(record: NodeRecord, facts: StateFacts, roster: 
 type Hardware = { readonly address?: string; readonly machine?: string };
 
 /** By what a node is declared as, or by what it still is when `--target` has left it out. */
-function ownerAmong(nodes: readonly DeclaredNode[], { address, machine }: Hardware): DeclaredNode | undefined {
+function ownerAmong(nodes: readonly RosterNode[], { address, machine }: Hardware): RosterNode | undefined {
   const isSame = (other: Hardware | undefined) =>
     (address !== undefined && other?.address === address) || (machine !== undefined && other?.machine === machine);
   return nodes.find((node) => isSame(node) || isSame(node.record));
@@ -97,7 +97,7 @@ function ownerAnywhere({ clusters, applies }: Roster, address: string): { readon
 /** What the program declares that might yet turn out to be this node's machine, its successor or its cluster. */
 function unresolvedIn({ clusters }: Roster, own: DeclaredCluster | undefined): string | undefined {
   if (clusters.some(({ key }) => key === undefined)) return "the creation of a cluster's secrets";
-  const isBehind = (node: DeclaredNode) => !isRecordOf(node.record, node);
+  const isBehind = (node: RosterNode) => !isRecordOf(node.record, node);
   const node =
     own?.nodes.find(isBehind) ?? clusters.flatMap(({ nodes }) => nodes).find(({ address }) => address === undefined);
   if (node) return `${node.name}, which may be its successor,`;
@@ -158,7 +158,7 @@ export function decideReleaseDelete(
   clusterId: string,
   id: string,
   roster: Roster | undefined,
-): Refusal | Leave | { readonly action: "remove" } {
+): DeleteRefusal | Leave | { readonly action: "remove" } {
   if (!roster) return leave("its cluster is being destroyed");
   if (roster.clusters.some(({ key }) => key === undefined)) return unfinished("the creation of a cluster's secrets");
   const cluster = roster.clusters.find(({ key }) => key === clusterKey(clusterId));

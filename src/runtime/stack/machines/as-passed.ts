@@ -1,17 +1,17 @@
 // For a plan that does not run the program: the nodes as the program would pass them, and its refusals.
 import { isStandIn } from "../../spec/from-code";
 import type { Spec } from "../../spec/schema";
-import type { Findings } from "../plan/plan";
+import type { PlanFindings } from "../plan/plan";
 import { checkMachines } from "./checks";
-import type { Platform, StoredMachine } from "./machine";
+import type { MachinePlatform, StoredMachine } from "./machine";
 import { platformOf, wantedMachines } from "./wanted";
 
-export type MachineSource = (platform: Platform) => StoredMachine[];
+export type MachineSource = (platform: MachinePlatform) => StoredMachine[];
 
 /** From a range that is reserved for tests, for an address that only the platform knows. */
 export const madeUpAddress = (index: number, block = 18): string => `198.${block}.${index >> 7}.${(index & 127) + 1}`;
 
-export function withMachines(spec: Spec, read: MachineSource, file?: string): Findings & { spec: Spec } {
+export function withMachines(spec: Spec, read: MachineSource, file?: string): PlanFindings & { spec: Spec } {
   const platform = platformOf(spec);
   if (!platform) return { spec, problems: [], warnings: [] };
   const stored = read(platform);
@@ -29,7 +29,7 @@ export function withMachines(spec: Spec, read: MachineSource, file?: string): Fi
 }
 
 /** The machines that a finished update of the spec leaves. */
-export function machinesAfter(spec: Spec, platform: Platform): StoredMachine[] {
+export function machinesAfter(spec: Spec, platform: MachinePlatform): StoredMachine[] {
   return wantedMachines(platform, spec, []).map(({ name, id, settings }) => {
     return { id, handle: id, settings, node: { name, address: spec.nodes[name]!.address } };
   });

@@ -4,8 +4,8 @@ import { unlessConfirmed } from "../../spec/confirm";
 import { distinct, listNames } from "../../spec/patches";
 import type { Spec } from "../../spec/schema";
 import type { Problem } from "../../support/errors";
-import type { Findings } from "../plan/plan";
-import type { Platform, ProxmoxSettings, StoredMachine, WantedMachine } from "./machine";
+import type { PlanFindings } from "../plan/plan";
+import type { MachinePlatform, ProxmoxSettings, StoredMachine, WantedMachine } from "./machine";
 
 const MOST_IN_A_GROUP = 10;
 
@@ -31,12 +31,12 @@ const replacing = (name: string) =>
   "That deletes its disks.";
 
 export function checkMachines(
-  platform: Platform,
+  platform: MachinePlatform,
   spec: Spec,
   wanted: readonly WantedMachine[],
   stored: readonly StoredMachine[],
   file?: string,
-): Findings {
+): PlanFindings {
   const running = wanted.filter((machine) => machine.stored?.node);
   const replaced = wanted.flatMap(({ name, stored: own }) => {
     const former = stored.find((other) => other !== own && other.node?.name === name);

@@ -26,9 +26,9 @@ export interface SettingsOf {
   readonly hcloud: HcloudSettings;
 }
 
-export type Platform = keyof SettingsOf;
+export type MachinePlatform = keyof SettingsOf;
 
-export interface StoredMachine<P extends Platform = Platform> {
+export interface StoredMachine<P extends MachinePlatform = MachinePlatform> {
   /** Its resource's name. */
   readonly id: string;
   /** What the state does not tell is missing. */
@@ -39,7 +39,7 @@ export interface StoredMachine<P extends Platform = Platform> {
   readonly node?: { readonly name: string; readonly address: string; readonly endpoint?: string };
 }
 
-export interface WantedMachine<P extends Platform = Platform> {
+export interface WantedMachine<P extends MachinePlatform = MachinePlatform> {
   readonly name: string;
   readonly id: string;
   readonly settings: SettingsOf[P];

@@ -3,9 +3,9 @@ import { valueAt } from "../../spec/layers";
 import { nameOfUrn, unwrapSecrets } from "../../tools/pulumi/state";
 import type { StateResource } from "../../tools/pulumi/state";
 import { clustersByKey, wasBootstrapped } from "../cluster-entries";
-import type { HcloudSettings, Platform, ProxmoxSettings, SettingsOf, StoredMachine } from "./machine";
+import type { HcloudSettings, MachinePlatform, ProxmoxSettings, SettingsOf, StoredMachine } from "./machine";
 
-interface Reader<P extends Platform> {
+interface MachineReader<P extends MachinePlatform> {
   readonly type: string;
   readonly handleOf: (resource: StateResource) => unknown;
   readonly settingsOf: (resource: StateResource) => Partial<SettingsOf[P]>;
@@ -44,7 +44,7 @@ function hcloudSettings({ inputs, outputs }: StateResource): Partial<HcloudSetti
   };
 }
 
-const READERS: { [P in Platform]: Reader<P> } = {
+const READERS: { [P in MachinePlatform]: MachineReader<P> } = {
   proxmox: {
     type: "proxmoxve:index/vmLegacy:VmLegacy",
     handleOf: ({ outputs }) => at(outputs?.networkDevices, 0, "macAddress"),
@@ -53,11 +53,11 @@ const READERS: { [P in Platform]: Reader<P> } = {
   hcloud: { type: "hcloud:index/server:Server", handleOf: ({ id }) => id, settingsOf: hcloudSettings },
 };
 
-export function storedMachines<P extends Platform>(
+export function storedMachines<P extends MachinePlatform>(
   platform: P,
   resources: readonly StateResource[],
 ): StoredMachine<P>[] {
-  const { type, handleOf, settingsOf } = READERS[platform] as Reader<P>;
+  const { type, handleOf, settingsOf } = READERS[platform] as MachineReader<P>;
   const running = [...clustersByKey(resources).values()].filter(wasBootstrapped).flatMap(({ nodes }) => nodes);
   const records = new Map(running.map(({ record }) => [record.machine, record]));
   return resources

@@ -3,15 +3,19 @@ import { poolOf } from "../../spec/pools";
 import type { Spec, SpecNode } from "../../spec/schema";
 import { withoutUndefined } from "../../support/json";
 import { AUTO_HOSTNAME } from "../../talos/node";
-import type { HcloudSettings, Platform, StoredMachine, WantedMachine } from "./machine";
+import type { HcloudSettings, MachinePlatform, StoredMachine, WantedMachine } from "./machine";
 
 /** The platform whose settings the spec has at its top. */
-export function platformOf(spec: Spec): Platform | undefined {
+export function platformOf(spec: Spec): MachinePlatform | undefined {
   return (["proxmox", "hcloud"] as const).find((platform) => spec[platform] !== undefined);
 }
 
 /** The nearest value wins: the node's, the pool's, then the cluster's. */
-export function writtenSettings<P extends Platform>(platform: P, spec: Spec, node: SpecNode): NonNullable<Spec[P]> {
+export function writtenSettings<P extends MachinePlatform>(
+  platform: P,
+  spec: Spec,
+  node: SpecNode,
+): NonNullable<Spec[P]> {
   const levels = [spec[platform], poolOf(spec.pools, node.pool)?.[platform], node[platform]];
   return Object.assign({}, ...levels.map((level) => withoutUndefined(level ?? {}))) as NonNullable<Spec[P]>;
 }
@@ -24,7 +28,11 @@ export function machineIdsOf(spec: Spec, name: string): [id: string, ...former: 
   return isFormerName ? [machine, hostname] : [machine];
 }
 
-export function wantedMachines<P extends Platform>(platform: P, spec: Spec, stored: readonly StoredMachine<P>[]) {
+export function wantedMachines<P extends MachinePlatform>(
+  platform: P,
+  spec: Spec,
+  stored: readonly StoredMachine<P>[],
+) {
   const byId = new Map(stored.map((machine) => [machine.id, machine]));
   const machines = Object.keys(spec.nodes).map((name) => {
     const ids = machineIdsOf(spec, name);
@@ -34,7 +42,7 @@ export function wantedMachines<P extends Platform>(platform: P, spec: Spec, stor
   return (settle as (spec: Spec, machines: unknown) => unknown)(spec, machines) as WantedMachine<P>[];
 }
 
-type Unsettled<P extends Platform> = Omit<WantedMachine<P>, "settings">;
+type Unsettled<P extends MachinePlatform> = Omit<WantedMachine<P>, "settings">;
 
 function withHcloudSettings(spec: Spec, machines: Unsettled<"hcloud">[]): WantedMachine<"hcloud">[] {
   return machines.map((machine) => {

@@ -1,11 +1,11 @@
 import { parseAllDocuments } from "yaml";
 import { isRecord, sha256 } from "../../support/json";
 
-type Leaf = readonly [path: string, value: string];
+type PathAndValue = readonly [path: string, value: string];
 
 /** Tells which nodes an edit changes in the same paths, so that talosctl renders one of them for all. */
 export class EditShapes {
-  private readonly parsed = new Map<string, Leaf[]>();
+  private readonly parsed = new Map<string, PathAndValue[]>();
 
   /**
    * Equal for nodes whose patches differ only in values that the edit leaves alone, such as their hostnames. Such a
@@ -18,7 +18,7 @@ export class EditShapes {
     return sha256(JSON.stringify(sides.map((leaves) => leaves.map((leaf) => (counts(leaf[0]) ? leaf : leaf[0])))));
   }
 
-  private leavesOf(text: string): Leaf[] {
+  private leavesOf(text: string): PathAndValue[] {
     if (!this.parsed.has(text)) {
       // Values as they were typed: to Talos, 0644 is not 644.
       const documents = parseAllDocuments(text, { schema: "failsafe", merge: true, logLevel: "silent" });
@@ -35,12 +35,12 @@ export class EditShapes {
   }
 }
 
-function leavesAt(path: string, value: unknown): Leaf[] {
+function leavesAt(path: string, value: unknown): PathAndValue[] {
   if (!isRecord(value) || Object.keys(value).length === 0) return [[path, sha256(JSON.stringify(value))]];
   return Object.entries(value).flatMap(([key, item]) => leavesAt(`${path}\n${key}`, item));
 }
 
-function valuesByPath(leaves: readonly Leaf[]): Map<string, string> {
+function valuesByPath(leaves: readonly PathAndValue[]): Map<string, string> {
   const values = new Map<string, string>();
   for (const [path, value] of leaves) values.set(path, `${values.get(path) ?? ""} ${value}`);
   return values;

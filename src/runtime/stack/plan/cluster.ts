@@ -12,14 +12,14 @@ import { departuresOf } from "./machines";
 import { planDeparture, planNode } from "./nodes";
 import { phraseWarnings } from "./phrases";
 import { doesAnything } from "./plan";
-import type { Findings, Plan } from "./plan";
+import type { PlanFindings, Plan } from "./plan";
 import { missingCniWarnings, planReleases } from "./releases";
 import { batchesOf, remarksOf } from "./remarks";
 import { otherClusterProblems, removalProblems } from "./removal-checks";
 import { Renderings } from "./renderings";
 import { checkRollout, splitProblems } from "./rollout-checks";
 
-export interface PlanResult extends Findings {
+export interface PlanResult extends PlanFindings {
   /** Absent when the spec is wrong in a way that leaves nothing to plan. */
   readonly plan?: Plan;
 }

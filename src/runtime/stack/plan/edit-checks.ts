@@ -14,7 +14,7 @@ import { dropsEtcd35, pinnedEtcdObstacle } from "../../talos/upgrade-paths";
 import { ephemeralFillsDisk, volumeRefusals, volumesOnSystemDisk } from "../../talos/volume-changes";
 import type { ConfigEdit } from "./config-edit";
 import { layoutProblems } from "./contract-checks";
-import type { Findings } from "./plan";
+import type { PlanFindings } from "./plan";
 
 export interface EditContext {
   readonly confirm: readonly string[] | undefined;
@@ -49,7 +49,7 @@ const NETWORKING = {
 };
 
 /** `edits` are by node name. Nodes with the same finding share it. */
-export function checkEdits(edits: ReadonlyMap<string, ConfigEdit>, context: EditContext): Findings {
+export function checkEdits(edits: ReadonlyMap<string, ConfigEdit>, context: EditContext): PlanFindings {
   const distinct = context.isRunning ? [...new Set(edits.values())] : [];
   const ofCluster = distinct.flatMap((edit) => [
     ...networkProblems(edit, context),

@@ -4,14 +4,14 @@ import { schematicsOf } from "../../spec/installer";
 import { sha256 } from "../../support/json";
 import { schematicIdOf } from "../../talos/image-names";
 import { parseSchematic, recallSchematic } from "../../talos/schematics";
-import type { Schematic } from "../../talos/schematics";
+import type { SchematicContents } from "../../talos/schematics";
 import { storedRequest } from "../read";
 import type { PlanInput } from "./input";
 
-const known = new WeakMap<PlanInput, Map<string, Schematic>>();
+const known = new WeakMap<PlanInput, Map<string, SchematicContents>>();
 
 /** The spec has the new schematics, and the last upgrade's request the former ones, unless there is an air gap. */
-function schematicOf(input: PlanInput, image: string): Schematic | undefined {
+function schematicOf(input: PlanInput, image: string): SchematicContents | undefined {
   if (!known.has(input)) {
     const { spec, entries, state } = input;
     const last = entries.upgrade && storedRequest<UpgradeRequest>(entries.upgrade.resource, state);
@@ -26,7 +26,7 @@ export function imageChanges(input: PlanInput, from: string | undefined, to: str
   if (from === undefined || schematicIdOf(from) === schematicIdOf(to)) return [];
   const [was, is] = [schematicOf(input, from), schematicOf(input, to)];
   if (!was || !is) return [];
-  const only = (one: Schematic, other: Schematic) => [
+  const only = (one: SchematicContents, other: SchematicContents) => [
     ...one.extensions.filter((name) => !other.extensions.includes(name)),
     ...one.kernelArgs
       .filter((argument) => !other.kernelArgs.includes(argument))

@@ -8,9 +8,9 @@ import type { Spec } from "../../spec/schema";
 import { canonicalHost } from "../../support/hosts";
 import type { ClusterEntries, Entry } from "../cluster-entries";
 import { leavingOf } from "./plan";
-import type { Leaving } from "./plan";
+import type { LeavingMachine } from "./plan";
 
-export interface Departure extends Leaving {
+export interface PlannedDeparture extends LeavingMachine {
   readonly record: NodeRecord;
   /** Its name has passed to another machine, so it is never reset. */
   readonly replaced: boolean;
@@ -77,7 +77,7 @@ export function staleEntries({ nodes: entries }: ClusterEntries, nodes: readonly
 }
 
 /** The machines that those deletes take out of the cluster. A delete runs as it was stored, whatever the spec says now. */
-export function departuresOf(entries: ClusterEntries, nodes: readonly NodePlan[]): Departure[] {
+export function departuresOf(entries: ClusterEntries, nodes: readonly NodePlan[]): PlannedDeparture[] {
   const moves = movesOf(entries, nodes);
   return staleEntries(entries, nodes).flatMap(({ resource, record }) => {
     const hasMoved = entries.nodes.some((other) => other.record.movedFrom === record.nonce);
@@ -97,7 +97,7 @@ export function departuresOf(entries: ClusterEntries, nodes: readonly NodePlan[]
  * the list as an output. It names a node that leaves until its delete has succeeded, and once more as `POOL/NAME`
  * one whose reset does not come from its pool either.
  */
-export function ownResetsOf(spec: Spec, departures: readonly Departure[]): string[] {
+export function ownResetsOf(spec: Spec, departures: readonly PlannedDeparture[]): string[] {
   const own = Object.entries(spec.nodes).flatMap(([name, { onRemove, pool }]) => {
     if (onRemove !== "reset") return [];
     return pool === undefined || poolOf(spec.pools, pool)?.onRemove === "reset" ? name : [name, `${pool}/${name}`];

@@ -27,7 +27,7 @@ import { kubernetesProblems } from "./migrated-kubernetes";
 import type { Part } from "./migrated-parts";
 import { decideNode } from "./node";
 import { doesAnything, nodeAction } from "./plan";
-import type { Findings, NodeAction } from "./plan";
+import type { PlanFindings, NodeAction } from "./plan";
 import { lostEndpoint } from "./removal-limit";
 import { STAGED_NOTE, takingBack, WIPE_NOTE } from "./staged";
 
@@ -55,7 +55,7 @@ const REINSTALL = "remove its apply with onDestroy.reset and run an up, then add
 export async function planParts(
   input: MigratedInput,
   parts: readonly Part[],
-): Promise<Findings & { planned: PlannedPart[] }> {
+): Promise<PlanFindings & { planned: PlannedPart[] }> {
   const { talosctl, confirm, resources, state } = input;
   const applies = liveEntries(resources, "apply").map((entry) => ({
     entry,

@@ -13,7 +13,7 @@ export interface NodeState {
   readonly staged?: boolean;
 }
 
-export interface NodeDecision {
+export interface VisitDecision {
   /** Without it the node is not contacted, and its record keeps what it says of the node. */
   readonly visits: boolean;
   /** It gets its first config if it is in maintenance mode. Anyone could be answering there for any other node. */
@@ -27,7 +27,7 @@ export function rebootPolicyOf(reboot: "drain" | "stage" | "refuse"): RebootPoli
 }
 
 /** For a node whose Command runs. `stored` is the record of the same machine, if the stack has one. */
-export function decideNode(stored: NodeState | undefined, wanted: NodeState, policy: RebootPolicy): NodeDecision {
+export function decideNode(stored: NodeState | undefined, wanted: NodeState, policy: RebootPolicy): VisitDecision {
   if (wanted.skipped) return { visits: false, mayInstall: false, takesStaged: false };
   // A first `machine` key is no replacement, but it is how a node without one says that it was reset.
   const isFirstKey = stored?.machine === undefined && wanted.machine !== undefined;

@@ -16,7 +16,7 @@ import { losesMachine } from "./deleted-machines";
 import { isUnknownAt } from "./input";
 import type { PlanInput } from "./input";
 import { attemptAfter, entryOfMachine, hasUnknownMachine } from "./machines";
-import type { Departure } from "./machines";
+import type { PlannedDeparture } from "./machines";
 import { decideNode, rebootPolicyOf } from "./node";
 import { nodeAction } from "./plan";
 import type { NodeAction } from "./plan";
@@ -197,7 +197,7 @@ function changedSettings({ spec, stack, bundle }: PlanInput, last: NodeRequest, 
   return pairs.filter(([, was, is]) => stableJson(was ?? null) !== stableJson(is ?? null)).map(([key]) => key);
 }
 
-export function planDeparture(input: PlanInput, { record, replaced, ...effects }: Departure): NodeAction {
+export function planDeparture(input: PlanInput, { record, replaced, ...effects }: PlannedDeparture): NodeAction {
   const { nodes, spec, entries, state } = input;
   const { resource } = entries.nodes.find((entry) => entry.record === record)!;
   const { onRemove } = resource.delete ? spec : requestOf<NodeRequest>(resource, state);

@@ -45,12 +45,12 @@ export interface PlannedChange {
   readonly network?: boolean;
 }
 
-export interface Leaving {
+export interface LeavingMachine {
   /** The name of the resource in `deletedWith`. A program cannot tell whether the up deletes that too. */
   readonly deletedWith?: string;
 }
 
-export interface NodeAction extends Leaving {
+export interface NodeAction extends LeavingMachine {
   readonly name: string;
   /** The disk that an install erases. */
   readonly install?: { readonly disk: string; readonly maintenanceAddress?: string };
@@ -76,7 +76,7 @@ export interface NodeAction extends Leaving {
   readonly notes: readonly string[];
 }
 
-export interface ReleaseAction extends Leaving {
+export interface ReleaseAction extends LeavingMachine {
   /** As `NAMESPACE/NAME`. */
   readonly name: string;
   /** `keep` leaves the spec and goes on running. `leave` stays in the spec, and is sent none of its changes. */
@@ -89,7 +89,7 @@ export interface ReleaseAction extends Leaving {
   readonly values?: readonly Pick<PlannedChange, "path" | "action">[];
 }
 
-export interface Findings {
+export interface PlanFindings {
   /** Any of these stops the up before it starts. */
   readonly problems: Problem[];
   readonly warnings: string[];
@@ -103,6 +103,6 @@ export function doesAnything({ install, talos, kubernetes, apply, move, skipped,
   return Boolean(install ?? talos ?? kubernetes ?? apply ?? move ?? skipped) || remove || notes.length > 0;
 }
 
-export function leavingOf({ deletedWith }: StateResource): Leaving {
+export function leavingOf({ deletedWith }: StateResource): LeavingMachine {
   return deletedWith ? { deletedWith: nameOfUrn(deletedWith) } : {};
 }

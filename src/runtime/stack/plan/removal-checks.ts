@@ -14,10 +14,10 @@ import { endpointIn } from "./edit-checks";
 import { isUnknownAt } from "./input";
 import type { PlanInput } from "./input";
 import { hasUnknownMachine, movesOf } from "./machines";
-import type { Departure } from "./machines";
+import type { PlannedDeparture } from "./machines";
 import { lostEndpoint, tooManyRemovals } from "./removal-limit";
 
-export function removalProblems(input: PlanInput, departures: readonly Departure[]): Problem[] {
+export function removalProblems(input: PlanInput, departures: readonly PlannedDeparture[]): Problem[] {
   const { spec, file } = input;
   const limit = { maxRemovals: spec.rollout.maxRemovals, confirm: spec.confirm, key: "rollout.maxRemovals", file };
   // A replaced machine has a successor, and is never wiped.
@@ -30,7 +30,10 @@ export function removalProblems(input: PlanInput, departures: readonly Departure
 }
 
 /** A delete runs as it was stored, so an edit that both turns resets off and removes a node would still wipe it. */
-function lateKeepProblems({ spec, file, entries, state }: PlanInput, { record: { name } }: Departure): Problem[] {
+function lateKeepProblems(
+  { spec, file, entries, state }: PlanInput,
+  { record: { name } }: PlannedDeparture,
+): Problem[] {
   const current = entries.nodes.filter(({ resource }) => !resource.delete);
   const { pool: poolName } = requestOf<NodeRequest>(
     current.find(({ record }) => record.name === name)!.resource,
@@ -56,7 +59,7 @@ function lateKeepProblems({ spec, file, entries, state }: PlanInput, { record: {
 }
 
 /** Kubernetes and the nodes that are reached through a control plane would be cut off along with its address. */
-function lostEndpointProblems(input: PlanInput, departures: readonly Departure[]): Problem[] {
+function lostEndpointProblems(input: PlanInput, departures: readonly PlannedDeparture[]): Problem[] {
   const { spec, nodes, entries, file } = input;
   if (!entries.bootstrap) return [];
   const vacated = [...departures.map(({ record }) => record), ...movesOf(entries, nodes).values()];

@@ -10,9 +10,9 @@ import { downgradeProblems } from "../change-checks";
 import type { PlanInput } from "./input";
 import { entryOfMachine, hasUnknownMachine, keepsEntry } from "./machines";
 import type { PlannedNode } from "./nodes";
-import type { Findings, NodeAction, PlannedChange } from "./plan";
+import type { PlanFindings, NodeAction, PlannedChange } from "./plan";
 
-export function checkRollout(input: PlanInput, actions: readonly NodeAction[]): Findings {
+export function checkRollout(input: PlanInput, actions: readonly NodeAction[]): PlanFindings {
   const paths = input.nodes.map((node) => ({ node, problems: pathProblems(input, node) }));
   return {
     problems: [

@@ -1,7 +1,7 @@
 import { shortStackName } from "../../support/project";
 import { parseVersion } from "../../support/versions";
 import { isDowngrade } from "../../talos/downgrades";
-import type { Leaving, Move, NodeAction, Plan, PlannedChange, ReleaseAction } from "./plan";
+import type { LeavingMachine, Move, NodeAction, Plan, PlannedChange, ReleaseAction } from "./plan";
 import { isOnRemove } from "./remarks";
 
 /** Pulumi indents its diagnostics by four more. */
@@ -134,7 +134,8 @@ function describeRelease(release: ReleaseAction): string {
   return `${action} Helm release${once}${text && `: ${text}`}${unlessDeletedWith(release)}`;
 }
 
-const unlessDeletedWith = ({ deletedWith }: Leaving) => (deletedWith ? `, unless ${deletedWith} is deleted too` : "");
+const unlessDeletedWith = ({ deletedWith }: LeavingMachine) =>
+  deletedWith ? `, unless ${deletedWith} is deleted too` : "";
 
 const describeMove = ({ from, to }: Move) => (from === undefined ? `to ${to}` : `${from} to ${to}`);
 

@@ -12,17 +12,17 @@ import { isUnknownAt } from "./input";
 import type { PlanInput } from "./input";
 import type { Move, NodeAction, PlannedChange } from "./plan";
 
-export type Upgrade = Pick<NodeAction, "talos" | "kubernetes">;
+export type NodeUpgrade = Pick<NodeAction, "talos" | "kubernetes">;
 
 /** What the upgrade step does to a machine of the cluster, which had this name at the last upgrade. */
-export function upgradeOf(input: PlanInput, node: NodePlan, lastName: string): Upgrade & { lacks?: string } {
+export function upgradeOf(input: PlanInput, node: NodePlan, lastName: string): NodeUpgrade & { lacks?: string } {
   const upgrade = distanceOf(input, node, lastName);
   // The step's triggers go by name, so it does not run when nodes only trade places.
   if (!upgrade.talos || lastName === node.name || isUpgradeDue(input.entries, input.spec, input.nodes)) return upgrade;
   return { lacks: upgrade.talos.to };
 }
 
-function distanceOf(input: PlanInput, node: NodePlan, lastName: string): Upgrade {
+function distanceOf(input: PlanInput, node: NodePlan, lastName: string): NodeUpgrade {
   const { entries, spec } = input;
   if (!entries.bootstrap || !entries.upgrade) return {};
   const { record, resource } = entries.upgrade;
@@ -54,7 +54,10 @@ export function hasUnknownImage(input: PlanInput, { name, pool }: NodePlan): boo
 }
 
 /** The image names in a config follow an upgrade, which has its own line. */
-export function apartFromUpgrade(changes: readonly PlannedChange[], { talos, kubernetes }: Upgrade): PlannedChange[] {
+export function apartFromUpgrade(
+  changes: readonly PlannedChange[],
+  { talos, kubernetes }: NodeUpgrade,
+): PlannedChange[] {
   const upgraded = [
     ...(talos ? (["installerImage"] as const) : []),
     ...(kubernetes ? Object.values(KUBERNETES_IMAGES) : []),

@@ -18,7 +18,7 @@ interface Page<T> {
   readonly metadata?: { readonly continue?: string };
 }
 
-interface Kubeconfig {
+interface KubeconfigAccess {
   clusters?: { cluster: Record<string, string> }[];
   users?: { user: Record<string, string> }[];
 }
@@ -35,7 +35,7 @@ export class KubernetesApi {
   ) {}
 
   static fromKubeconfig(kubeconfig: string): KubernetesApi {
-    const { clusters, users } = (parse(kubeconfig, { prettyErrors: false }) ?? {}) as Kubeconfig;
+    const { clusters, users } = (parse(kubeconfig, { prettyErrors: false }) ?? {}) as KubeconfigAccess;
     const { server, "certificate-authority-data": ca } = clusters?.[0]?.cluster ?? {};
     const { "client-certificate-data": crt, "client-key-data": key } = users?.[0]?.user ?? {};
     if (!server || !ca || !crt || !key)

@@ -11,7 +11,7 @@ import type { TalosctlBinary } from "./binary";
 const MOST_ATTEMPTS = 4;
 const FINAL_ANSWER = /MANIFEST_UNKNOWN|NAME_UNKNOWN|UNAUTHORIZED|DENIED|404 Not Found|no child with platform/;
 
-interface Run {
+interface CacheRun {
   /** Its working folder, and where its temporary files go. */
   readonly directory: string;
   readonly signal: AbortSignal;
@@ -19,7 +19,7 @@ interface Run {
 }
 
 /** Ends when talosctl has. Being stopped through the signal is no failure. */
-async function follow({ path }: TalosctlBinary, args: readonly string[], { directory, signal, onLine }: Run) {
+async function follow({ path }: TalosctlBinary, args: readonly string[], { directory, signal, onLine }: CacheRun) {
   signal.throwIfAborted();
   const env = { ...environmentForTools(), TMPDIR: directory };
   const child = spawn(path, ["image", ...args], { cwd: directory, env, stdio: ["ignore", "ignore", "pipe"] });
@@ -32,7 +32,7 @@ async function follow({ path }: TalosctlBinary, args: readonly string[], { direc
   if (code !== 0 && !signal.aborted) throw new TalosStackError(`talosctl image ${args[0]} failed: ${last}`);
 }
 
-export interface CacheOptions extends Omit<Run, "onLine"> {
+export interface CacheOptions extends Omit<CacheRun, "onLine"> {
   readonly images: readonly string[];
   readonly platforms: readonly string[];
   readonly insecure?: boolean;
@@ -67,7 +67,7 @@ export async function createImageCache(binary: TalosctlBinary, options: CacheOpt
   return cache;
 }
 
-export interface ServeOptions extends Run {
+export interface ServeOptions extends CacheRun {
   readonly cache: string;
   readonly address: string;
   readonly tls?: { readonly cert: string; readonly key: string };

@@ -1,7 +1,7 @@
 // By longhorn-manager's types in k8s/pkg/apis/longhorn/v1beta2, and its IsAvailableHealthyReplica.
 import type { StorageSystem } from "./system";
 
-interface Volume {
+interface LonghornVolume {
   readonly metadata: { readonly name: string };
   readonly status?: {
     readonly state?: string;
@@ -20,7 +20,7 @@ interface Replica {
   };
 }
 
-function nameOf({ metadata, status }: Volume): string {
+function nameOf({ metadata, status }: LonghornVolume): string {
   const { namespace, pvcName } = status?.kubernetesStatus ?? {};
   return `the Longhorn volume ${pvcName ? `of the claim ${namespace}/${pvcName}` : metadata.name}`;
 }
@@ -32,7 +32,7 @@ export const longhorn: StorageSystem = {
   group: "longhorn.io",
 
   async shortfalls({ list }) {
-    return (await list<Volume>("volumes")).flatMap((volume) => {
+    return (await list<LonghornVolume>("volumes")).flatMap((volume) => {
       const { state, robustness = "unknown" } = volume.status ?? {};
       // A detached volume has no engine to judge it, and so is always unknown.
       const isWhole = robustness === "healthy" || (robustness === "unknown" && state !== "attached");
@@ -41,7 +41,7 @@ export const longhorn: StorageSystem = {
   },
 
   async holdings({ list }) {
-    const [volumes, replicas] = await Promise.all([list<Volume>("volumes"), list<Replica>("replicas")]);
+    const [volumes, replicas] = await Promise.all([list<LonghornVolume>("volumes"), list<Replica>("replicas")]);
     const holders = new Map(volumes.map(({ metadata }) => [metadata.name, [] as string[]]));
     for (const { spec } of replicas.filter(isHealthy)) holders.get(spec.volumeName)?.push(spec.nodeID ?? "");
     return volumes.map((volume) => ({

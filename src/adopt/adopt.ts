@@ -1,15 +1,6 @@
 import { existsSync, readdirSync, rmSync, statSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
-import { carriedCredentials, type OldCredentials, renewalNotes } from "../adopt/founded-entries";
-import { inspectCluster } from "../adopt/inspect-cluster";
-import { readOwnPatches } from "../adopt/keep/read";
-import { RELEASE_FILE, releaseSteps } from "../adopt/release-steps";
-import { Sealing } from "../adopt/sealing";
-import { type Seed, seedStack } from "../adopt/seed-stack";
-import { readSourceStack } from "../adopt/source-stack";
-import { layOut } from "../adopt/spec-files";
-import { readTerraformSource, TERRAFORM_RELEASE_FILE } from "../adopt/terraform-state";
-import { mergeAnswers, resolveAnswers } from "../project/answers";
+import { type Answers, mergeAnswers, resolveAnswers } from "../project/answers";
 import { createProject, planProject, type ProjectPlan, requireEmptyDirectory } from "../project/create";
 import { qualifiedStack } from "../project/next-steps";
 import { commandsOf, install, requirePackageManager } from "../project/package-managers";
@@ -28,15 +19,43 @@ import { checkPulumiVersion } from "../runtime/tools/pulumi/cli";
 import { findTalosctl } from "../runtime/tools/talosctl/binary";
 import { readClusterKeys } from "../runtime/tools/talosctl/secrets-file";
 import { Talosctl } from "../runtime/tools/talosctl/talosctl";
-import type { AdoptFlags } from "./adopt";
-import { answersFromFlags } from "./answer-options";
+import { carriedCredentials, type OldCredentials, renewalNotes } from "./founded-entries";
+import { inspectCluster } from "./inspect-cluster";
+import { readOwnPatches } from "./keep/read";
+import { RELEASE_FILE, releaseSteps } from "./release-steps";
+import { Sealing } from "./sealing";
+import { type Seed, seedStack } from "./seed-stack";
+import { readSourceStack } from "./source-stack";
+import { layOut } from "./spec-files";
+import { readTerraformSource, TERRAFORM_RELEASE_FILE } from "./terraform-state";
+
+export interface AdoptFlags {
+  readonly secrets?: string;
+  readonly talosconfig?: string;
+  readonly fromStack?: string;
+  readonly fromTerraform?: string;
+  readonly source?: string;
+  readonly keep?: string;
+  readonly node?: string[];
+  readonly without?: string[];
+  readonly projectName?: string;
+  readonly secretsProvider?: string;
+  readonly plainCredentials?: boolean;
+  readonly install: boolean;
+  readonly git: boolean;
+  readonly dryRun?: boolean;
+}
 
 const progress = (line: string) => void process.stderr.write(`${line}\n`);
 
-export async function runAdopt(givenDirectory: string | undefined, flags: AdoptFlags): Promise<void> {
+export async function adopt(
+  givenDirectory: string | undefined,
+  flags: AdoptFlags,
+  givenAnswers: Partial<Answers>,
+): Promise<void> {
   const routes = checkFlags(flags);
   if (givenDirectory) requireEmptyDirectory(resolve(givenDirectory));
-  const answers = { ...answersFromFlags(flags), origin: "adopted" as const };
+  const answers = { ...givenAnswers, origin: "adopted" as const };
   resolveAnswers(mergeAnswers({}, answers));
   const [binary] = await Promise.all([
     findTalosctl(),

@@ -1,42 +1,47 @@
 import { join } from "node:path";
-import { snapshotFileOf } from "../features/backup/find-snapshot";
-import { withBackup } from "../features/backup/stored-backups";
-import type { Fetched } from "../features/backup/stored-backups";
-import { commandPolicy, recordIdentities } from "../features/machines";
-import { connectTo, openCluster } from "../features/open-cluster";
-import { EARLIER_SNAPSHOT, withRetiredKeys } from "../features/rotation/earlier-snapshot";
-import { recoverCluster } from "../operations/recover";
-import { withOpenSnapshot } from "../operations/snapshots/snapshot-file";
-import { isStandIn } from "../spec/from-code";
-import { readDesired } from "../stack/desired";
-import type { Desired } from "../stack/desired";
-import type { StoredNode } from "../stack/read";
-import type { StackCluster } from "../stack/stack-cluster";
-import { hasCode, InputError, messageOf, TalosStackError } from "../support/errors";
-import { canonicalHost, isHost } from "../support/hosts";
-import { withLock } from "../support/lock";
-import { projectDirectory, workDirectory } from "../support/project";
-import { MachineConfig } from "../talos/machine-config";
-import { isSameIdentity } from "../talos/machine-identity";
-import type { MachineIdentity } from "../talos/machine-identity";
-import { readIdentities } from "../tools/age/recipient-cipher";
-import { refuseLockedStack } from "../tools/pulumi/locks";
-import { placeOf, typedPath } from "./backup";
-import { confirm } from "./confirm";
-import type { RecoverOptions } from "./recover";
+import { recoverCluster } from "../../operations/recover";
+import { withOpenSnapshot } from "../../operations/snapshots/snapshot-file";
+import { isStandIn } from "../../spec/from-code";
+import { readDesired } from "../../stack/desired";
+import type { Desired } from "../../stack/desired";
+import type { StoredNode } from "../../stack/read";
+import type { StackCluster } from "../../stack/stack-cluster";
+import { hasCode, InputError, messageOf, TalosStackError } from "../../support/errors";
+import { withLock } from "../../support/lock";
+import { workDirectory } from "../../support/project";
+import { MachineConfig } from "../../talos/machine-config";
+import { isSameIdentity } from "../../talos/machine-identity";
+import type { MachineIdentity } from "../../talos/machine-identity";
+import type { readIdentities } from "../../tools/age/recipient-cipher";
+import { refuseLockedStack } from "../../tools/pulumi/locks";
+import type { StackPlace } from "../../tools/pulumi/project";
+import { commandPolicy, recordIdentities } from "../machines";
+import { connectTo, openCluster } from "../open-cluster";
+import { EARLIER_SNAPSHOT, withRetiredKeys } from "../rotation/earlier-snapshot";
+import { snapshotFileOf } from "./find-snapshot";
+import type { Fetched } from "./stored-backups";
 
 /** A killed run's lock lapses within this time. */
 const LOCK_PATIENCE_MS = 30_000;
 
-export function runRecover(file: string, options: RecoverOptions): Promise<void> {
-  const source = { directory: projectDirectory(options.project), withSnapshots: true };
-  return withBackup(typedPath(file), source, (backup) => recoverFrom(backup, options));
+export interface RecoveryRequest {
+  readonly place: StackPlace;
+  readonly cluster?: string;
+  readonly spec?: string;
+  readonly applied?: boolean;
+  /** New addresses of control planes, by name. */
+  readonly addresses: ReadonlyMap<string, string>;
+  /** The age identities that may open the backup. */
+  readonly identities: Awaited<ReturnType<typeof readIdentities>>;
+  readonly edited?: boolean;
+  readonly force?: boolean;
+  /** Shows the plan and asks the question. It throws if the operator declines. */
+  readonly consent: (plan: readonly string[], question: string) => Promise<void>;
 }
 
-async function recoverFrom(backup: Fetched, options: RecoverOptions): Promise<void> {
-  const addresses = parseAddresses(options.node ?? []);
-  const identities = await readIdentities((options.identity ?? []).map(typedPath));
-  const place = await placeOf(options);
+/** Rebuilds a stack's control planes from a backup's etcd snapshot, and gives the cluster's name. */
+export async function recoverFrom(backup: Fetched, options: RecoveryRequest): Promise<string> {
+  const { place, addresses, identities } = options;
   const { stack, directory } = place;
   const { talosctl, cluster, resources } = await openCluster(place, options.cluster).catch((error: unknown) => {
     if (!hasCode(error, "no-cluster")) throw error;
@@ -76,10 +81,11 @@ async function recoverFrom(backup: Fetched, options: RecoverOptions): Promise<vo
       ({ role, route }) => role === "controlplane" && !targets.some((target) => target.route.address === route.address),
     )
     .map(({ route }) => connection.client(route));
-  const consent = async (plan: readonly string[]) => {
-    process.stderr.write(`${[...describeSource(controlPlanes, options), ...plan].join("\n")}\n`);
-    await confirm(`Recover cluster ${cluster.clusterName} from ${backup.shown(path)}?`, options.yes);
-  };
+  const consent = (plan: readonly string[]) =>
+    options.consent(
+      [...describeSource(controlPlanes, options), ...plan],
+      `Recover cluster ${cluster.clusterName} from ${backup.shown(path)}?`,
+    );
 
   // A record at another address is replaced by the next update, and one that has the identity needs nothing.
   const record = async (identities: readonly MachineIdentity[]) => {
@@ -116,13 +122,11 @@ async function recoverFrom(backup: Fetched, options: RecoverOptions): Promise<vo
       }),
     ),
   );
-  process.stdout.write(
-    `Recovered cluster ${cluster.clusterName}: etcd is healthy and the Kubernetes API answers.\nNext, run pulumi up.\n`,
-  );
+  return cluster.clusterName;
 }
 
 /** The files alone lack what the program sets in code, and nothing tells that apart from an edit. */
-function describeSource(controlPlanes: readonly StoredNode[], { edited }: RecoverOptions): string[] {
+function describeSource(controlPlanes: readonly StoredNode[], { edited }: RecoveryRequest): string[] {
   const names = controlPlanes.filter(({ urn, pending }) => urn && pending).map(({ route }) => route.name);
   if (names.length === 0) return [];
   const differs = `For ${names.join(", ")} the spec's files differ from what the last up sent.`;
@@ -131,17 +135,6 @@ function describeSource(controlPlanes: readonly StoredNode[], { edited }: Recove
     : [
         `${differs} Addresses and the endpoint are the spec's, and the rest is as it was sent; --edited uses the files.`,
       ];
-}
-
-function parseAddresses(given: readonly string[]): Map<string, string> {
-  return new Map(
-    given.map((text) => {
-      const [, name, address = ""] = /^(.+)=(.*)$/.exec(text) ?? [];
-      if (!name || !isHost(canonicalHost(address)))
-        throw new InputError(`--node ${text} is not NAME=ADDRESS, such as cp-1=10.0.0.11.`);
-      return [name.trim(), canonicalHost(address)];
-    }),
-  );
 }
 
 function controlPlanesOf({ nodes, spec }: Desired, { entries }: StackCluster, addresses: ReadonlyMap<string, string>) {
