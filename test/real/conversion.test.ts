@@ -3,6 +3,7 @@ import type { OldProject } from "../support/old-project";
 import { succeeds } from "../support/run";
 import { talosVersions } from "./build/programs";
 import { oldCluster } from "./old-cluster";
+import { EMULATED_TIMEOUTS } from "./operator";
 import { scenario } from "./scenario";
 
 const { bench, operator, step } = await scenario("conversion", { talosVersion: talosVersions.older });
@@ -39,6 +40,7 @@ step("upgrades Talos through the spec", async () => {
     spec.talosVersion = talosVersions.newer;
     // The plain installer ends with Talos 1.13, as --prepare has noted.
     delete spec.installerImage;
+    spec.timeouts = EMULATED_TIMEOUTS;
   });
   await operator.up(project);
   for (const machine of machines)

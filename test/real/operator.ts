@@ -24,6 +24,8 @@ export class BenchWorkspace extends Workspace {
   }
 }
 
+export const EMULATED_TIMEOUTS = { node: "15m", health: "15m" };
+
 export const document = (kind: string, more: object) => ({ apiVersion: "v1alpha1", kind, ...more });
 
 /** What a config needs on the bench: its registry, and no pod whose image it lacks. */
@@ -79,7 +81,7 @@ export class Operator {
         [`patches/${folder}/bench.yaml`]: documents.map((each) => YAML.stringify(each)).join("---\n"),
       });
     }
-    this.project.editSpec((spec) => (spec.timeouts = { node: "15m", health: "15m" }));
+    this.project.editSpec((spec) => (spec.timeouts = EMULATED_TIMEOUTS));
   }
 
   async install(): Promise<void> {
