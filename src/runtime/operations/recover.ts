@@ -16,6 +16,7 @@ import { requireFingerprint, sendFirstConfig } from "./first-config";
 import { isGone } from "./gates/liveness";
 import { waitForKubernetes } from "./health";
 import { planInstallation } from "./installation";
+import { republishAuthorities } from "./published-authorities";
 import { reachNode, waitForApi } from "./reach";
 import { etcdVolumeOf } from "./reset";
 import { TRANSFER_TIMEOUT_MS } from "./snapshots/download";
@@ -76,6 +77,8 @@ export async function recoverCluster(cluster: Cluster, recovery: Recovery): Prom
     await mapLimited(targets, AT_ONCE, ({ node }) => waitForEtcdMember(cluster, node));
     await waitForKubernetes(cluster);
   });
+  // The snapshot may be from before a CA was rotated.
+  await republishAuthorities(cluster);
   await recovery.afterwards?.();
   rmSync(marker, { force: true });
 }

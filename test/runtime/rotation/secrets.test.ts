@@ -144,7 +144,7 @@ describe("rotate-secrets", () => {
   );
 
   it("states the outages of an older Talos, and keeps the one key that it cannot replace there", async () => {
-    const { sim, plan, bundle, journal } = await rotating(
+    const { sim, plan, api, bundle, journal } = await rotating(
       { workers: 1, talosVersion: "v1.12.2" },
       { contract: "v1.12" },
     );
@@ -153,7 +153,10 @@ describe("rotate-secrets", () => {
       /Outage: cp-1 is the only control plane[^]*cp-1, w-1 must be drained[^]*Outage: this Talos takes one service account key/,
     );
     expect(planned.left).toEqual([expect.stringMatching(/encryption key of Secrets stays: .*Upgrade Talos/)]);
+    const [configMaps, name] = ["/api/v1/namespaces/kube-system/configmaps", "extension-apiserver-authentication"];
+    expect((await api.request("POST", configMaps, { metadata: { name } })).status).toBe(201);
     await planned.carryOut();
+    expect((await api.request("GET", `${configMaps}/${name}`)).status).toBe(404);
     expect(leftOf(bundle, sim)).toEqual(["encryption"]);
     expect(journal.of("reboot").map(({ node }) => node)).toEqual(["cp-1", "w-1", "cp-1"]);
   });

@@ -3,6 +3,7 @@
 import { Cluster } from "../../operations/cluster";
 import type { ClusterOptions } from "../../operations/cluster";
 import { verifyNode } from "../../operations/health";
+import { republishAuthorities } from "../../operations/published-authorities";
 import { mapLimited } from "../../support/concurrency";
 import { messageOf, TalosStackError } from "../../support/errors";
 import { NotYet } from "../../support/wait";
@@ -72,6 +73,7 @@ export function successionsOf({ bundle, rotation }: Pick<RotationJob, "bundle" |
 
 export async function rotateNodes(job: RotationJob, checkpoints: Checkpoints): Promise<void> {
   for (const authority of authoritiesOf(job.rotation)) await rotateAuthority(job, authority, checkpoints);
+  if (job.rotation.next.k8s) await republishAuthorities(gatesOf(job));
 }
 
 export async function rotateAuthority(job: RotationJob, authority: Authority, checkpoints: Checkpoints): Promise<void> {

@@ -3,6 +3,7 @@ import { sendConfig } from "../../operations/apply-config";
 import type { ChangePolicy } from "../../operations/change";
 import type { Cluster } from "../../operations/cluster";
 import { requireUnchangedMachine } from "../../operations/gates/recorded-machine";
+import { republishAuthorities } from "../../operations/published-authorities";
 import { mapLimited } from "../../support/concurrency";
 import { Stage } from "../../talos/config-authorities";
 import { withApiServerKeys, withClusterSecret, withEtcdCa, withTokens } from "../../talos/config-keys";
@@ -118,6 +119,7 @@ export async function rotateSecrets(job: SecretsJob, checkpoints: Checkpoints): 
   // It restarts each kubelet, which then gives its pods tokens of the new key while the old one is still accepted.
   await rotateAuthority(job, "k8s", checkpoints);
   await run(last);
+  await republishAuthorities(gatesOf(job));
   await secretNames(gatesOf(job));
   return [...reissued, ...(await reissueTokens(gatesOf(job), next))];
 }
