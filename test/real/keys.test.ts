@@ -153,7 +153,8 @@ step("converts the project, and the control plane moves while a wrong conversion
 
   expect(code, output).not.toBe(0);
   // That difference alone: the layout's own are all known.
-  const [, listed] = /other settings on w-1 .*:\n([^]*?)w-1 .* has its former config back/.exec(output) ?? [];
+  const [, listed] =
+    /\n +error: .* other settings on w-1 .*:\n([^]*?)\n +w-1 .* has its former config back/.exec(output) ?? [];
   expect(listed?.trim(), output).toMatch(/^registryconfigs\/\S+ mirrors\.unused\.example\.endpoints$/);
   expect((await configOf(worker)) === before).toBe(true);
   expect((await configOf(controlPlane)).includes("kind: KubeClusterConfig")).toBe(true);

@@ -1,5 +1,6 @@
 // A config of another contract must mean what the running one does. The node itself shows that, while it has the new
 // one on trial. So a wrong one is never stored, and Talos takes it back even if this process is killed.
+import { listNames } from "../spec/patches";
 import { mapLimited } from "../support/concurrency";
 import { hasCode, messageOf, TalosStackError } from "../support/errors";
 import { NotYet, WaitTimeout } from "../support/wait";
@@ -88,7 +89,7 @@ async function lastingDifferences(turn: Turn, { running }: ConfigTransition, bef
   const patience = Math.min(PATIENCE_MS, cluster.options.timeouts.health / 10);
   await cluster
     .wait(`${client.label} to derive the same from its new config`, patience, async () => {
-      if (!(await look())) throw new NotYet(`${differences.length} differences are left`);
+      if (!(await look())) throw new NotYet(`it differs in ${listNames(types.map((type) => type.split(".")[0]!))}`);
     })
     .catch((error: unknown) => (error instanceof WaitTimeout ? undefined : Promise.reject(error as Error)));
   return differences.map(client.talosctl.masker.mask);
