@@ -56,7 +56,7 @@ describe.runIf(hasTools("pulumi"))("a migrated stack whose certificates have exp
     editProgram(project, ['zone = "a"', 'zone = "b"']);
     const journal = await changesOf(async () => {
       const { output } = await project.up("--target", "**::cp-1-talos-*");
-      expect(output).toMatch(/Still owed:\n +cp-2, cp-3, w-1, w-2: its change, which a full pulumi up does\n/);
+      expect(output).toMatch(/Still to do:\n +cp-2, cp-3, w-1, w-2: The change was left out of this update\./);
       await project.up();
     });
     expect(journal.changes().sort()).toEqual(simulator.nodes.map(({ name }) => `apply ${name}`));

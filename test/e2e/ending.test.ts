@@ -25,7 +25,7 @@ describe("the ending of an up", () => {
     const first = diagnosticsOf(await project.up());
     expect(first).toMatch(/^ +w-1, w-2: given its first config$/m);
     expect(first).toMatch(/^ +cp-1: given its first config, bootstrapped etcd$/m);
-    expect(first).not.toContain("Still owed");
+    expect(first).not.toContain("Still to do");
 
     project.editSpec((spec) => {
       spec.nodes["w-1"].patches = [{ machine: { env: { GRPC_GO_LOG_SEVERITY_LEVEL: "info" } } }];
@@ -41,13 +41,13 @@ describe("the ending of an up", () => {
     expect(beside).toMatchObject({ code: 2, stderr: expect.stringContaining("Stack dev is locked") });
     expect(second).toMatch(/What this update did:\n +w-1: config staged\n +w-2: removed from the cluster\n/);
     expect(second).toMatch(/warning: w-2 .* still has its config\. Power it off or reset it, or it may join again\./);
-    expect(second).toMatch(/warning: Still owed:\n +w-1: a staged config waits for a reboot/);
+    expect(second).toMatch(/warning: Still to do:\n +w-1: A staged config waits for a reboot/);
   });
 
   it("repeats what is owed on every up, and in status, until repair has brought it into effect", async () => {
     const journal = sim.journal.fromNow();
     const idle = diagnosticsOf(await project.up());
-    expect(idle).toMatch(/Still owed:\n +w-1: a staged config waits .*talos-stack repair --stack dev/);
+    expect(idle).toMatch(/Still to do:\n +w-1: A staged config waits .*talos-stack repair --stack dev/);
     expect(idle).not.toContain("What this update did");
     const { stdout: status } = await succeeds(project.talosStack(["status"]));
     expect(status).toMatch(
@@ -72,7 +72,7 @@ describe("the ending of an up", () => {
 
     project.editSpec((spec) => (spec.kubernetesVersion = "v1.34.4"));
     const targeted = diagnosticsOf(await project.up("--target", "**-credentials"));
-    expect(targeted).toMatch(/Still owed:\n +lab: the upgrade to kubernetesVersion v1.34.4/);
+    expect(targeted).toMatch(/Still to do:\n +lab: The upgrade to kubernetesVersion v1.34.4/);
     expect(targeted).not.toContain("staged");
     expect(workspace.leaks(secretsOf(sim))).toEqual([]);
   });
@@ -87,10 +87,10 @@ describe("the ending of an up", () => {
       delete spec.nodes["w-1"];
     });
     const targeted = diagnosticsOf(await project.up("--target", "**-secrets"));
-    expect(targeted).toMatch(/Still owed:\n +cp-1, w-3: its change, which a full .*\n +w-1: its removal, which a full/);
+    expect(targeted).toMatch(/Still to do:\n +cp-1, w-3: The change was left out .*\n +w-1: The removal was left out/);
 
     project.editSpec(({ nodes }) => (nodes["w-1"] = removed));
     const { output } = await succeeds(project.tryDestroy("--run-program"));
-    expect(output).not.toContain("Still owed");
+    expect(output).not.toContain("Still to do");
   });
 });

@@ -93,7 +93,7 @@ describe("the plan of a cluster", () => {
     );
     project.write({ "cluster.yaml": text });
     const { output } = await succeeds(project.pulumi(["preview", "--expect-no-changes"]));
-    expect(output).toMatch(/Plan for dev, from cluster\.yaml\n +no node changes/);
+    expect(output).toMatch(/Plan for dev, from cluster\.yaml\n +an update would change no node/);
   });
 
   it("stops an up whose spec is cut short or another cluster's, before any node or delete", async () => {

@@ -148,7 +148,7 @@ it.runIf(hasTools("etcd", "kube-apiserver", "helm"))(
     expect(simulator.node("w-1").config!.text).toContain(`provider-id: hcloud://${created["hcloud-w-1"].id}`);
     const secret = await simulator.kubernetesRequest("GET", "/api/v1/namespaces/kube-system/secrets/hcloud");
     expect(atob(secret.data.token)).toBe(TOKEN);
-    expect((await succeeds(project.talosStack(["plan"]))).stdout).toContain("no node changes");
+    expect((await succeeds(project.talosStack(["plan"]))).stdout).toContain("an update would change no node");
 
     project.editSpec((spec) => (spec.hcloud.serverType = "cpx32"));
     const refused = await project.tryUp();

@@ -31,7 +31,7 @@ describe("a fleet", () => {
       nodes["w-3"].skip = true;
     });
     const { output } = await project.up();
-    expect(output).toMatch(/w-1 +install through [\d.]+: ERASES[^]*w-3 +skipped: owed its install/);
+    expect(output).toMatch(/w-1 +install through [\d.]+: ERASES[^]*w-3 +skipped, so this has to wait: its install/);
     expect([sim.node("w-1").address, journal.contacted()]).toEqual([address, ["cp-1", "w-1", "w-2"]]);
   });
 
@@ -55,7 +55,9 @@ describe("a fleet", () => {
       spec.nodes["w-2"].skip = true;
     });
     const { output } = await project.up();
-    expect(output).toContain(`skipped: owed Talos ${NEW}, Kubernetes v1.34.3, machine.sysctls.vm.swappiness`);
+    expect(output).toContain(
+      `skipped, so this has to wait: Talos ${NEW}, Kubernetes v1.34.3, machine.sysctls.vm.swappiness`,
+    );
     expect(journal.nodes("upgrade")).toEqual(["cp-1"]);
     expect(["cp-1", "w-1", "w-2"].map(versions)).toEqual([
       [NEW, "v1.34.3"],

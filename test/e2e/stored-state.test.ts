@@ -48,7 +48,7 @@ it("stores a large manifest apart from its node, and still knows what the node w
   );
   expect(await project.preview()).toEqual([]);
   expect(await project.talosStack(["diff"])).toMatchObject({ code: 0 });
-  expect((await project.talosStack(["plan"])).stdout).toContain("no node changes");
+  expect((await project.talosStack(["plan"])).stdout).toContain("an update would change no node");
 });
 
 it("keeps the former manifest for a node that has not taken the new one", async () => {

@@ -78,7 +78,8 @@ export class Project {
   async up(...flags: string[]): Promise<RunResult> {
     const result = await succeeds(this.tryUp(...flags));
     const isFull = !flags.some((flag) => /^--(target|exclude)/.test(flag));
-    if (isFull && result.output.includes("which a full pulumi up does")) throw new Error(result.output);
+    if (isFull && result.output.includes("was left out of this update. Run pulumi up without --target or"))
+      throw new Error(result.output);
     return result;
   }
 

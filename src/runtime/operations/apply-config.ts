@@ -151,7 +151,7 @@ const reasonsOf = (changes: readonly ClassifiedChange[]) =>
 function breaksNode(node: NodeClient, breaking: readonly ClassifiedChange[]): Error {
   return new TalosStackError(
     `The new config of ${node.label} ${reasonsOf(breaking)}. Talos would accept it and then fail to open the volume ` +
-      "at the next boot, so nothing was sent. Change keys in two ups, keeping one in each. To turn encryption on or " +
+      "at the next boot, so nothing was sent. Change keys in two updates: add the new key, then remove the old. To turn encryption on or " +
       "off, reset one node at a time and let it join again with the new config. To only stage the config and wipe " +
       `the volume yourself, add ${JSON.stringify(breakingPhrase(node.route.name))} to confirm.`,
   );

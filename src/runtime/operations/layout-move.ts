@@ -125,8 +125,8 @@ async function requireSameMeaning(turn: Turn, change: ConfigTransition, before: 
       throw new TalosStackError(`${found}\n${outcome}`, { cause: error });
     });
   throw new TalosStackError(
-    `${found}\n${client.label} has its former config back. Correct the patch that says this, and run pulumi up again. ` +
-      `To take the differences, ${howToConfirm(policy.plan, phrase)}.`,
+    `${found}\n${client.label} has its former config back. Correct the patch that sets these values, and run pulumi up again. ` +
+      `To accept the differences, ${howToConfirm(policy.plan, phrase)}.`,
     { code: "undone" },
   );
 }

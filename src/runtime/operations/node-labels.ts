@@ -29,7 +29,7 @@ export async function settleLabels(cluster: Cluster, node: NodeClient, options: 
     return { done: describeLabelEdits(edits), spared: owed.setTaints.filter(isSpared) };
   };
   const { done, spared } = await cluster.wait(`the labels and taints of ${node.label}`, "health", attempt, node);
-  if (done.length > 0) cluster.log.progress(`${node.label} got through Kubernetes: ${done.join(", ")}`);
+  if (done.length > 0) cluster.log.progress(`The Node of ${node.label} was updated in Kubernetes: ${done.join(", ")}`);
   for (const { key } of spared) {
     cluster.log.warn(
       `${node.label} lacks the taint ${key} of its config. It would evict pods, so it is still owed: ` +

@@ -34,7 +34,7 @@ export async function warnAboutUpgrade(
   const [target = "", schematic] = [declared ?? tagOf(image), schematicIdOf(image)];
   const advice = declared
     ? "Run pulumi up without --target; if that shows no change, talos-stack diff says how to go on."
-    : "A config upgrades nothing: that takes a machine.Upgrade.";
+    : "A new config does not upgrade Talos. Declare a machine.Upgrade for that.";
   const warn = (found: string) => cluster.log.warn(`${node.label} ${found}, so its upgrade is still owed. ${advice}`);
   if (parseVersion(target) && compareVersions(version, target) !== 0)
     return warn(`runs Talos ${version}, not ${target}`);

@@ -27,8 +27,8 @@ export function describeStanding({ done, failed, untouched, underWay = [] }: Rol
 export const REMEDY_AFTER_UNDO = "Correct the edit or revert it, and run pulumi up.";
 
 export const REMEDY =
-  "The next pulumi up resumes here. If you revert the edit instead, a node that took it may keep it: " +
-  "talos-stack diff shows each one, and talos-stack repair puts it right.";
+  "The next pulumi up resumes here. If you revert the edit instead, nodes that already have it may keep it. " +
+  "talos-stack diff lists those nodes, and talos-stack repair takes the edit off them.";
 
 /** What a run did to each node and release. A config that was staged on the way to a reboot has been applied. */
 export function outcomeLines(entries: readonly ReportEntry[]): string[] {

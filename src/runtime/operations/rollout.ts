@@ -80,7 +80,9 @@ async function changeOrCure(cluster: Cluster, { node, wanted, cure }: NodeChange
   } catch (failure) {
     const remedy = await cure?.().catch(() => undefined);
     if (!remedy) throw failure;
-    cluster.log.progress(`${node.client.label} gets the rest of its new config now, since: ${messageOf(failure)}`);
+    cluster.log.progress(
+      `${node.client.label} gets the rest of its new config now, which may mend this: ${messageOf(failure)}`,
+    );
     await changeNode(cluster, node, remedy, policy);
   }
 }

@@ -53,11 +53,11 @@ export async function upgradeCluster(
 ): Promise<void> {
   const { policy } = nodes[0]!;
   const { skipped = [] } = target;
-  const { behind, movesKubernetes } = await prepareUpgrade(cluster, nodes, target);
+  const { behind, downgraded, movesKubernetes } = await prepareUpgrade(cluster, nodes, target);
   if (behind.length > 0 || movesKubernetes)
     await snapshotBeforeUpgrade(cluster, `${target.talosVersion} ${target.kubernetesVersion}`);
   if (movesKubernetes) for (const worker of target.departing ?? []) await dropIfDead(cluster, worker);
-  await rollTalos(cluster, nodes, behind, target);
+  await rollTalos(cluster, nodes, { behind, downgraded }, target);
   if (!movesKubernetes) return;
   const upgrading = target.catchesUp
     ? cluster.log.step("upgrade", undefined, () => upgradeKubelets(cluster, nodes, target.kubernetesVersion, policy))
@@ -77,7 +77,9 @@ async function prepareUpgrade(cluster: Cluster, nodes: readonly UpgradingNode[],
   let hasSent = false;
   const check = <T>(work: () => Promise<T>) =>
     cluster.log.step("preflight", undefined, work).catch((error: unknown) => {
-      const outcome = hasSent ? "only the config that it needs was sent" : "this run changed no node";
+      const outcome = hasSent
+        ? "the nodes only got the config changes that must come before it"
+        : "this run changed no node";
       throw new TalosStackError(`${messageOf(error)}\nThe upgrade did not start, and ${outcome}.`, { cause: error });
     });
   const send = async (changes: readonly (NodeChange & { readonly node: UpgradingNode })[]) => {
@@ -139,7 +141,7 @@ async function prepareUpgrade(cluster: Cluster, nodes: readonly UpgradingNode[],
       if (finding) throw new TalosStackError(finding);
     });
   }
-  return { behind, movesKubernetes };
+  return { behind, downgraded: behind.filter(goesBack), movesKubernetes };
 }
 
 const versionFor = (node: UpgradingNode, target: UpgradeTarget) => node.talosVersion ?? target.talosVersion;
@@ -179,7 +181,7 @@ export async function snapshotBeforeUpgrade(cluster: Cluster, target: string): P
 function rollTalos(
   cluster: Cluster,
   nodes: readonly UpgradingNode[],
-  behind: readonly UpgradingNode[],
+  { behind, downgraded }: Record<"behind" | "downgraded", readonly UpgradingNode[]>,
   target: UpgradeTarget,
 ): Promise<void> {
   // One that is there already has a turn too, as it may be the one that failed its gate last time.
@@ -198,7 +200,8 @@ function rollTalos(
     {
       beforeBatch(batch) {
         for (const { node, wanted } of batch) {
-          const what = `${node.client.route.name} upgrades to Talos ${wanted.upgrade?.version}`;
+          const verb = downgraded.some(({ client }) => client === node.client) ? "downgrades" : "upgrades";
+          const what = `${node.client.route.name} ${verb} to Talos ${wanted.upgrade?.version}`;
           if (wanted.upgrade) cluster.log.progress(`Node ${++started} of ${behind.length}: ${what}`);
         }
       },

@@ -110,7 +110,7 @@ async function runningSchematic(node: NodeClient): Promise<string> {
 /** Upgrades a node that is drained. */
 export async function upgradeTalos(cluster: Cluster, node: NodeClient, role: Role, target: TalosTarget): Promise<void> {
   const kernelArgs = await requireUpgradeFits(cluster, node, target.image);
-  cluster.log.progress(`${node.label} upgrades to ${target.image}`);
+  cluster.log.progress(`${node.label} switches to ${target.image}`);
   const flags = await upgradeFlags(cluster, node, role, kernelArgs);
   await lendKernelArgs(cluster, node, kernelArgs);
   const timeoutMs = cluster.options.timeouts.upgrade;

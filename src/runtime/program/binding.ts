@@ -50,7 +50,7 @@ export class Binding {
       this.save();
     } else if (previewed && existsSync(previewed)) {
       const advice =
-        "The project has changed since then, or the program declares a node only once a value is known. " +
+        "Either the project has changed since the preview, or the program declares a node only once an Output is known, which the preview could not see. " +
         "Run pulumi up again, and read its new plan.";
       this.limits.push({ source: "its preview", advice, harms: readPlanFile(previewed, stack) });
     }

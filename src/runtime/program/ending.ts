@@ -66,7 +66,7 @@ class Ending {
     const done = describeDone(entries);
     if (done) await pulumi.log.info(done);
     const owed = await stillOwed(entries, this.openTalosctl);
-    if (owed.length > 0) await pulumi.log.warn(["Still owed:", ...groupedLines(owed, "; ")].join("\n"));
+    if (owed.length > 0) await pulumi.log.warn(["Still to do:", ...groupedLines(owed, " ")].join("\n"));
   }
 
   /** The program failed, or some resource did. */

@@ -11,7 +11,7 @@ import type { ReportEntry } from "../support/run-report";
 import type { Talosctl } from "../tools/talosctl/talosctl";
 import { perRun, valueOf } from "./sdk-internals";
 
-const BY_A_FULL_UP = "which a full pulumi up does";
+const leftOut = (what: string) => `${what} was left out of this update. Run pulumi up without --target or --exclude.`;
 
 /** What the program itself has learnt from its plan and its Commands, which need not run in this up. */
 const noted = perRun(() => ({ owed: [] as ReportEntry[], stagedRequests: [] as string[], removals: [] as string[] }));
@@ -31,7 +31,7 @@ export function watchForOwedUpgrade(
     const record = parseClusterRecord<UpgradeRecord>(await valueOf(stdout));
     const due = (["talosVersion", "kubernetesVersion"] as const).filter((key) => record && record[key] !== spec[key]);
     const versions = due.map((key) => `${key} ${spec[key]}`).join(" and ");
-    if (versions) noted().owed.push(owing(spec.name, `the upgrade to ${versions}, ${BY_A_FULL_UP}`));
+    if (versions) noted().owed.push(owing(spec.name, leftOut(`The upgrade to ${versions}`)));
   });
 }
 
@@ -43,7 +43,7 @@ export function watchForLeftOut(
 ): void {
   duringUp(async () => {
     const [record, stored, request] = await Promise.all([valueOf(stdout), valueOf(stdin), valueOf(wanted())]);
-    if (record === undefined || stored !== request) noted().owed.push(owing(subject, `its change, ${BY_A_FULL_UP}`));
+    if (record === undefined || stored !== request) noted().owed.push(owing(subject, leftOut("The change")));
   });
 }
 
@@ -76,7 +76,7 @@ export async function stillOwed(
   const handled = subjectsOf(entries, ["checked", "failed"]);
   // The plan names a replaced machine by its address too.
   const left = removals.filter((name) => !handled.some((subject) => `${name} at `.startsWith(`${subject} at `)));
-  const unremoved = left.map((name) => owing(name, `its removal, ${BY_A_FULL_UP}`));
+  const unremoved = left.map((name) => owing(name, leftOut("The removal")));
   return [...owed, ...unremoved, ...staged];
 }
 
@@ -91,6 +91,6 @@ async function stillStaged(requests: string[], openTalosctl: () => Promise<Talos
     const { stagedAmong } = await import("../features/inspect/staged.js");
     return await stagedAmong(await openTalosctl(), requests, pulumi.getStack());
   } catch (error) {
-    return [owing("staged configs", `they could not be checked: ${messageOf(error)}`)];
+    return [owing("staged configs", `Whether they are in effect could not be checked: ${messageOf(error)}`)];
   }
 }

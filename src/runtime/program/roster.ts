@@ -101,7 +101,7 @@ export class RosterWriter {
     } catch (error) {
       throw new TalosStackError(
         `${path} could not be written, so the update stops before it deletes anything: ${messageOf(error)}\n` +
-          "A removal is told from a rename by that file. Make its folder writable, or free some space.",
+          "Without that file, a delete cannot tell a removal from a rename. Make its folder writable, or free some space.",
         { cause: error },
       );
     }

@@ -70,7 +70,9 @@ export function standInsOf({ stack }: RequestScope): Map<string, Omit<StandIn, "
 export function stateSoFar({ stack }: RequestScope): StateResource[] {
   const { state, finished } = readUpdateLog(stack);
   if (state[0]) return finished.reduce(withResult, [...state[0].resources]);
-  throw new TalosStackError("This step's program has left no notes in .talos-stack. Run pulumi up again.");
+  throw new TalosStackError(
+    "The file that the program writes for this update is missing from .talos-stack. Run pulumi up again.",
+  );
 }
 
 function withResult(resources: StateResource[], { operation, name, record }: UpdateLog["finished"][number]) {

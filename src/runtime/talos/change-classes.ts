@@ -22,7 +22,7 @@ export type Effect = "immediate" | "reboot" | "sync" | "install" | "breaks";
 
 export interface ChangeClass {
   readonly effect: Effect;
-  /** For `install` and `breaks`: a clause that can follow the path, such as "counts only at an install". */
+  /** For `install` and `breaks`: a clause that can follow the path, such as "takes effect only at an install". */
   readonly reason?: string;
 }
 
@@ -40,7 +40,7 @@ interface ChangeContext {
 const IMMEDIATE: ChangeClass = { effect: "immediate" };
 const REBOOT: ChangeClass = { effect: "reboot" };
 const SYNC: ChangeClass = { effect: "sync" };
-const atInstall = (when: string): ChangeClass => ({ effect: "install", reason: `counts only ${when}` });
+const atInstall = (when: string): ChangeClass => ({ effect: "install", reason: `takes effect only ${when}` });
 
 const onControlPlanes = (found: ChangeClass) => (context: ChangeContext) =>
   context.after.role === "controlplane" ? found : IMMEDIATE;

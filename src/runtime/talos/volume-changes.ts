@@ -8,7 +8,7 @@ import type { ConfigPath } from "./setting-places";
 
 /** Directories in EPHEMERAL, unless their document provisions a partition, which wiping EPHEMERAL leaves. */
 export const MAY_BE_PARTITIONS = ["ETCD", "CRI", "KUBELET", "LOG"];
-const AT_CREATION: ChangeClass = { effect: "install", reason: "counts only when the volume is created" };
+const AT_CREATION: ChangeClass = { effect: "install", reason: "takes effect only when the volume is created" };
 
 export const provisioningOf = (config: MachineConfig, document: string): Record<string, unknown> =>
   mapOf(config.at([document, "provisioning"]));

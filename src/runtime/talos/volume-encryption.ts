@@ -37,7 +37,7 @@ export function encryptionChangeAt(
   if (isSection && minor < 14) return { effect: "reboot" };
   if (stableJson(was ?? null) === stableJson(is ?? null)) return { effect: "immediate" };
   return FIXED_AT_CREATION.includes(path.at(-1)!)
-    ? { effect: "install", reason: "counts only when the volume is created" }
+    ? { effect: "install", reason: "takes effect only when the volume is created" }
     : { effect: "reboot" };
 }
 

@@ -36,7 +36,7 @@ it("plans an edit of a file above the project, and leaves the repository and the
     ".gitignore": "local.yaml\n",
     "patches/all/local.yaml": "machine: { nodeAnnotations: { kept: out-of-git } }\n",
   });
-  expect(await plan()).toMatchObject({ code: 0, stdout: expect.stringContaining("no node changes") });
+  expect(await plan()).toMatchObject({ code: 0, stdout: expect.stringContaining("an update would change no node") });
   write({ "../swap.yaml": sysctl("987654") });
   const status = await git(root, "status", "--porcelain");
   const { stdout } = await plan();

@@ -102,10 +102,10 @@ describe.skipIf(anyTalosctl().minor < 14)("a new contract", () => {
         [
           "",
           [
-            "cp-1 | change the config's layout: takes an etcd snapshot and restarts the API server; undone unless Talos",
-            "derives the same settings from it; in try mode first",
+            "cp-1 | change the config's layout: takes an etcd snapshot and restarts the API server; is undone if any",
+"setting turns out different; in try mode first",
             "change the manifest of kube-proxy: syncs the manifests",
-            "w-1, w-2 | change the config's layout: undone unless Talos derives the same settings from it; in try mode first",
+            "w-1, w-2 | change the config's layout: is undone if any setting turns out different; in try mode first",
           ],
         ]
       `);
@@ -133,7 +133,7 @@ describe.skipIf(anyTalosctl().minor < 14)("a new contract", () => {
         "with an upgrade",
         moved,
         (spec) => (spec.talosVersion = "v1.14.2"),
-        /changes nothing else, and this one changes talosVersion/,
+        /must change nothing else, but this one changes talosVersion/,
       ],
       ["with a removal", moved, (spec) => delete spec.nodes["w-2"], /adds, moves or removes w-2/],
       ["with a skipped node", moved, (spec) => (spec.nodes["w-2"].skip = true), /skips w-2/],

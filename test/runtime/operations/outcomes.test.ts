@@ -46,7 +46,7 @@ describe("the outcomes of talosctl's calls", () => {
     ["a call that never arrived", ["reboot"], 1, "code = Unavailable desc = Error while dialing", undefined],
     ["an answer that was cut off", ["reboot"], 1, "code = Unavailable desc = EOF", "rebooted"],
     ["a dry run", ["upgrade-k8s", "--to=1.35.0", "--dry-run"], 0, "", undefined],
-    ["an upgrade", ["upgrade", "--image=r.test/installer:v1.14.1"], 0, "", "upgraded to v1.14.1 and rebooted"],
+    ["an upgrade", ["upgrade", "--image=r.test/installer:v1.14.1"], 0, "", "switched to v1.14.1 and rebooted"],
   ])("tell %s for what it is", (_, args, code, stderr, outcome) => {
     expect(attemptOf("w-1", args, { code, stderr })?.outcome).toBe(outcome);
   });

@@ -176,7 +176,7 @@ describe("a change that Talos only stores", () => {
     const install = { disk: "/dev/sdb", image: "ghcr.io/siderolabs/installer:v1.12.7" };
     await c.up("cp-1", { machine: { install } }, { talosVersion: "v1.12.7" });
     expect(c.warnings().split("\n")).toEqual([
-      expect.stringMatching(/: machine.install.disk counts only at an install\.$/),
+      expect.stringMatching(/: machine.install.disk takes effect only at an install\.$/),
       expect.stringMatching(/runs Talos v1.12.6, not v1.12.7, so its upgrade is still owed.*without --target/),
     ]);
     expect(c.journal.changes()).toEqual(["apply cp-1"]);

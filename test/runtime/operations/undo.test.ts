@@ -49,7 +49,9 @@ it("takes back what stops the only API server", async () => {
 
 it("leaves the node as it is with onFailure: keep, and fails there again until the config is corrected", async () => {
   const { change, journal } = await start();
-  expect(await change("w-1", CRASHES_KUBELET, { onFailure: "keep" })).toMatch(/keeps its new config, as onFailure/);
+  expect(await change("w-1", CRASHES_KUBELET, { onFailure: "keep" })).toMatch(
+    /keeps its new config, because onFailure/,
+  );
   expect(await change("w-1", CRASHES_KUBELET, { confirm: ["unwell w-1"] })).toMatch(/kubelet.*--bogus/);
   expect(journal.changes()).toEqual(["apply w-1"]);
   expect(await change("w-1", SYSCTL)).toBeUndefined();

@@ -123,6 +123,7 @@ describe("a downgrade", () => {
     const broken = await c.upgrade("v1.12.2", { confirm, only: /w-1/, config: (name) => c.patched(name, BOGUS) });
     expect([broken, c.journal.count("upgrade")]).toEqual([expect.stringContaining("has its former one back"), 0]);
     expect(await c.upgrade("v1.12.2", { confirm })).toBeUndefined();
+    expect(c.printed).toContain("Node 2 of 2: w-1 downgrades to Talos v1.12.2");
     expect([c.journal.nodes("upgrade"), c.journal.count("snapshot")]).toEqual([["cp-1", "w-1"], 1]);
     expect(c.versions()).toEqual(["v1.12.2", "v1.12.2", "v1.12.2"]);
   });

@@ -29,7 +29,7 @@ it("gives each consequence a line, and nodes with the same change one between th
     "  w-3         install: ERASES /dev/nvme0n1",
     "  w-4         install: ERASES /dev/vdb",
     "  w-2         remove: drains it and ERASES its data",
-    "  w-2         the wipe takes Talos's own partitions, and leaves user volumes and other disks as they are",
+    "  w-2         only Talos's own partitions are wiped; user volumes and other disks stay as they are",
   ]);
 });
 
@@ -49,7 +49,10 @@ it("prints the plan that the README shows for its spec", async () => {
 it.each([
   ["drain", "w-1 | add machine.env.GREETING: drains and reboots"],
   ["stage", "w-1 | add machine.env.GREETING: waits for its next boot"],
-  ["refuse", "w-1 | add machine.env.GREETING: needs a reboot, which is refused, so the up fails here"],
+  [
+    "refuse",
+    "w-1 | add machine.env.GREETING: needs a reboot, but reboots are refused, so the update will fail at this node",
+  ],
 ])("follows rollout.reboot: %s", async (reboot, line) => {
   const { lines } = await planOf(
     (spec) => (spec.rollout = { reboot }),
@@ -58,9 +61,9 @@ it.each([
   expect(lines).toEqual([line]);
 });
 
-it("says that a disk counts only at an install", async () => {
+it("says that a disk takes effect only at an install", async () => {
   const { lines } = await planOf(asItIs, (spec) => (spec.nodes["w-1"].installDisk = "/dev/sdb"));
-  expect(lines).toEqual(["w-1 | change machine.install.disk: counts only at an install"]);
+  expect(lines).toEqual(["w-1 | change machine.install.disk: takes effect only at an install"]);
 });
 
 it("says what is added, changed and removed, and names a whole document once", async () => {
@@ -109,10 +112,10 @@ it("says what etcd survives when the number of control planes changes", async ()
     for (const n of [2, 3]) spec.nodes[`cp-${n}`] = { role: "controlplane", address: `192.0.2.1${n}` };
   };
   expect((await planOf(three, (spec) => delete spec.nodes["cp-3"])).lines.at(-1)).toBe(
-    "the cluster | goes from 3 control planes to 2, and etcd then stops if any one fails",
+    "the cluster | goes from 3 control planes to 2, and etcd then stops if any of them fails",
   );
   expect((await planOf(asItIs, three)).lines.at(-1)).toMatch(
-    /from 1 control plane to 3, .* survives the failure of 1$/,
+    /from 1 control plane to 3, .* keeps working if 1 of them fails$/,
   );
 });
 
@@ -140,7 +143,7 @@ it("wipes by what was stored, and never for a rename or a replacement", async ()
   });
   expect(moved.lines).toEqual([
     "w-2 | install: ERASES /dev/sda",
-    "one | was w-1: a rename drains and wipes nothing",
+    "one | is renamed from w-1, with no drain and no wipe",
     "w-2 at 192.0.2.22 | remove: keeps its data",
   ]);
   const late = await planOf(asItIs, (spec) => delete resetting(spec).nodes["w-2"]);
@@ -166,7 +169,7 @@ it("does not take a patch that a preview does not know for one that is gone", as
   const { lines } = await planOf(applied, (spec) => delete spec.nodes["w-1"].patches, {
     unknown: ["nodes/w-1/patches/0"],
   });
-  expect(lines).toEqual([expect.stringMatching(/^w-1 \| a value of its config is known only during the up/)]);
+  expect(lines).toEqual([expect.stringMatching(/^w-1 \| part of its config is not known until the update runs/)]);
 });
 
 it("refuses to plan from a request that does not open", async () => {
@@ -237,7 +240,7 @@ it.each([
     [
       "w-2 | remove: drains it and ERASES its data, unless lan is deleted too",
       "apps/a | uninstall Helm release, unless lan is deleted too",
-      expect.stringMatching(/^w-2 \| the wipe takes/),
+      expect.stringMatching(/^w-2 \| only Talos's own partitions/),
     ],
   ],
 ])("follows the option %j, with which Pulumi skips a delete", async (option, expected) => {

@@ -19,7 +19,7 @@ it("takes neither a first machine key nor a dropped one for a replacement", asyn
   const dropped = await planOf(withKey("board"), withKey());
   expect([dropped.plan.nodes, dropped.plan.settings]).toEqual([[], ["nodes.w-1.machine"]]);
   const added = await planOf(asItIs, withKey("board"));
-  expect(added.lines[0]).toMatch(/^w-1 +\| gets a machine key and stays as it is; only if it was reset/);
+  expect(added.lines[0]).toMatch(/^w-1 +\| gets a machine key and stays as it is; if it has been reset/);
   expect(added.plan.nodes).toMatchObject([{ may: ["install"], remove: false }]);
   expect((await planOf(withKey("board"), withKey("another"))).lines[0]).toBe("w-1 | install: ERASES /dev/sda");
 });
@@ -39,7 +39,7 @@ it("promises no upgrade when nodes with different images swap addresses, unless 
   const swap = ({ nodes }) => ([nodes["w-1"].address, nodes["w-2"].address] = ["192.0.2.22", "192.0.2.21"]);
   const swapped = await planOf(ownImage, swap);
   expect(harmsIn(swapped)).toEqual([]);
-  expect(swapped.text).toContain("is not upgraded: if its machine lacks registry.example/gpu:v1.12.6");
+  expect(swapped.text).toContain("is not upgraded by this update; if it does not run registry.example/gpu:v1.12.6");
   const raised = await planOf(ownImage, (spec) => (swap(spec), (spec.kubernetesVersion = "v1.33.3")));
   expect(harmsIn(raised)).toEqual(expect.arrayContaining(["upgrade w-1", "upgrade w-2"]));
 });
@@ -75,6 +75,6 @@ it("lets the encryption phrase, or its patch, be taken back before the wipe", as
   const revert = (spec) => delete spec.confirm && delete spec.nodes["w-1"].patches;
   const reverted = await planOf(staged, revert, { tamper: stagedOnWorker });
   expect([reverted.refusal, harmsIn(reverted)]).toEqual(["", []]);
-  expect(reverted.text).toMatch(/takes back\s+what is staged/);
+  expect(reverted.text).toMatch(/takes back\s+the\s+staged\s+change/);
   expect((await planOf(staged, revert)).refusal).toContain("encryption of STATE off");
 });

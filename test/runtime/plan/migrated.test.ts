@@ -70,13 +70,13 @@ it("announces the reboot when applyMode goes from staged to auto, and only then"
   const { text, harms } = await planOf(stored, [apply("cp-1")]);
   expect([text, harms]).toEqual([expect.stringContaining("has a staged config: drains and reboots"), ["reboot cp-1"]]);
   for (const mode of ["staged", "staged_if_needing_reboot"])
-    expect((await planOf(stored, [apply("cp-1", { mode })])).text).toContain("no node changes");
+    expect((await planOf(stored, [apply("cp-1", { mode })])).text).toContain("an update would change no node");
 });
 
 it("lets a staged encryption stay without its phrase, and be taken back", async () => {
   const encrypted = (more = {}) => apply("cp-1", { patches: [ENCRYPTION], ...more });
   const stored = [entryOf(encrypted(), { mode: "staged" })];
-  expect((await planOf(stored, [encrypted()])).text).toContain("no node changes");
+  expect((await planOf(stored, [encrypted()])).text).toContain("an update would change no node");
   expect(await planOf(stored, [encrypted({ timeouts: { update: "1m" } })])).toMatchObject({ harms: [], refusal: "" });
   expect(await planOf(stored, [apply("cp-1")])).toMatchObject({ harms: [], refusal: "" });
   expect((await planOf([entryOf(encrypted())], [apply("cp-1")])).refusal).toContain('"encryption cp-1"');
@@ -90,7 +90,7 @@ it("changes no node after a rotation of the CAs, and installs one for another cl
     .flatMap((ca) => ["crt", "key"].map((half) => [secrets.certs[ca][half], others.certs[ca][half]]))
     .reduce((text, [from, to]) => text.replace(from, to), config);
   const declared = [apply("cp-1", { config: rotated, credentials }), { ...upgrade({ credentials }), entry: stored[1] }];
-  expect((await planOf(stored, declared)).text).toContain("no node changes");
+  expect((await planOf(stored, declared)).text).toContain("an update would change no node");
   const renewed = rotated.replace(secrets.trustdinfo.token, others.trustdinfo.token);
   expect((await planOf(stored, [apply("cp-1", { config: renewed, credentials })])).harms).toEqual(["install cp-1"]);
 });

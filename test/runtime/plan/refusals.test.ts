@@ -277,7 +277,7 @@ describe("a stack that reads cluster.yaml", () => {
   };
 
   it("is warned when it is not listed", () =>
-    expect(warningsOf("test", ["acme/prod"])).toMatch(/test is not listed .* as acme\/prod would.*Do not reset/));
+    expect(warningsOf("test", ["acme/prod"])).toMatch(/test is not listed .* So would acme\/prod.*do not reset/));
   it("is warned when its own file is misnamed", () =>
     expect(warningsOf("prod", ["dev", "prod"], "cluster.prd.yaml")).toMatch(/^Stack prod reads cluster.yaml, as dev/));
   it("is not warned when the others have their own", () =>

@@ -24,9 +24,9 @@ it("names a canary, its soak, and what a skipped node is owed", async () => {
   expect(lines).toEqual([
     "w-1 | upgrade Talos v1.12.6 to v1.12.9: drains and reboots",
     "has a talosVersion of its own",
-    "w-2 | skipped: owed machine.nodeLabels.zone",
-    "w-3 | skipped: owed its install",
-    "each batch | soak for 2m before the next",
+    "w-2 | skipped, so this has to wait: machine.nodeLabels.zone",
+    "w-3 | skipped, so this has to wait: its install",
+    "each batch | must stay healthy for 2m before the next one starts",
     "settings | rollout.soak changes, and no node is contacted for that",
   ]);
 });

@@ -199,7 +199,9 @@ describe("repair", () => {
     const { persistentConfig } = sim.node("w-1");
     const encrypted = "systemDiskEncryption: { ephemeral: { provider: luks2, keys: [{ slot: 0, nodeID: {} }] } }";
     sim.node("w-1").persistentConfig = new NodeConfig(configs["w-1"].replace("certSANs: []", encrypted));
-    expect(await owedAtEnding()).toMatchObject([{ text: expect.stringMatching(/waits for a wipe.*Do not reboot/) }]);
+    expect(await owedAtEnding()).toMatchObject([
+      { text: expect.stringMatching(/needs its volume to be wiped.*Do not reboot/) },
+    ]);
     sim.node("w-1").persistentConfig = persistentConfig;
 
     await mend(await plan());

@@ -231,7 +231,7 @@ describe.skipIf(known < 14).each([13, 14])("under contract 1.%i", (contract) => 
   }
 
   it.each<[string, string, string, RegExp]>([
-    ["another key of Secrets", ...OTHER_KEY, /secretbox key key2.*None of them could be read/],
+    ["another key of Secrets", ...OTHER_KEY, /secretbox key key2.*could then read no Secret/],
     ["another domain", "cluster: { network: { dnsDomain: a } }", "KubeNetworkConfig dnsDomain: a", /dnsDomain changes/],
     [
       "another issuer of tokens",

@@ -52,7 +52,7 @@ export async function stagedAmong(
         { kind: "owed", subject: talosctl.masker.mask(client.route.name), text } as const,
       ];
       if (answer.state === "unreachable")
-        return owed("a config was staged, and the node did not answer whether it is in effect");
+        return owed("A staged config may still wait for a reboot. The node did not answer.");
       if (answer.state !== "up") return [];
       const configs = configsAmong(answer.resources.machineconfig!);
       if (!(await waitsForBoot(talosctl, configs, render))) return [];
@@ -62,8 +62,8 @@ export async function stagedAmong(
       const breaks = withEffect(classifyChanges(running!, next!, answer.version), "breaks").length > 0;
       return owed(
         breaks
-          ? "a staged encryption waits for a wipe of its volume. Do not reboot it: use talosctl reset --system-labels-to-wipe"
-          : `a staged config waits for a reboot, which this does safely: ${repair}`,
+          ? "A staged change of encryption needs its volume to be wiped. Do not reboot the node, but use talosctl reset --system-labels-to-wipe"
+          : `A staged config waits for a reboot. To reboot safely, run: ${repair}`,
       );
     });
   };

@@ -25,7 +25,7 @@ export async function undo(turn: Turn, failure: unknown): Promise<unknown> {
     cluster.log.progress(`${client.label} gets its former config back`);
     await cluster.log.step("undo", client.route.name, () => takeBack(turn, change));
   } catch (error) {
-    return ended(`Taking the config back has not finished: ${messageOf(error)}\ntalos-stack repair goes on with that.`);
+    return ended(`Taking the config back has not finished: ${messageOf(error)}\nRun talos-stack repair to finish it.`);
   }
   return ended(
     `The new config did this, so ${client.label} has its former one back, and is as healthy as before.`,
@@ -41,7 +41,8 @@ function isWorse({ before }: Turn, failure: unknown): boolean {
 }
 
 function obstacleTo({ cluster, wanted }: Turn, { running, wanted: sent }: ConfigTransition): string | undefined {
-  if (cluster.options.onFailure === "keep") return "as onFailure is keep. talos-stack repair gives it the former one";
+  if (cluster.options.onFailure === "keep")
+    return "because onFailure is keep. To give it the former one, run talos-stack repair";
   if (wanted.movesFrom) return "because the former one has another address. Correct the config, and run pulumi up";
   const former = encryptionKeysOf(running);
   return encryptionKeysOf(sent).every((key) => former.some((other) => isSameKey(key, other)))

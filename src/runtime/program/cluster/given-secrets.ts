@@ -40,9 +40,9 @@ export function sameAsGiven(
   const check = async (bundle: SecretsBundle) => {
     if (stableJson((await valueOf(given))?.bundle ?? null) === stableJson(bundle)) return bundle;
     throw new InputError(
-      `The machine.Secrets that TalosCluster ${name} is given are not the secrets that it has, so nothing was done. ` +
+      `TalosCluster ${name} is given a machine.Secrets that differs from the cluster's own secrets, so nothing was done. ` +
         "A cluster keeps its first secrets. Give it the same resource as before, with an alias if you renamed it. " +
-        'For one that made its own, run talos-stack export, and create the machine.Secrets with { import: "secrets.yaml" }.',
+        'If the cluster made its secrets itself, run talos-stack export, and create the machine.Secrets with { import: "secrets.yaml" }.',
     );
   };
   return own.apply((bundle) => orStopProgram(check(bundle)));

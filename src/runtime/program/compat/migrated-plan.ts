@@ -166,7 +166,9 @@ class MigratedPlan {
     if (nodes.length > 0 || (isFirst && pulumi.runtime.isDryRun())) {
       const { formatPlan } = await import("../../stack/plan/text.js");
       const plan = { stack: qualifiedStack(), nodes, releases: [], settings: [] };
-      await pulumi.log.info(formatPlan(plan, isFirst ? undefined : "The plan goes on, with what is known only now"));
+      await pulumi.log.info(
+        formatPlan(plan, isFirst ? undefined : "More of the plan, from values that were not known earlier"),
+      );
     }
   }
 }

@@ -45,6 +45,6 @@ export async function exportFacts({ stack, key }: RosterQuery): Promise<StateFac
   if (holders.length === 1) return holders[0]!;
   throw new TalosStackError(
     `This entry was stored by the stack ${stack}, and ${holders.length === 0 ? "no stack of this project holds" : "several stacks hold"} it now. ` +
-      "Run pulumi up once, so that it learns the stack's present name.",
+      "Run pulumi up once, to store the stack's present name.",
   );
 }

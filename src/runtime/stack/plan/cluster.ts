@@ -26,7 +26,7 @@ export interface PlanResult extends PlanFindings {
 
 const AT_ONCE = 4;
 const REINSTALL =
-  "remove the node with onRemove: reset and run an up, then add it again with the patch in patches/node/NAME/";
+  "remove the node with onRemove: reset and run pulumi up, then add it again with the patch in patches/node/NAME/";
 
 /** What an up does to go from the stack's state to the spec, and why it must not. No node is contacted. */
 export async function planChanges(input: PlanInput): Promise<PlanResult> {

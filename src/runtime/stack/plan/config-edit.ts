@@ -66,7 +66,7 @@ export async function compareConfigs(
 /** Nearly every path changes, and none says anything new. */
 function layoutChanges(found: readonly ClassifiedChange[], { role }: MachineConfig): PlannedChange[] {
   const first = role === "controlplane" ? "takes an etcd snapshot and restarts the API server; " : "";
-  const reason = `${first}undone unless Talos derives the same settings from it`;
+  const reason = `${first}is undone if any setting turns out different`;
   const syncs = found.some(({ effect }) => effect === "sync");
   return [
     { path: "the config's layout", action: "change", effect: "immediate", reason, network: true },

@@ -17,7 +17,7 @@ export function contractProblems(entries: ClusterEntries, spec: Spec, nodes: rea
   if (!last || last.contract === spec.contract) return [];
   const lead = `The contract is ${spec.contract}, and the cluster has ${last.contract}.`;
   if (![last, spec].some(({ contract }) => minorOf(contract) === NEWEST_CONTRACT)) {
-    const fix = `Keep contract: ${last.contract}, which newer Talos versions read too. On Talos ${NEWEST}, talos-stack upgrade-contract ${NEWEST} moves it.`;
+    const fix = `Keep contract: ${last.contract}, which newer Talos versions read too. To move the cluster once it runs Talos ${NEWEST}, run talos-stack upgrade-contract ${NEWEST}.`;
     return [{ message: `${lead} A cluster can move only to ${NEWEST}.`, fix }];
   }
   const present = entries.nodes.map(({ record }) => record);
@@ -35,8 +35,8 @@ export function contractProblems(entries: ClusterEntries, spec: Spec, nodes: rea
   if (others.length === 0) return [];
   return [
     {
-      message: `${lead} An update that changes the contract changes nothing else, and this one ${others.join(" and ")}.`,
-      fix: `Keep contract: ${last.contract} and its patches for that update, and change the contract in one of its own.`,
+      message: `${lead} An update that changes the contract must change nothing else, but this one ${others.join(" and ")}.`,
+      fix: `Keep contract: ${last.contract} and its patches while you make those changes. Then change the contract in a separate update.`,
     },
   ];
 }
@@ -49,7 +49,7 @@ export function layoutProblems(edits: ReadonlyMap<string, ConfigEdit>): Problem[
     if (settings) nodesBySettings.set(settings, [...(nodesBySettings.get(settings) ?? []), name]);
   }
   return [...nodesBySettings].map(([settings, names]) => ({
-    message: `An update that changes the contract changes nothing else, and this one gives ${listNames(names)} another ${settings}.`,
+    message: `An update that changes the contract must change nothing else, but this one changes ${settings} on ${listNames(names)}.`,
     fix:
       `Start from the files of the last update, and run talos-stack upgrade-contract ${NEWEST}, which also turns the new ` +
       "layout's own defaults off. Make any other change in an update before or after it.",

@@ -86,7 +86,7 @@ function breakingProblems(edits: ReadonlyMap<string, ConfigEdit>, { confirm, pla
   return [...nodesByReason].flatMap(([reason, names]) => {
     const message = `The new config of ${names.join(", ")} ${reason}. Talos would accept it, and then fail to boot.`;
     const fix = /keys/.test(reason)
-      ? "Change keys in two ups: add the new one in a free slot and let the node reboot, then remove the old one."
+      ? "Change keys in two updates. First add the new key in a free slot and let the node reboot, and then remove the old key."
       : `A volume is encrypted only when it is created, so go one node at a time: ${reinstall}.`;
     return unlessAllConfirmed(confirm, names.map(breakingPhrase), { message, fix }, place);
   });
@@ -109,9 +109,9 @@ function lostKeys({ before, after }: ConfigEdit, { confirm, place, mask }: EditC
   const [used] = encryptionKeysOf(before);
   if (!used || after.role !== "controlplane" || encryptionKeysOf(after).some((key) => isSameKey(key, used))) return [];
   const name = `${used.provider} key ${mask(used.name)}`;
-  const message = `The Secrets in etcd are encrypted with the ${name}, which the new config lacks or has with another value. None of them could be read.`;
+  const message = `The Secrets in etcd are encrypted with the ${name}, and the new config removes or changes that key. Kubernetes could then read no Secret.`;
   const fix =
-    "Keep that key, with its provider and its name. To change keys, put the new one before it, run an up, " +
+    "Keep that key, with its provider and its name. To change keys, put the new one before it, run pulumi up, " +
     "rewrite every Secret, and only then remove the old one.";
   return unlessConfirmed(confirm, { phrase: `drop ${name}`, message, fix }, place);
 }
@@ -136,7 +136,7 @@ function roomWarnings({ before, after }: ConfigEdit): string[] {
   const added = volumesOnSystemDisk(after).some(({ key }) => !(key in before.tree));
   if (!added || !ephemeralFillsDisk(before) || ephemeralFillsDisk(after)) return [];
   return [
-    "A new volume is to be on the system disk, which EPHEMERAL has filled since the install. Talos never shrinks a " +
+    "This edit adds a volume to the system disk, but EPHEMERAL has taken all of that disk's space. Talos never shrinks a " +
       "partition, so the volume appears only on nodes that are installed anew.",
   ];
 }
@@ -157,7 +157,7 @@ function startedNetworking({ before, after }: ConfigEdit, { confirm, place }: Ed
   return Object.entries(NETWORKING).flatMap(([name, { isOn, harm }]) => {
     if (isOn(before) || !isOn(after)) return [];
     const message = `This edit starts ${name} in a running cluster. ${harm}`;
-    const fix = `Keep cni, or the patch that turns ${name} off, as it was. Handing a CNI to Flux or Argo CD needs no edit of either.`;
+    const fix = `Put back the value of cni, or the patch, that kept ${name} off. You need not change either to hand a CNI over to Flux or Argo CD.`;
     return unlessConfirmed(confirm, { phrase: `start ${name}`, message, fix }, place);
   });
 }
@@ -167,7 +167,8 @@ function endpointWarnings({ before, after }: ConfigEdit): string[] {
   const [was, is] = [before, after].map(endpointIn);
   const [issuer = ""] = tokenIssuersOf(before);
   const losesTokens = !tokenIssuersOf(after).includes(issuer);
-  const restart = "After the up, restart every pod that uses the Kubernetes API, beginning with the CNI and CoreDNS";
+  const restart =
+    "After the update, restart every pod that uses the Kubernetes API, beginning with the CNI and CoreDNS";
   if (was !== is) {
     return [
       losesTokens

@@ -49,7 +49,7 @@ function movedByApplies({ resources, declared, confirm }: MigratedInput, planned
     const message = `The new config of ${names.join(", ")} has Kubernetes ${version}, and an apply never changes the Kubernetes version.`;
     const fix =
       "Declare a cluster.KubernetesUpgrade, and give its kubernetesVersion output to machine.getConfiguration. " +
-      "The phrase is for a cluster that you have upgraded with talosctl upgrade-k8s.";
+      "Confirm this change only if you have already upgraded the cluster with talosctl upgrade-k8s.";
     return unlessConfirmed(confirm, { phrase: `cluster runs Kubernetes ${version}`, message, fix }, SETTINGS_FILE);
   });
 }
@@ -61,7 +61,7 @@ function circularWaits(planned: readonly PlannedPart[]): Problem[] {
     if (!upgrade) return [];
     return {
       message: `The first config of ${part.name} waits for cluster.KubernetesUpgrade ${upgrade.name}, which needs that very node running.`,
-      fix: "Give the upgrade the node of a running control plane. For a new cluster, give machine.getConfiguration the version itself, and add the upgrade after the first update.",
+      fix: "Set the upgrade's node to a control plane that is running. For a new cluster, pass the version to machine.getConfiguration as a plain value, and add the upgrade after the first update.",
     };
   });
 }

@@ -35,8 +35,9 @@ export function settledIn(resources: readonly StateResource[]): (part: Part) => 
 }
 
 const MEMBER_STAYS = [
-  "it stays a member of etcd, and once its machine is gone that blocks changes to the other control planes",
-  "to take it out, first store onDestroy.reset with an up; talos-stack repair removes the member of a dead machine",
+  "it stays a member of etcd, which will block changes to the other control planes once its machine is gone",
+  "to take it out of etcd, set onDestroy.reset and run pulumi up before you remove it from the program",
+  "if its machine is dead, talos-stack repair takes it out of etcd",
 ];
 
 /** The applies that the program has dropped, each with its `machineKey`. */

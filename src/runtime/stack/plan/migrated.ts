@@ -49,7 +49,7 @@ export interface PlannedPart {
 }
 
 const AT_ONCE = 4;
-const REINSTALL = "remove its apply with onDestroy.reset and run an up, then add it again with the patch";
+const REINSTALL = "remove its apply with onDestroy.reset and run pulumi up, then add it again with the patch";
 
 /** For those of the declared resources whose requests are not what the state has. */
 export async function planParts(
@@ -122,7 +122,7 @@ async function planApply(input: MigratedInput, request: ApplyRequest, applies: r
   const { name } = request;
   const install = async () => {
     const disk = installDiskOf(await renderConfig(talosctl, sourceOf(input, request)), talosctl.masker.mask);
-    const notes = ["that is, if it is in maintenance mode: a running node only takes the config"];
+    const notes = ["it is installed only if it is in maintenance mode; a node that already runs just gets the config"];
     return { action: nodeAction(name, { install: { disk }, notes }) };
   };
   const stored = storedApplyOf(request, applies);
@@ -163,7 +163,7 @@ async function planApply(input: MigratedInput, request: ApplyRequest, applies: r
 function planUpgrade({ name, kind, request, entry }: Part & { kind: "upgrade" | "kubernetes" }, state: OpenState) {
   const { release: to, image, node } = request as TalosUpgradeRequest;
   const from = parseMachineRecord(entry?.outputs?.stdout)?.reached;
-  const unlessThere = "that is, unless it runs that release already";
+  const unlessThere = "the upgrade is left out if it runs that release already";
   if (kind === "kubernetes") return nodeAction(name, { kubernetes: { from, to }, notes: from ? [] : [unlessThere] });
   const last = entry && from ? requestOf<TalosUpgradeRequest>(entry, state) : undefined;
   const upgrade = (talos: NodeAction["talos"], ...notes: string[]) =>
@@ -175,7 +175,7 @@ function planUpgrade({ name, kind, request, entry }: Part & { kind: "upgrade" | 
 
 /** A node that the stack has at this address is never installed unasked, whatever its config turns out to be. */
 function planUnknown({ name, kind, address }: Part, applies: readonly StoredApply[]): NodeAction {
-  const note = (outcomes: string) => [`a value is known only during the up: it may be ${outcomes}`];
+  const note = (outcomes: string) => [`one of its inputs is not known until the update runs, so it may be ${outcomes}`];
   if (kind !== "apply") return nodeAction(name, { may: [kind], notes: note("upgraded") });
   return applies.some(({ last }) => last.node === address)
     ? nodeAction(name, { may: ["reboot"], notes: note("changed or rebooted") })

@@ -32,8 +32,9 @@ export interface PlannedNode {
 }
 
 const TAKEN_OVER =
-  "take over: it gets what differs from the spec, with a reboot if that needs one; see talos-stack diff";
-const UNKNOWN_CONFIG = "a value of its config is known only during the up: it may be changed, upgraded or rebooted";
+  "take over: any difference from the spec is applied, which may need a reboot; talos-stack diff lists them";
+const UNKNOWN_CONFIG =
+  "part of its config is not known until the update runs, so it may be changed, upgraded or rebooted";
 
 const isHalfDestroyed = ({ entries }: PlanInput) => !entries.bootstrap && wasBootstrapped(entries);
 
@@ -99,18 +100,18 @@ async function planPresentNode(input: PlanInput, renderings: Renderings, node: N
   const apply = applyOf(changes, policy, takesStaged);
   const disk = decision.mayInstall && (await renderings.diskOf(node));
   const notes = [
-    isRenamed && `was ${record.name}: a rename drains and wipes nothing`,
-    lacks !== undefined && `is not upgraded: if its machine lacks ${lacks}, talos-stack repair does that`,
-    record.skipped === true && "is no longer skipped: catches up, and passes the health gates",
+    isRenamed && `is renamed from ${record.name}, with no drain and no wipe`,
+    lacks !== undefined && `is not upgraded by this update; if it does not run ${lacks} yet, run talos-stack repair`,
+    record.skipped === true && "is no longer skipped: it gets the changes that it missed, and must then be healthy",
     upgrade.talos !== undefined && node.talosVersion !== spec.talosVersion && "has a talosVersion of its own",
     waitsForWipe && runs && edit === compared && WIPE_NOTE,
     takesStaged && apply === "reboot" && STAGED_NOTE,
     disk !== false &&
       (entries.bootstrap
-        ? `gets a machine key and stays as it is; only if it was reset, it is installed on ${disk}`
+        ? `gets a machine key and stays as it is; if it has been reset, it is installed on ${disk}`
         : isHalfDestroyed(input)
-          ? `a destroy stopped halfway: it is taken back as it runs; only if it was reset, it is installed on ${disk}`
-          : `the first up goes on: if its install failed, installs and ERASES ${disk}`),
+          ? `a destroy stopped halfway: if it still runs, it keeps its data; if it has been reset, it is installed on ${disk}`
+          : `the first update did not finish: if its install failed, it is installed again, which ERASES ${disk}`),
   ].filter((note) => note !== false);
   const move = isMoved ? { from: record.address, to: node.address } : undefined;
   const may = decision.mayInstall ? ["install" as const] : undefined;
@@ -122,15 +123,18 @@ async function planPresentNode(input: PlanInput, renderings: Renderings, node: N
 
 async function planArrival(input: PlanInput, renderings: Renderings, node: NodePlan): Promise<NodeAction> {
   const isDiskUnknown = isUnknownAt(input, `nodes/${node.name}/installDisk`, `pools/${node.pool}/installDisk`);
-  const disk = isDiskUnknown ? "a disk that is known only during the up" : await renderings.diskOf(node);
+  const disk = isDiskUnknown ? "a disk that is not known until the update runs" : await renderings.diskOf(node);
   const predecessor = input.entries.nodes.find(({ record }) => record.name === node.name)?.record;
   const { maintenanceAddress } = node;
   const install = { disk, ...(maintenanceAddress && { maintenanceAddress }) };
   if (!predecessor || !hasUnknownMachine(node)) {
     const doubt = isHalfDestroyed(input)
-      ? "a destroy stopped halfway, and a node that still runs keeps its data"
+      ? "a destroy stopped halfway"
       : predecessor?.address === node.address && "its machine key has changed";
-    return nodeAction(node.name, { install, notes: doubt ? [`that is, if it is in maintenance mode: ${doubt}`] : [] });
+    return nodeAction(node.name, {
+      install,
+      notes: doubt ? [`${doubt}, so it is installed only if it is in maintenance mode`] : [],
+    });
   }
   const { talos, kubernetes } = upgradeOf(input, node, node.name);
   const isUpgraded = talos !== undefined || hasUnknownImage(input, node);
@@ -140,8 +144,8 @@ async function planArrival(input: PlanInput, renderings: Renderings, node: NodeP
     ...(kubernetes ? ["kubernetes" as const] : []),
   ];
   const notes = [
-    "that is, if it is a new machine: its address or machine is known only during the up",
-    `the old machine is then removed; the same one may be ${isUpgraded || kubernetes ? "upgraded, " : ""}changed or rebooted`,
+    "its address or machine is not known until the update runs, and only a new machine is installed",
+    `if the machine is new, the old one is removed; if it is the same, it may be ${isUpgraded || kubernetes ? "upgraded, " : ""}changed or rebooted`,
   ];
   return nodeAction(node.name, { install, may, notes });
 }

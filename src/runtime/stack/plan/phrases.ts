@@ -13,7 +13,9 @@ export function phraseWarnings(confirm: readonly string[], names: readonly strin
     const has = `confirm in ${place} has ${JSON.stringify(phrase)}`;
     const isUsedDowngrade = /^\s*downgrade/i.test(phrase) && !unused.includes(phrase);
     if (known.has(node?.toLowerCase() ?? "") || isUsedDowngrade)
-      return `${has}, which a step may use. Take it out after this update.`;
-    return unused.includes(phrase) ? `${has}, which nothing here needs. Correct its spelling, or take it out.` : [];
+      return `${has}, which this update may need. Take it out after this update.`;
+    return unused.includes(phrase)
+      ? `${has}, which nothing in this update needs. Correct its spelling, or take it out.`
+      : [];
   });
 }

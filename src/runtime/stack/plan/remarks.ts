@@ -25,7 +25,7 @@ const ON_REMOVE = {
   delete:
     "onRemove becomes delete: nothing happens now, and the plan of a later removal says that the machine is deleted",
 };
-const SPARED = "the wipe takes Talos's own partitions, and leaves user volumes and other disks as they are";
+const SPARED = "only Talos's own partitions are wiped; user volumes and other disks stay as they are";
 
 export const isOnRemove = (setting: string): boolean => setting.startsWith("onRemove: ");
 
@@ -47,7 +47,8 @@ function controlPlaneRemarks({ entries, nodes }: PlanInput): Remark[] {
   // An adopted cluster has no entries before its first update.
   if (!entries.bootstrap || was === 0 || was === is) return [];
   const spare = Math.floor((is - 1) / 2);
-  const survives = spare === 0 ? "stops if any one fails" : `survives the failure of ${spare}`;
+  const survives =
+    spare === 0 ? "stops if any of them fails" : `keeps working if ${spare} of them fail${spare === 1 ? "s" : ""}`;
   return [
     { nodes: [], text: `goes from ${was} control plane${was === 1 ? "" : "s"} to ${is}, and etcd then ${survives}` },
   ];

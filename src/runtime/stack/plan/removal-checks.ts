@@ -99,7 +99,7 @@ export function otherClusterProblems(input: PlanInput): Problem[] {
   const short = shortStackName(stack);
   const message =
     `This is the spec of a cluster ${spec.name} at ${endpointOf(spec)}, but stack ${short} holds the cluster ${name} ` +
-    `at ${endpointIn(last)}, and they have no control plane in common. An up would take every one out of ${name}.`;
+    `at ${endpointIn(last)}, and they have no control plane in common. This update would remove every control plane of ${name}.`;
   const fix = `Check that this stack's spec is there, and named cluster.${short}.yaml.`;
   const phrase = `replace cluster ${name} with ${spec.name}${name === spec.name ? ` at ${endpointOf(spec)}` : ""}`;
   return unlessConfirmed(spec.confirm, { phrase, file, message, fix }, file);

@@ -18,7 +18,7 @@ export function tooManyRemovals(
   const counted = names.filter((name) => !isConfirmed(confirm, `remove ${name}`));
   if (counted.length <= maxRemovals) return [];
   const count = counted.length === 1 ? "a node" : `${counted.length} nodes`;
-  const message = `This up removes ${count} (${counted.join(", ")}), and ${key} is ${maxRemovals}.`;
+  const message = `This update removes ${count} (${counted.join(", ")}), and ${key} is ${maxRemovals}.`;
   const fix = "Check that the list of nodes is whole, and that no node was lost in a merge.";
   return unlessAllConfirmed(
     confirm,

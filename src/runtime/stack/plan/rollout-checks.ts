@@ -46,10 +46,10 @@ function pathProblems(input: PlanInput, node: NodePlan): Problem[] {
   if (!from) return [];
   const to = { talosVersion, kubernetesVersion: spec.kubernetesVersion };
   const obstacle = upgradeObstacle(from, to);
-  const fix = `Take it there in steps with a talosVersion of its own, or reset it and give nodes.${name}.machine a new value.`;
+  const fix = `Give it a talosVersion of its own and raise that step by step, or reset it and give nodes.${name}.machine a new value.`;
   return [
     ...downgradeProblems(from, to, spec.confirm, `For ${name}, Talos`, node.role),
-    ...(obstacle ? [{ message: `${name} cannot go there: ${obstacle}`, fix }] : []),
+    ...(obstacle ? [{ message: `${name} cannot reach these versions in one update: ${obstacle}`, fix }] : []),
   ].map((problem) => problemAt(input, name, "talosVersion", problem.message, problem.fix));
 }
 
@@ -66,8 +66,8 @@ export function splitProblems({ spec }: PlanInput, planned: readonly PlannedNode
   const paths = [...new Set(stuck)].join(", ");
   return [
     {
-      message: `The upgrade needs ${paths} first, which takes a reboot, and rollout.reboot is ${spec.rollout.reboot}.`,
-      fix: "Make two updates: first this edit with the former versions, followed by talos-stack reboot, and then the upgrade.",
+      message: `The change to ${paths} must take effect before the upgrade. That needs a reboot, but rollout.reboot is ${spec.rollout.reboot}.`,
+      fix: "Make two updates. First apply this edit with the former versions, and run talos-stack reboot. Then raise the versions.",
     },
   ];
 }
@@ -109,6 +109,6 @@ function quorumProblems(input: PlanInput, actions: readonly NodeAction[]): Probl
   if (changed.length === 0) return [];
   const message = `While ${skipped.join(", ")} is skipped, etcd has no quorum without ${changed.join(" or ")}, which this update changes.`;
   const fix =
-    "Leave the control planes as they are until it is back, remove it first, or set rollout.allowQuorumLoss: true.";
+    "Wait with this change until the skipped control plane is back, remove that node first, or set rollout.allowQuorumLoss: true.";
   return [problemAt(input, skipped[0]!, "skip", message, fix)];
 }

@@ -15,8 +15,8 @@ export function sharedSpecWarnings(stack: string, file: string, directory: strin
   const short = shortStackName(stack);
   const unlisted = listed.some((name) => key(name) === key(stack)) ? "" : ` is not listed in ${SETTINGS_FILE}, and`;
   return [
-    `Stack ${short}${unlisted} reads ${file}, as ${others.join(" and ")} would, so they aim at the same machines. ` +
-      `Do not reset a node that turns this stack away: it may be theirs. Give each further stack its own ` +
+    `Stack ${short}${unlisted} reads ${file}. So would ${others.join(" and ")}, and these stacks would then manage the same machines. ` +
+      `If a node refuses this stack's certificate, do not reset it: it may belong to another stack. Give each further stack its own ` +
       `cluster.STACK.yaml, or correct answers.stacks in ${SETTINGS_FILE}.`,
   ];
 }

@@ -30,7 +30,7 @@ export function formatPlan(
     ...remarks.map((remark) => ({ subject: remark.nodes.join(", ") || "the cluster", lines: [remark.text] })),
     // One node at a time is the rule, and needs no line.
     ...(batches.some(({ length }) => length > 1) ? [{ subject: "batches", lines: describeBatches(batches) }] : []),
-    ...(soak ? [{ subject: "each batch", lines: [`soak for ${soak} before the next`] }] : []),
+    ...(soak ? [{ subject: "each batch", lines: [`must stay healthy for ${soak} before the next one starts`] }] : []),
     ...(stored.length > 0 ? [{ subject: "settings", lines: [describeSettings(stored)] }] : []),
   ];
   const column = Math.max(0, ...rows.map(({ subject }) => (subject.length > WIDEST_NAMES ? 0 : subject.length)));
@@ -41,12 +41,13 @@ export function formatPlan(
     return [...wrap(subject, WIDTH - 2, "").map((line) => `  ${line}`), ...text.map((line) => beside("", line))];
   });
   // `destroy --run-program` prints it too, and the program cannot tell that from a preview.
-  return [heading, ...(body.length > 0 ? body : ["  no node changes in an up"])].join("\n");
+  return [heading, ...(body.length > 0 ? body : ["  an update would change no node"])].join("\n");
 }
 
 function describeNode(node: NodeAction): string[] {
   const { install, talos, kubernetes, remove, drain, wipe, notes, move, skipped } = node;
-  if (skipped) return [skipped.owed.length > 0 ? `skipped: owed ${listPaths(skipped.owed)}` : "skipped"];
+  if (skipped)
+    return [skipped.owed.length > 0 ? `skipped, so this has to wait: ${listPaths(skipped.owed)}` : "skipped"];
   const at = install?.maintenanceAddress ? ` through ${install.maintenanceAddress}` : "";
   const reboots = drain ? "drains and reboots" : "reboots";
   const data = node.deletesMachine
@@ -71,7 +72,7 @@ function describeChanges({ changes, apply, move }: NodeAction, reboots: string):
     live: "",
     reboot: reboots,
     stage: "waits for its next boot",
-    refuse: "needs a reboot, which is refused, so the up fails here",
+    refuse: "needs a reboot, but reboots are refused, so the update will fail at this node",
   }[apply ?? "live"];
   // A reboot that no path needs comes from the apply mode, and concerns them all.
   const concernsAll = apply === "stage" || !changes.some(({ effect }) => effect === "reboot");

@@ -32,7 +32,8 @@ export function attemptOf(
     case "reboot":
       return attempt("a reboot", REBOOTED);
     case "upgrade":
-      return attempt("an upgrade", `upgraded to ${tagOf(flag("image") ?? "") ?? flag("image")} and ${REBOOTED}`);
+      // The same request also takes a node back to an older release.
+      return attempt("an upgrade", `switched to ${tagOf(flag("image") ?? "") ?? flag("image")} and ${REBOOTED}`);
     case "shutdown":
       return attempt("a shutdown", "shut down");
     case "reset":
