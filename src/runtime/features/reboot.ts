@@ -42,7 +42,7 @@ export async function planReboot(
     const advice = misplacementAdvice(await survey(targets), cluster);
     throw new TalosStackError([...advice, "No node was rebooted."].join("\n"), { code: "wrong-machine" });
   }
-  // Only what their next boots bring. The gates ask etcd and Kubernetes at each turn.
+  // This asks only what each node's next boot would bring. The gates ask etcd and Kubernetes before each reboot.
   const { owed, unknown } = await findOwed(talosctl, surveyed, { ...cluster, isFounded: false });
   const obstacles = [
     ...surveyed.flatMap(({ client, answer }) =>

@@ -87,7 +87,7 @@ export async function shutdownOrder(gates: Cluster, nodes: readonly StackTarget[
   };
   const keepers = await gates.wait("the nodes that keep storage", patienceOf(gates), findKeepers).catch(() => []);
   const rankOf = ({ role, route, recorded }: StackTarget) => {
-    // Others may be reached through it.
+    // A control plane that is dialled directly goes last, since other nodes may be reached through it.
     if (role === "controlplane") return route.proxied ? 2 : 3;
     return keepers.some((keeper) => fits(keeper, recorded[0]!)) ? 1 : 0;
   };

@@ -60,7 +60,7 @@ export async function validateSpec(
   return result;
 }
 
-/** Fills the holes of a faulty spec, so that its patches are checked in the same run. */
+/** Fills in the invalid parts of a faulty spec, so that its patches can be checked in the same run. */
 function completed({ nodes, ...valid }: PartialSpec): Spec | undefined {
   if (!valid.contract || minorOf(valid.contract) < OLDEST_CONTRACT || minorOf(valid.contract) > NEWEST_CONTRACT)
     return undefined;

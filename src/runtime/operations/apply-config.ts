@@ -82,7 +82,7 @@ export async function refuseUnfitConfig(
   if (kubernetesMove(running, wanted) && !(await mayMoveKubernetes()))
     refuseKubernetesMove(node, running, wanted, kubernetesMoveAdvice);
   const breaking = withEffect(changes, "breaks");
-  // One that is staged already was confirmed then.
+  // A breaking change that is staged already was confirmed when it was staged, and needs no phrase now.
   const isStaged = withEffect(classifyChanges(nextBoot, wanted, version), "breaks").length === 0;
   if (breaking.length > 0 && !isStaged && !plan.confirmed(breakingPhrase(node.route.name)))
     throw breaksNode(node, breaking);
@@ -100,7 +100,7 @@ export async function applyLive(cluster: Cluster, node: NodeClient, change: Conf
 
 export async function stageConfig(cluster: Cluster, node: NodeClient, change: ConfigTransition): Promise<void> {
   const { wanted, nextBoot, isTried } = change;
-  // A trial of the network has taken the place of whatever was staged.
+  // It is sent again after a trial of the network, since the trial replaced whatever was staged.
   if (isTried || nextBoot?.changesTo(wanted).length !== 0) await sendConfig(cluster, node, wanted.text, "staged");
 }
 
@@ -171,7 +171,10 @@ export function sendConfig(cluster: Cluster, node: NodeClient, config: string, m
   });
 }
 
-/** Talos itself accepts both, and either one cuts the node off from its cluster. */
+/**
+ * Refuses a change of role or of CA, which Talos would accept and which would cut the node off from its cluster. It
+ * also refuses to drop a retired key that an unfinished recovery still needs.
+ */
 function refuseIdentityChange(node: NodeClient, running: MachineConfig, wanted: MachineConfig): void {
   if (running.role !== wanted.role) {
     throw new TalosStackError(
@@ -203,7 +206,9 @@ function kubernetesMove(running: MachineConfig, wanted: MachineConfig): string |
   return moved && `${moved} ${before[moved]}, and the new config has ${after[moved]}`;
 }
 
-/** A config alone would skip the order of an upgrade, or quietly downgrade. */
+/**
+ * An apply never changes the Kubernetes version, since that would skip the order of an upgrade, or quietly downgrade.
+ */
 export function refuseKubernetesMove(
   node: NodeClient,
   running: MachineConfig,

@@ -21,10 +21,10 @@ async function takeTurn(turn: Turn): Promise<Outcome> {
   await cluster.log.step(turn.phase, node.client.route.name, async () => {
     // The machine that answers is the recorded one.
     const machine = await identify(turn);
-    // Whatever can fail harmlessly goes first.
+    // Whatever can fail without harm is done before the node is touched.
     let acts = await prepare(turn, machine);
     await allowOnlyCure(turn, acts);
-    // How it is now decides whether a change has made it worse.
+    // The node's health is read now, to tell afterwards whether the change has made it worse.
     if (acts[0]) await beginTurn(turn, acts[0]);
     while (acts.length > 0) {
       requireAnnounced(turn, acts);
@@ -39,7 +39,7 @@ async function takeTurn(turn: Turn): Promise<Outcome> {
       acts = [...(await carryOut(turn, act)), ...acts.slice(1)];
     }
   });
-  // Also when nothing was sent, or a second run would pass over the node that failed the first.
-  // A config that has made the node worse is taken back.
+  // The node's health is checked even if nothing was sent, or a second run would pass over the node that failed the
+  // first. A config that has made the node worse is taken back.
   return observe(turn);
 }

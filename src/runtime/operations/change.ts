@@ -1,4 +1,4 @@
-// The words of `changeNode`: which node, what it should become, and under which rules.
+// The arguments of `changeNode`: which node, what it should become, and under which rules.
 import type { PoolGates } from "../formats/cluster/request-types";
 import type { Harm } from "../formats/harms";
 import type { DiskTraits } from "../talos/disks";
@@ -38,7 +38,7 @@ export interface Wanted {
   /** The same machine at the address that the config makes it leave. */
   readonly movesFrom?: NodeClient;
   readonly upgrade?: TalosTarget & { readonly isPulled?: boolean };
-  /** Also when nothing else needs it. */
+  /** Reboots the node even if no other change needs that. */
   readonly reboot?: boolean;
   /** It stays cordoned. `withCluster`: all nodes go, so there is no gate to pass and nowhere to drain to. */
   readonly shutdown?: "alone" | "withCluster";
@@ -65,7 +65,7 @@ export interface Removal {
   readonly replaced?: boolean;
   /** Pulumi deletes its machine and disks afterwards. */
   readonly deletesMachine?: boolean;
-  /** It is listed for being dead, so a machine that answers after all stays. */
+  /** It is being removed because it is dead. If the machine answers after all, it stays. */
   readonly onlyIfGone?: boolean;
   readonly reset?: ResetOptions;
 }
@@ -79,20 +79,23 @@ export interface Permissions {
   readonly place?: string;
 }
 
-/** Lets a change through that is itself the cure for what the gates find. */
+/** Lets a change pass gates that fail, when the change is what will mend the failure. */
 export const unwellPhrase = (node: string): string => `unwell ${node}`;
 
 export function howToConfirm({ place }: Pick<Permissions, "place">, phrase: string): string {
   return place ? `add ${JSON.stringify(phrase)} to confirm in ${place}` : `pass --confirm ${JSON.stringify(phrase)}`;
 }
 
-/** All in which the two APIs differ. */
+/** Everything in which the two APIs differ. */
 export interface ApiRules {
   /** A change to the node's network goes in try mode first, and so the node has to stay at its address. */
   readonly triesNetwork: boolean;
   /** Without it, a change that needs no drain goes ahead while the Kubernetes API is out of reach. */
   readonly needsKubernetes: boolean;
-  /** Without it, a machine is not dialled after its first config, which may give it an address that we never learn. */
+  /**
+   * Whether to wait for a machine after its first config. A migrated program does not, because that config may give it
+   * an address that we never learn.
+   */
   readonly followsInstall: boolean;
   readonly setAddress: (node: string, address: string) => string;
   readonly reinstallAdvice: (node: string) => string;
@@ -151,8 +154,8 @@ export interface ChangePolicy extends ApiRules, RebootPolicy {
   /** The operator has asked the update to stop before its next node. */
   readonly isPaused?: () => boolean;
   /**
-   * Unless it is given, the cluster runs. Otherwise the machines are asked, since a state can lag behind them.
-   * `pending`: this update is the first, and its bootstrap will wait for the nodes.
+   * Absent when the cluster is known to run. Otherwise the machines are asked, since the state can lag behind them.
+   * `pending` also says that this is the first update, whose bootstrap will wait for the nodes.
    */
   readonly bootstrap?: "pending" | "unknown";
   /** Tells the control planes that have yet to change. The last of them syncs the manifests. */

@@ -8,7 +8,10 @@ export interface RebootPolicy {
   readonly always?: boolean;
 }
 
-/** What breaks a node is staged at most. `takesStaged` says that a config which waits is now put into effect. */
+/**
+ * A change that would break the node is only ever staged. `takesStaged` says that an earlier staged config is now put
+ * into effect.
+ */
 export function applyOf(
   changes: readonly { readonly effect: Effect }[],
   { onReboot, always }: RebootPolicy,

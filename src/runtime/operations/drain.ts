@@ -1,4 +1,4 @@
-// Is it drained?
+// Drains a node before it goes down, and lifts its cordon afterwards.
 import { mapLimited } from "../support/concurrency";
 import { TalosStackError } from "../support/errors";
 import { NotYet } from "../support/wait";
@@ -21,7 +21,10 @@ export function drainNode(cluster: Cluster, node: NodeClient): Promise<void> {
   return drain(cluster, node, async () => (name ??= await kubernetesNameOf(node)), false);
 }
 
-/** For a machine whose Talos API does not answer. Pods stop only while their kubelet runs, so a dead Node is done. */
+/**
+ * Drains a machine whose Talos API does not answer. It gives up once the Node is not Ready, since pods can be stopped
+ * only while their kubelet runs.
+ */
 export function drainWhileReady(cluster: Cluster, node: NodeClient, name: string): Promise<void> {
   return drain(cluster, node, () => Promise.resolve(name), true);
 }
@@ -70,7 +73,10 @@ async function waitForDetach(cluster: Cluster, node: NodeClient, name: string): 
   });
 }
 
-/** Before the first of several drains, so that a rollout does not stop halfway for a budget that was there all along. */
+/**
+ * Checks all disruption budgets before the first of several drains, so that a rollout does not stop halfway for one
+ * that never allows an eviction.
+ */
 export async function requireDrainable(cluster: Cluster, machines: readonly DeclaredNode[]): Promise<void> {
   const { withoutKubernetes, kubernetesAdvice = "", ignoreBudgets = [] } = cluster.options;
   if (withoutKubernetes || machines.length < 2 || cluster.controlPlanes.length === 0) return;

@@ -17,7 +17,7 @@ export interface EtcdView extends EtcdAnswers {
   readonly members: readonly EtcdMember[];
 }
 
-/** The node's own word, as opposed to a call that failed. */
+/** The node itself has said that its etcd is unhealthy. A call that failed is not this error. */
 class EtcdUnhealthy extends NotYet {}
 
 export const quorumOf = (voters: number): number => Math.floor(voters / 2) + 1;

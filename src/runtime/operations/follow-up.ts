@@ -27,7 +27,9 @@ export class FollowUp {
 
   constructor(private readonly node: NodeClient) {}
 
-  /** Refuses a config whose follow-up could only be forgotten. */
+  /**
+   * Refuses the config if it needs a follow-up and Kubernetes is out of reach, since there would be nowhere to note it.
+   */
   async plan(turn: Turn, change: ConfigTransition): Promise<void> {
     const note = noteFor(this.node, change);
     if (!note || !(await turn.isFounded())) return;
@@ -89,7 +91,7 @@ export async function settleFoundedCluster(cluster: Cluster, workers: readonly N
     const running = new MachineConfig(text);
     if (needsAdministrator(running)) await settleLabels(cluster, node, { running });
   });
-  // An earlier try may have got as far as Kubernetes, with other manifests.
+  // An earlier attempt at this update may already have started Kubernetes, with other manifests.
   const outcome = await trySyncManifests(cluster);
   if (typeof outcome !== "boolean") warnNotSynced(cluster, outcome.reason);
 }

@@ -14,7 +14,7 @@ import { wantedPodVersions } from "./vitals";
 export async function verifyNode(cluster: Cluster, node: NodeClient, role: Role, { isKubeletUp = false } = {}) {
   if (role === "controlplane") await waitForEtcdMember(cluster, node);
   const { withoutKubernetes } = cluster.options;
-  // Beside the first question, since all is usually well.
+  // Kubernetes is asked at the same time as the boot is checked, which saves a round when all is well.
   const glance = withoutKubernetes ? undefined : requireKubernetesOn(cluster, node, role, isKubeletUp);
   const [seen] = await Promise.all([glance?.catch(() => undefined), waitForBoot(cluster, node)]);
   const what = `Kubernetes on ${node.label}`;

@@ -39,7 +39,10 @@ export async function joinsCluster(
   return true;
 }
 
-/** Control planes that have gone say nothing either way, as all of them may be rebuilt in this update. */
+/**
+ * Whether any other control plane has etcd data. Those that are gone are left out, since this update may be rebuilding
+ * all of them.
+ */
 async function hasEtcdData(cluster: Cluster, joiner: NodeClient): Promise<boolean> {
   const peers = cluster.controlPlanesBut(joiner);
   if (await isBootstrapped(peers).catch(() => false)) return true;

@@ -1,5 +1,6 @@
-// A config of another contract must mean what the running one does. The node itself shows that, while it has the new
-// one on trial. So a wrong one is never stored, and Talos takes it back even if this process is killed.
+// A config of another contract must mean the same as the running one. That is checked on the node itself, while it runs
+// the new config in try mode. So a wrong config is never stored, and Talos takes it back even if this process is
+// killed.
 import { listNames } from "../spec/patches";
 import { mapLimited } from "../support/concurrency";
 import { hasCode, messageOf, TalosStackError } from "../support/errors";
@@ -50,7 +51,10 @@ export async function refuseOtherSettings(turn: Turn, change: ConfigTransition):
   );
 }
 
-/** Just before the config is sent. It is empty for any other change. */
+/**
+ * Call it just before the config is sent. It notes what Talos derives now, and gives the check for the trial. For any
+ * other change than a move of layout it gives nothing.
+ */
 export async function layoutProof(turn: Turn, change: ConfigTransition): Promise<Pick<Trial, "check" | "longestMs">> {
   if (!(await needsProof(turn, change))) return {};
   const { cluster, client, node } = turn;
@@ -99,7 +103,7 @@ async function requireSameMeaning(turn: Turn, change: ConfigTransition, before: 
   const { cluster, client, policy } = turn;
   const differences = await lastingDifferences(turn, change, before);
   const { running } = await cluster.wait(`the config of ${client.label}`, "node", () => client.configs(), client);
-  // What was read may then have come from the former config.
+  // If the trial has ended meanwhile, what was compared may have come from the former config.
   if (isLayoutMove(new MachineConfig(running), change.wanted)) {
     throw new TalosStackError(
       `The trial on ${client.label} ended before all was compared, and it has its former config. Raise timeouts.node, and run pulumi up again.`,

@@ -48,7 +48,7 @@ export async function pruneConfirmed(cluster: Cluster, confirmed: (phrase: strin
   return true;
 }
 
-/** Of every control plane, since each would create its own again. */
+/** The objects in the manifests of all control planes, since any one of them would create a deleted object again. */
 async function wantedObjects(controlPlanes: readonly NodeClient[]): Promise<ManifestObject[]> {
   const answers = await Promise.all(controlPlanes.map((node) => node.get<ManifestObject[] | null>("manifests")));
   if (answers.some((manifests) => manifests.length === 0)) throw new NotYet("A control plane shows no manifests.");

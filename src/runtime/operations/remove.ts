@@ -96,7 +96,7 @@ export async function depart(cluster: Cluster, departure: Departure, probes?: re
   if (!replaced) log.did(name, "removed from the cluster");
   else if (isMember || nodeName !== undefined) log.did(`${name} at ${address}`, "removed from the cluster");
   if (!cluster.options.withoutKubernetes) await waitForKubernetes(cluster);
-  // Not after a dead one, since other dead nodes may fail them.
+  // The probes are not awaited after a dead node's removal, since other dead nodes may still make them fail.
   if (alive && nodeName !== undefined) await waitForProbes(cluster, name, probes);
   if (alive && !reset && !departure.deletesMachine) log.warn(keptWarning(node));
   else log.progress(`${node.label} is out of the cluster`);

@@ -33,14 +33,16 @@ const isSameAilment = (a: Ailment, b: Ailment) => a.kind === b.kind && a.name ==
 /** A new pod counts its crashes anew. */
 const goesOn = (then: Ailment, now: Ailment) => isSameAilment(then, now) && (now.restarts ?? 0) >= (then.restarts ?? 0);
 
-/** With no look from before, nothing was changed, and so nothing is new. */
+/**
+ * Whether the node had this ailment before the change. Without `before` nothing was changed, so every ailment is old.
+ */
 export function isOld(ailment: Ailment, before: Vitals | undefined): boolean {
   return before?.ailments.some((then) => isSameAilment(then, ailment)) ?? true;
 }
 
 /** Other services may fail for a while as they wait for something, such as an extension for its network. */
 const lastingMs = ({ kind, name }: Ailment) => (kind === "volume" || name === "kubelet" ? 30_000 : 120_000);
-/** A pod may crash once for its cause, which has been cured since. */
+/** One crash is not enough, since a pod may crash once for a cause that has been mended since. */
 const CRASHES = 2;
 /** Without a valid serving certificate the kubelet shows Talos no pods, and then Kubernetes has to tell. */
 const SHOWN_AGAIN_MS = 60_000;
@@ -87,8 +89,9 @@ export async function waitUntilSettled(cluster: Cluster, node: NodeClient, settl
 }
 
 /**
- * All of its crashes are then the change's. Waiting for more would not do: a few minutes without an API server, the
- * kubelet can no longer authorize Talos, whose view of the pods stands still.
+ * Whether the change has replaced the API server's pod, so that any crash is the change's fault. We cannot wait for
+ * more crashes. After a few minutes without an API server the kubelet can no longer authorize Talos, which then shows
+ * no news of the pods.
  */
 function isNewApiServer(ailment: Ailment, { runs }: Vitals, { before, hasRebooted }: Settling): boolean {
   const { name } = ailment;

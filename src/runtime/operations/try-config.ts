@@ -34,7 +34,7 @@ export async function tryConfig(cluster: Cluster, node: NodeClient, trial: Trial
   const runsIt = async (client: NodeClient) =>
     new MachineConfig((await client.configs()).running).changesTo(tried).length === 0;
   const bootId = await cluster.wait(`the boot id of ${node.label}`, "node", () => node.bootId(), node);
-  // A change may be the cure for an etcd that is down.
+  // etcd has to answer during the trial only if it did before, since the change may be meant to mend it.
   const hadEtcd = tried.role === "controlplane" && (await node.etcdMembers().catch(() => undefined)) !== undefined;
 
   let sentAt = 0;

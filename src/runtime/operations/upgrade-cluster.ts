@@ -135,7 +135,7 @@ async function prepareUpgrade(cluster: Cluster, nodes: readonly UpgradingNode[],
     cluster.log.status("the nodes pull their installers");
     await check(async () => {
       await pullInstallers(cluster, behind);
-      // It needs an answer from every Node.
+      // The dry run of `upgrade-k8s` needs an answer from every Node.
       const isWhole = skipped.length + departing.length === 0 && !target.catchesUp;
       const finding = movesKubernetes && isWhole && (await rehearseUpgradeK8s(cluster, kubernetesVersion));
       if (finding) throw new TalosStackError(finding);
@@ -184,7 +184,8 @@ function rollTalos(
   { behind, downgraded }: Record<"behind" | "downgraded", readonly UpgradingNode[]>,
   target: UpgradeTarget,
 ): Promise<void> {
-  // One that is there already has a turn too, as it may be the one that failed its gate last time.
+  // A node that has the version already gets a turn too, since it may be the one that failed its health check last
+  // time.
   const changeOf = (node: UpgradingNode): NodeChange => {
     const { image, policy } = node;
     if (!behind.includes(node)) return { node, wanted: {}, policy };

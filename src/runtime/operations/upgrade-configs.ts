@@ -1,4 +1,5 @@
-// The config around an upgrade: what it needs goes first, and a node that it has left unwell gets the whole edit.
+// Splits a config edit around an upgrade. The part that the upgrade needs is sent first, and a node that the upgrade
+// has left unwell gets the whole edit.
 import { mapLimited } from "../support/concurrency";
 import { configBeforeUpgrade, configOnRunningImages } from "../talos/interim-config";
 import { MachineConfig } from "../talos/machine-config";
@@ -17,7 +18,7 @@ export interface EditedNode extends Target {
   readonly moves?: boolean;
 }
 
-/** Undefined when the node has that much of its config already. */
+/** The part of the edit that the node gets now, or undefined if it has that part already. */
 async function editOf(cluster: Cluster, node: EditedNode, whole: boolean): Promise<Wanted | undefined> {
   const { client, config, moves } = node;
   if (!config) return undefined;

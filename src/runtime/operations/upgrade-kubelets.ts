@@ -59,7 +59,8 @@ async function requireKubeletAt(cluster: Cluster, node: NodeClient, version: str
 export async function refuseStalledProxy(cluster: Cluster, skipped: readonly NodeClient[]): Promise<void> {
   if (skipped.length === 0) return;
   const down = await cluster.wait("the Kubernetes API", "health", async () => {
-    // One that is left from before Cilium is in no manifest, so nothing waits for it.
+    // If the config turns kube-proxy off, a DaemonSet that is left from earlier is in no manifest, and the upgrade does
+    // not wait for it.
     const { running } = await firstAnswer(cluster.controlPlanes, (node) => node.configs());
     if (!new MachineConfig(running).isOn("proxyEnabled")) return [];
     const api = await cluster.kubernetes();

@@ -91,7 +91,10 @@ async function etcdObstacle(node: NodeClient, from: string, to: string): Promise
   return config.role === "controlplane" && !config.textOf("etcdImage") ? obstacle : undefined;
 }
 
-/** A machine that booted from a disk image can have drivers that no config ever named, and the plain installer drops. */
+/**
+ * Refuses an upgrade to the plain installer that would drop extensions. A machine that booted from a disk image can
+ * have some that no config ever named.
+ */
 async function refuseUndeclaredLoss(node: NodeClient): Promise<void> {
   const schematic = await runningSchematic(node);
   if (schematic === EMPTY_SCHEMATIC) return;

@@ -1,4 +1,4 @@
-// The program's side of the plan that binds: a preview keeps the harms that it announced, and an update adds none.
+// Holds an update to its plan. A preview saves the harms that it announced, and the update refuses any other.
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join, resolve } from "node:path";
 import * as pulumi from "@pulumi/pulumi";
@@ -11,7 +11,10 @@ import { projectDirectory, workDirectory } from "../support/project";
 import { findPulumiProcess, flagValue } from "../support/pulumi-process";
 import { isInlineProgram } from "./sdk-internals";
 
-/** Pulumi's own plan takes any value for a request that its preview did not know, so ours goes beside it. */
+/**
+ * Pulumi's own plan file accepts any value for a request that was unknown in the preview. So our plan is saved beside
+ * it, with this suffix.
+ */
 const BESIDE_PULUMIS = ".talos-stack.json";
 
 interface Limit {
@@ -80,7 +83,10 @@ export class Binding {
   }
 }
 
-/** Removes those of processes that have ended. Undefined in a read-only checkout, where no update can follow. */
+/**
+ * The path for this preview's plan. It also removes the plans of processes that have ended. It gives undefined in a
+ * read-only checkout, where no update can follow.
+ */
 function previewFile(stack: string, name: string): string | undefined {
   let directory: string;
   try {

@@ -20,7 +20,8 @@ class Ending {
   private status?: string;
 
   constructor(private readonly openTalosctl: () => Promise<Talosctl>) {
-    // In this order, so that of an up and a repair that start together, at least one sees the other.
+    // The report is opened before the check, so that if an update and a repair start together, at least one sees the
+    // other.
     this.report.open();
     try {
       refuseUpDuringRepair(pulumi.getStack());
@@ -28,7 +29,7 @@ class Ending {
       this.report.close();
       throw error;
     }
-    // At once, since after a failure or a Ctrl-C Pulumi does not wait for the program.
+    // Warnings are relayed as they come, since after a failure or a Ctrl-C Pulumi does not wait for the program.
     this.timer = setInterval(() => void this.relay(), RELAY_EVERY_MS).unref();
     process.once("exit", this.endEarly);
     afterLastStep(() => this.end());
@@ -38,7 +39,7 @@ class Ending {
   private async relay(): Promise<void> {
     const entries = this.report.read();
     const status = entries.findLast(({ kind }) => kind === "status")?.text;
-    // A Command's own row is filled by its status and its diff. The stack's has room, and keeps no such message.
+    // The status goes in the stack's row as an ephemeral message, because a Command's own row has no room for it.
     if (status !== undefined && status !== this.status)
       void pulumi.log.info((this.status = status), undefined, undefined, true);
     await Promise.all(this.newWarnings(entries).map((text) => pulumi.log.warn(text)));
@@ -50,7 +51,7 @@ class Ending {
   }
 
   private close(): ReportEntry[] {
-    // By now the file may be a later run's.
+    // A second call must not remove the file, which may belong to a later run by then.
     if (this.isClosed) return [];
     this.isClosed = true;
     clearInterval(this.timer);

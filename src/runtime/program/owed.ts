@@ -13,7 +13,9 @@ import { perRun, valueOf } from "./sdk-internals";
 
 const leftOut = (what: string) => `${what} was left out of this update. Run pulumi up without --target or --exclude.`;
 
-/** What the program itself has learnt from its plan and its Commands, which need not run in this up. */
+/**
+ * What the program has learnt by itself. The steps cannot report it, because their Commands may not run in this update.
+ */
 const noted = perRun(() => ({ owed: [] as ReportEntry[], stagedRequests: [] as string[], removals: [] as string[] }));
 
 const owing = (subject: string, text: string): ReportEntry => ({ kind: "owed", subject, text });
@@ -57,7 +59,10 @@ export function watchForStagedConfig({ stdin, stdout }: Pick<Command, "stdin" | 
   });
 }
 
-/** A delete has no outputs, so it shows only by its step in the run's report. With `deletedWith` none need run. */
+/**
+ * A delete has no outputs, so only its step's report shows that it ran. A resource with `deletedWith` may rightly run
+ * no delete.
+ */
 export function watchForRemovals({ nodes, releases }: Pick<Plan, "nodes" | "releases">): void {
   const leaving = [...nodes.filter(({ remove }) => remove), ...releases.filter(({ action }) => action === "uninstall")];
   noted().removals.push(...leaving.filter(({ deletedWith }) => !deletedWith).map(({ name }) => name));

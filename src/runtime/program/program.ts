@@ -101,7 +101,10 @@ async function readState(): Promise<StateResource[]> {
   }
 }
 
-/** Asking the engine is free; the CLI is started only to word the refusal. */
+/**
+ * Checks that Pulumi is new enough to have Stash. Asking the engine costs nothing, so the CLI is started only to word
+ * the refusal.
+ */
 async function requireStash(): Promise<void> {
   try {
     await pulumi.requirePulumiVersion(`>=${OLDEST_PULUMI}`);

@@ -9,7 +9,10 @@ import { isRunning } from "../support/private-files";
 import { makeIgnoredDirectory } from "../support/project";
 import { isInlineProgram, watchEngine } from "./sdk-internals";
 
-/** What has resolved is written in batches. Until then it reads as unresolved, which only ever refuses. */
+/**
+ * Resolved items are written in batches. The delay is safe, because an item that reads as unresolved can only make a
+ * delete refuse.
+ */
 const BATCH_MS = 100;
 
 interface Declarations {
@@ -108,7 +111,10 @@ export class RosterWriter {
   }
 }
 
-/** The engine holds the stack's lock, so an earlier run of this stack is over. A container repeats its pids. */
+/**
+ * Removes the rosters of this stack's earlier runs, which are over because the engine holds the stack's lock. One with
+ * our own pid counts as earlier too, since a container uses the same pids each time.
+ */
 function removeAbandoned(own: string, stack: string, before: StateFacts): void {
   const keys = new Set(keysOf(before));
   for (const { path, roster } of rosterFiles()) {

@@ -9,7 +9,7 @@ import { NEWEST_TESTED_SDK, OLDEST_PULUMI } from "../talos/support-matrix";
 
 const sdkRequire = createRequire(require.resolve("@pulumi/pulumi"));
 
-/** A guard that hangs on a part which is gone would silently never run, so the runtime does not even load then. */
+/** A guard that relied on a missing part of the SDK would silently never run, so the runtime refuses to load. */
 function refuseSdk(lacks: string): never {
   const { version } = sdkRequire("./package.json") as { version: string };
   throw new pulumi.RunError(
@@ -73,8 +73,8 @@ const sdkDebug = sdkLog.debug;
 const RPC_TRACE = /^(\w+ )?\w+ RPC finished|^(Registering resource|RegisterResource RPC prepared): t=command:local:/;
 
 /**
- * The SDK's debug messages quote each answer of the engine with its secrets, so `--debug` would print the cluster's
- * keys. Each is also a call of its own, with or without that flag, so those that only announce a Command go too.
+ * Drops the SDK's debug messages that quote the engine's answers, since `--debug` would otherwise print the cluster's
+ * keys. Every debug message also costs a call to the engine, so those that only announce a Command are dropped too.
  */
 export function dropRpcTraces(): void {
   replace(sdkLog, "debug", (message, ...rest) =>
@@ -193,8 +193,9 @@ replace(rpc, "resolveProperties", (resource, resolvers, type, name, outputs, dep
 );
 
 /**
- * `--target` and `--run-program` skip a create, whose outputs most SDKs would give as undefined, and not as unknown.
- * The answer's own result cannot say so: SDKs 3.252 to 3.270 take any but success for an error.
+ * Marks a create that `--target` or `--run-program` skipped, so that its outputs are unknown. Most SDKs would give them
+ * as undefined. The answer's `result` cannot be used for this, because SDKs 3.252 to 3.270 take anything but success
+ * for an error.
  */
 function markAsSkipped(response: protocol.RegisterResourceResponse): void {
   const outputs = (response.getObject() as { toJavaScript(): object } | undefined)?.toJavaScript();

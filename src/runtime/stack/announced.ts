@@ -1,4 +1,4 @@
-// The steps' side of the plan that binds. A destroy has no program and so no plan, and must not ask.
+// How a step checks that the plan announced a harm. A destroy has no program and so no plan, and must not use this.
 import { clusterKey } from "../formats/cluster/records";
 import { machineKeyIn } from "../formats/compat/requests";
 import { covers, describeHarm, HARM_KINDS, harmPhrase } from "../formats/harms";
@@ -10,7 +10,10 @@ import { TalosStackError } from "../support/errors";
 export interface Announced {
   /** Whether the plan or a phrase allows it. */
   readonly allows: (harm: Harm) => boolean;
-  /** Throws unless they do, and prints the phrase. Ask for the reason first: a reboot includes its drain. */
+  /**
+   * Throws unless the harm is allowed, with the phrase that would allow it. Check a reboot before its drain, since
+   * allowing the reboot allows the drain too.
+   */
   readonly allow: (harm: Harm) => void;
   readonly confirmed: (phrase: string) => boolean;
   /** The file that holds `confirm`. */

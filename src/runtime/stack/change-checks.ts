@@ -11,7 +11,10 @@ import type { Versions } from "../talos/upgrade-paths";
 import type { ClusterEntries } from "./cluster-entries";
 import { contractProblems } from "./plan/contract-checks";
 
-/** With the phrase, each node decides: it may be back already, or its etcd may not have moved on. */
+/**
+ * Refuses a downgrade that is not confirmed. With the phrase, each node's step decides whether it is possible, since
+ * the node may be back already, or its etcd may still have the older data format.
+ */
 export function downgradeProblems(
   from: Versions,
   to: Versions,

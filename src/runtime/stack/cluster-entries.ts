@@ -9,7 +9,7 @@ import { COMMAND_TYPE, nameOfUrn, STASH_TYPE } from "../tools/pulumi/state";
 import type { StateResource } from "../tools/pulumi/state";
 
 export interface Entry<R> {
-  /** A node's comes with the large patches that its request names. */
+  /** A node's entry comes with the large patches that its request refers to. */
   readonly resource: StateResource & Pick<ClusterEntries, "sharedPatches">;
   readonly record: R;
 }
@@ -22,11 +22,11 @@ export interface ClusterEntries {
   readonly upgrade?: Entry<UpgradeRecord>;
   readonly bootstrap?: Entry<BootstrapRecord>;
   readonly sharedPatches?: readonly StoredPatch[];
-  /** Also those that wait for their delete. */
+  /** Includes replaced entries that Pulumi has yet to delete. */
   readonly nodes: readonly Entry<NodeRecord>[];
 }
 
-/** A program's own Commands may print anything. */
+/** Tells our Commands from the program's own, whose output must not be read as a record. */
 export function isRuntimeCommand({ type, inputs }: StateResource): boolean {
   return type === COMMAND_TYPE && Array.isArray(inputs?.interpreter) && inputs.interpreter.at(-1) === LAUNCHER.at(-1);
 }
@@ -80,7 +80,10 @@ function clusterOf(resources: readonly StateResource[], entries: readonly Entry<
   };
 }
 
-/** Also after a destroy that stopped halfway: it deletes the bootstrap before the nodes, and the component after them. */
+/**
+ * Stays true after a destroy that stopped halfway. A destroy deletes the bootstrap before the nodes, so the component,
+ * which goes last, remembers it.
+ */
 export function wasBootstrapped({ bootstrap, component }: ClusterEntries): boolean {
   return bootstrap !== undefined || component?.outputs?.bootstrapped === true;
 }

@@ -1,4 +1,5 @@
-// What each node should be, without running the program: today's files, and from the state what only code knows.
+// What each node should be, without running the program. It reads the files, and takes the values that the program sets
+// in code from the state.
 import { CLUSTER_TYPE } from "../formats/cluster/records";
 import type { NodeRequest } from "../formats/cluster/request-types";
 import { nodeDigest } from "../formats/cluster/requests";

@@ -14,14 +14,17 @@ import { clustersByKey } from "./cluster-entries";
 import { requestOf, requestsOfKind } from "./read";
 import type { OpenState } from "./read";
 
-/** Some programs leave all but the kubeconfig to talosctl. Beside a `TalosCluster`, a Kubeconfig may be that one's. */
+/**
+ * The entries that show that a cluster runs on the compatible API. A Kubeconfig counts, since some programs declare
+ * nothing else. It does not count beside a `TalosCluster`, to which it may belong.
+ */
 const entriesWithNodes = (resources: readonly StateResource[]) => [
   ...liveEntries(resources, "apply"),
   ...liveEntries(resources, "bootstrap"),
   ...(clustersByKey(resources).size > 0 ? [] : liveEntries(resources, "fetch")),
 ];
 
-/** Needs no secret, so that every other program is spared the decryption. */
+/** A quick test that reads no secret, so that most programs never decrypt the state for this check. */
 export function mayHaveMigratedTwin(resources: readonly StateResource[], name: string): boolean {
   const isFounded = [...clustersByKey(resources).values()].some(
     ({ component, bootstrap }) => bootstrap && component?.type === CLUSTER_TYPE && nameOfUrn(component.urn) === name,

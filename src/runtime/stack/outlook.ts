@@ -37,7 +37,10 @@ function isAbout({ scope }: Announcement, { clusterId = "" }: KeyedRequest, { ad
   return scope === clusterKey(clusterId) || scope === machineKeyIn(clusterId, address);
 }
 
-/** A migrated program announces by machine, under the name of any of its resources. */
+/**
+ * Whether `names` includes this machine. A migrated program announces harms by machine, under the name of any resource
+ * that works on it.
+ */
 function isNamed(names: readonly string[] = [], { credentials }: KeyedRequest, { name }: RecordedMachine): boolean {
   return credentials ? names.length > 0 : names.includes(name);
 }

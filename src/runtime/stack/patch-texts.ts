@@ -1,4 +1,5 @@
-// The large patches of a request, for those who hold no state: the steps, and the ending of an update.
+// Puts the large patches back into a request, for code that has not read the state: the steps, and the ending of an
+// update.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { NodeRequest } from "../formats/cluster/request-types";

@@ -118,7 +118,10 @@ function readComponent(resources: readonly StateResource[], urn: string): StackC
   };
 }
 
-/** What rotations have left. For one that stopped, credentials that every node takes at whichever step that was. */
+/**
+ * The retired keys and any unfinished rotation. During a rotation, the credentials are those that every node accepts,
+ * wherever it stopped.
+ */
 function duringRotation({ bundle, rotation, retired }: StoredSecrets): Partial<StackCluster> {
   return {
     ...(retired && { retired }),

@@ -1,4 +1,5 @@
-// A migration visits no machine, and earlier releases recorded no identities. The stored configs stand in for them.
+// A migration contacts no machine, and earlier releases recorded no identities. A machine that has no recorded identity
+// is recognised by its stored config instead.
 import type { NodeRecord } from "../formats/cluster/records";
 import type { NodeRequest } from "../formats/cluster/request-types";
 import type { ApplyArguments } from "../formats/compat/arguments";
@@ -44,7 +45,10 @@ export function readStandIns(talosctl: Talosctl, entries: readonly StateResource
   });
 }
 
-/** A `TalosCluster` records the node's name as its hostname, also when Talos or a patch has chosen another. */
+/**
+ * Reads the hostname from the node's config. The record cannot be used for that, since it has the node's name even when
+ * Talos or a patch chose another hostname.
+ */
 export function readClusterStandIn(talosctl: Talosctl, record: NodeRecord, request: NodeRequest): Promise<StandIn> {
   const node = { ...record, route: record, render: () => renderNodeConfig(talosctl, request) };
   return standInOf(talosctl, record.nonce, node);

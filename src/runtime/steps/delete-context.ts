@@ -16,7 +16,10 @@ function queryOf(request: Request): RosterQuery {
 
 export const rosterOf = (request: Request): Roster | undefined => findRoster(queryOf(request));
 
-/** The state from before the update. With no program, nothing but deletes has changed it, so any export will do. */
+/**
+ * The state from before the update. Without a running program only deletes have changed the state, so an export is good
+ * enough.
+ */
 export async function factsBefore(request: Request, roster: Roster | undefined, subject: string): Promise<StateFacts> {
   try {
     return roster?.before ?? (await exportFacts(queryOf(request)));

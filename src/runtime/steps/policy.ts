@@ -25,7 +25,10 @@ export function destroyPolicy(rules: ApiRules): ChangePolicy {
   return { ...rules, onReboot: "refuse", plan: { allow: () => {}, confirmed: () => false } };
 }
 
-/** Tells the nodes that wait for their turn, since Pulumi lets the steps that it has started run on. */
+/**
+ * Notes a failure in the update log, so that the nodes which wait for their turn stop. Pulumi lets the steps that it
+ * has started run on.
+ */
 export function orStopRollout<T>(request: Request, { name }: NodeRoute, change: Promise<T>): Promise<T> {
   return change.catch((error: unknown) => {
     noteFailed(request, name);

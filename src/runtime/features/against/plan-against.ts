@@ -64,7 +64,7 @@ async function planBetween(
   }
   const { spec: former } = readSpec(before);
   if (!former) {
-    // Not a refusal: this may be the edit that mends it.
+    // An invalid spec at the ref is not refused, since this may be the edit that mends it.
     const { problems, warnings } = await validateSpec(source, withoutEncrypted);
     return { problems, warnings, unknown: [`The spec at ${ref} is not valid, so there is nothing to compare with.`] };
   }
@@ -85,7 +85,8 @@ async function planBetween(
   );
   if (result.plan) return withUnreadChanges({ ...result, plan: result.plan }, former, spec);
 
-  // A config may be whole only with its encrypted patches. What was as wrong at REF says nothing about this edit.
+  // A config may render only with its encrypted patches, which cannot be read here. A problem that the ref had too is
+  // therefore not blamed on this edit.
   if (!Object.keys(former.nodes).some((name) => unreadBy(former, name).length > 0)) return { ...result, unknown: [] };
   const old = new Set((await validateSpec(before, withoutEncrypted)).problems.map(({ message }) => message));
   const problems = result.problems.filter(({ message }) => !old.has(message));
@@ -96,7 +97,10 @@ async function planBetween(
 
 const unreadNote = (file: string) => `${file} has changed, and reading it takes a key or a value from the program.`;
 
-/** A stack that is new in talos-stack.json would find another stack's cluster.yaml. */
+/**
+ * Whether the stack had a spec at the ref. A stack that is new in talos-stack.json had none, although it would find
+ * another stack's cluster.yaml there.
+ */
 function hadSpec(before: PlanSource, source: PlanSource): boolean {
   if (source.file) return existsSync(findSpecFile(before));
   const key = (stack: unknown) => shortStackName(String(stack)).toLowerCase();
@@ -110,7 +114,7 @@ function hadSpec(before: PlanSource, source: PlanSource): boolean {
   return files.some(({ stack }) => stack === undefined) && (!hasOwnFileNow || isListed(before));
 }
 
-/** The plan takes a from-code address out of the state. */
+/** Makes up the addresses that come from code, since the plan looks for them in the state. */
 function withMadeUpAddresses(spec: Spec): Spec {
   const nodes = Object.entries(spec.nodes).map(([name, node], index) => {
     const address = isStandIn(node.address) ? madeUpAddress(index) : node.address;
@@ -138,7 +142,10 @@ function withUnreadChanges(result: PlanResult & { plan: Plan }, former: Spec, sp
   return { ...result, plan: { ...result.plan, nodes: [...actions.values()] }, unknown };
 }
 
-/** The stack would show that the program owns the machines, also where an older spec does not say so. */
+/**
+ * On these platforms the program deletes a removed node's machine. A real state would show that, even where an older
+ * spec does not say so.
+ */
 function withDeletedMachines(plan: Plan, { directory }: PlanSource): Plan {
   if (!["hcloud", "proxmox"].includes(String(loadSettings(directory).answers?.platform))) return plan;
   return { ...plan, nodes: plan.nodes.map((node) => (node.remove ? { ...node, deletesMachine: true } : node)) };

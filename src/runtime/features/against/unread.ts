@@ -25,12 +25,15 @@ export function unreadBy(spec: Spec, name: string): Patch[] {
   return [...unread, ...variables.map((entry) => toPatch(entry, "vars"))];
 }
 
-/** The files among those that one of the two specs has and the other lacks, or has with other content. */
+/** The files of `unreadBy` that were added, removed or changed between the two specs. */
 export function unreadChanges(former: Spec, spec: Spec, name: string): string[] {
   return differing(unreadBy(former, name), unreadBy(spec, name));
 }
 
-/** The same among all encrypted files, which includes Helm values and those that only a new node reads. */
+/**
+ * The encrypted files that were added, removed or changed. This includes Helm values, and files that only a new node
+ * reads.
+ */
 export function encryptedChanges(former: Spec, spec: Spec): string[] {
   const encryptedIn = (one: Spec) => [...sealedPatchesOf(one), ...sealedValuesOf(one)];
   return differing(encryptedIn(former), encryptedIn(spec));

@@ -56,7 +56,10 @@ export async function serveBundle(path: string, options: BundleServer): Promise<
   }, options.storage);
 }
 
-/** Before the long verification, and so that another program's port is never taken for the registry being ready. */
+/**
+ * Checks that the port is free. This fails before the long verification, and keeps another program on that port from
+ * being taken for our registry.
+ */
 async function freePort(address: ListenAddress): Promise<number> {
   const server = createServer();
   const port = await listen(server, address);

@@ -166,7 +166,10 @@ async function takeSnapshots(clusters: readonly StackCluster[], subject: Require
   }
 }
 
-/** These are no failures, since a pipeline runs the update that mends them only after a backup that succeeded. */
+/**
+ * Why a cluster has no etcd to take a snapshot of. Such a backup still succeeds, since a pipeline would otherwise never
+ * run the update that mends the cause.
+ */
 function whyNoEtcd({ entries, nodes, clusterName }: StackCluster): string | undefined {
   if (!entries) return undefined;
   if (entries.bootstrap) {

@@ -148,7 +148,10 @@ export async function storeSecrets(
   return backup.path;
 }
 
-/** For a decrypted input or output that is the stored secrets with this bundle, as data or as a Command prints them. */
+/**
+ * Reads a decrypted input or output as the stored secrets, if it holds this bundle. It may be data, or the JSON that a
+ * Command printed.
+ */
 export function secretsIn(stored: unknown, { certs }: SecretsBundle): StoredSecrets | undefined {
   const value = unwrapSecrets(stored);
   const secrets = (typeof value === "string" ? tryParseJson(value) : value) as StoredSecrets | undefined;

@@ -87,7 +87,8 @@ export async function recoverFrom(backup: Fetched, options: RecoveryRequest): Pr
       `Recover cluster ${cluster.clusterName} from ${backup.shown(path)}?`,
     );
 
-  // A record at another address is replaced by the next update, and one that has the identity needs nothing.
+  // Records the identities of the rebuilt machines. A node whose address has changed is left out, because the next
+  // update replaces its record.
   const record = async (identities: readonly MachineIdentity[]) => {
     const changed = identities.flatMap((identity, index) => {
       const stored = cluster.nodes.find(({ route }) => route.address === targets[index]!.route.address);
@@ -125,7 +126,10 @@ export async function recoverFrom(backup: Fetched, options: RecoveryRequest): Pr
   return cluster.clusterName;
 }
 
-/** The files alone lack what the program sets in code, and nothing tells that apart from an edit. */
+/**
+ * Says which source the configs come from, where the files and the state differ. Such a difference may be an edit, or a
+ * setting that the program makes in code, and nothing tells which.
+ */
 function describeSource(controlPlanes: readonly StoredNode[], { edited }: RecoveryRequest): string[] {
   const names = controlPlanes.filter(({ urn, pending }) => urn && pending).map(({ route }) => route.name);
   if (names.length === 0) return [];

@@ -69,7 +69,10 @@ export async function planRestore(backup: Backup, place: StackPlace, options: Re
   return { ...options, backup, place, found, current, ...keyed, knowsLiveKeys: present !== undefined };
 }
 
-/** Secrets that no longer decrypt are a reason to restore. Any other failure leaves the present keys unknown. */
+/**
+ * Lets a restore go on when the stack's secrets no longer decrypt, since that is a reason to restore. Any other failure
+ * stops it, because the present keys are then unknown.
+ */
 function unlessUnreadable(error: unknown): undefined {
   if (hasCode(error, "null-secrets") || hasCode(error, "undecryptable")) return undefined;
   throw error;

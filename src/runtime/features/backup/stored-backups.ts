@@ -65,7 +65,7 @@ export async function listBackups(
     .sort((a, b) => +a.time - +b.time || a.path.localeCompare(b.path));
 }
 
-/** The last that `backup` took, and with a destination the last that arrived there. */
+/** The newest backup that `talos-stack backup` took. With a destination, it is the newest one that arrived there. */
 export async function newestBackup(directory: string, stack: string): Promise<string> {
   const { destination } = loadSettings(directory).backup;
   const states = (await listBackups(directory, stack)).filter(

@@ -41,7 +41,10 @@ export function keyOfPatch(directory: string, patch: Patch): string {
   return inlineKey(directory, patch.source, isInline(patch) ? patch.text : "");
 }
 
-/** `file` is a spec of another name than cluster.yaml. Whatever shares its patches/ has to move with it. */
+/**
+ * `file` names a spec that is not called cluster.yaml. The other specs in its folder are read too, since they share its
+ * patches/ and must be converted with it.
+ */
 export async function readProject(start: string, file?: string): Promise<Project> {
   const directory = file ? dirname(resolve(start, file)) : start;
   const files = [...new Set([...(file ? [basename(file)] : []), ...specFilesIn(directory).map((one) => one.file)])];

@@ -63,7 +63,7 @@ export class ContractPlan {
     plan.settleWhatStays(own.map(([, { patch }]) => patch));
     const inline = new Map(project.specFiles.map((file) => [file, readTextFile(resolve(project.directory, file))]));
     const entries = new Map([...inline].map(([file, text]) => [file, inlinePatchesIn(text, file)]));
-    // By their data, since a node that gets one through a merge key has it in another spelling.
+    // Inline patches are compared as data, since a node that gets one through a merge key has it in another spelling.
     const contentOf = (file: string, text: string) =>
       inlineKey(project.directory, file, stableJson(parsePatch(text).documents.map(dataOf)));
     const editable = new Set(
@@ -102,7 +102,10 @@ export class ContractPlan {
     });
   }
 
-  /** One patch can keep a section back for all, since a node gets several. So this comes before any is converted. */
+  /**
+   * Decides which sections stay in the older layout. A node gets several patches, so if one of them has to keep a
+   * section, all must. This therefore runs before any patch is converted.
+   */
   private settleWhatStays(patches: readonly Patch[]): void {
     const specs = [...this.project.specs.values()];
     const sections = new Map<Section, string>();
@@ -144,7 +147,7 @@ export class ContractPlan {
     }
   }
 
-  /** Undefined for a patch that cannot be converted, of which the operator hears later. */
+  /** A trial conversion. It gives undefined for a patch that cannot be converted, which is reported later. */
   private firstLook(patch: Patch): ConvertedPatch | undefined {
     try {
       return this.converted(patch, patch.text);

@@ -50,7 +50,7 @@ async function deploy(
   const leftAlone = { ...record, revision: 0, digest: keyedDigest(request, plan), leftAlone: true } as const;
   const leaveInstalled = () => (log.progress(`${record.release} ${INSTALLED_ONCE}`), leftAlone);
   const known = previous ?? restores;
-  // Not by Helm's records, which may be deleted after a hand-over to Argo CD.
+  // This goes by the stack's own record, since Helm's records may be deleted after a hand-over to Argo CD.
   if (plan.mode === "once" && known) return leaveInstalled();
 
   const helm = await Helm.open(talosctl.masker, log);

@@ -33,7 +33,7 @@ export class ChangeText {
   /** Lines that start with `-` for the node's value, `+` for the wanted one, or a space for what both have. */
   linesOf({ path, before, after }: ConfigChange): string[] {
     const wanted = this.show(after, path, () => true);
-    // What stood where a secret now stands was one too.
+    // If the wanted value is a secret, the node's former value was probably one too.
     const wasSecret = !isRecord(after) && !Array.isArray(after) && wanted.some((line) => line.includes(MASK));
     const live = this.show(
       before,

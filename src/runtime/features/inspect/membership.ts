@@ -26,7 +26,8 @@ export function matchMembers(etcd: EtcdView | undefined, controlPlanes: readonly
 function memberOf({ client, hostname }: ControlPlane, { members, healthy }: EtcdView): EtcdMember | undefined {
   const { name, address } = client.route;
   const fits = (member: EtcdMember) => member.peerHosts.includes(address) || member.hostname === (hostname ?? name);
-  // One that answered only through another control plane has a client that is none of the stack's.
+  // Members are matched by address and not by client, since one that was reached through another control plane has a
+  // client of its own.
   const answeredAtAddress = ({ id }: EtcdMember) => healthy.get(id)?.route.address === address;
   return members.find(answeredAtAddress) ?? members.find((member) => !healthy.has(member.id) && fits(member));
 }

@@ -138,7 +138,7 @@ class Collector {
 }
 
 async function checkEtcd(found: Collector, controlPlanes: readonly SurveyedNode[], serving: readonly NodeClient[]) {
-  // Listed, so that they are not asked through another control plane.
+  // Skipped control planes are passed too, or `viewEtcd` would contact them through another control plane.
   const skipped = controlPlanes.map(({ client }) => client).filter(({ route }) => route.skipped);
   const etcd = await found.read(WHOLE_CLUSTER, "etcd's members", () => viewEtcd([...serving, ...skipped]));
   const named = controlPlanes.map((node) => ({ client: node.client, hostname: nodeNameOf(node).nodename }));

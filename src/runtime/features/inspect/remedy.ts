@@ -84,7 +84,7 @@ export function remedyFor(
     (own.length > 0 && !versionsNeedUp) || (!pending && changes.some(({ path }) => !isUpgraded(path)));
   const needsRepair =
     owed.some(({ kind }) => kind !== "etcd-alarm") || strays.some(({ isDead }) => isDead) || nodes.some(differsAfterUp);
-  // The health gate of an up would wait for these in vain.
+  // A node that has dropped out of etcd or Kubernetes would fail the health check of an update.
   const isOut = ({ name, state }: NodeDrift) =>
     needsUp &&
     state !== "maintenance" &&

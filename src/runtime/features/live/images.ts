@@ -9,7 +9,10 @@ import { isPublished } from "../../tools/registry";
 
 const PATIENCE_MS = 5_000;
 
-/** A node may have a mirror or a login that this machine lacks, so no answer is a doubt and no finding. */
+/**
+ * A node may have a mirror or a login that this machine lacks. So a registry that does not answer is only reported as a
+ * doubt.
+ */
 export async function imageFindings(plan: Plan, spec: Spec, nodes: readonly NodePlan[]) {
   const needing = nodes.filter(({ name }) => plan.nodes.some((one) => one.name === name && (one.talos ?? one.install)));
   // A bundle has its own check.

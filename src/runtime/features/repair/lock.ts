@@ -12,7 +12,7 @@ export function withRepairLock<T>(stack: string, work: () => Promise<T>): Promis
   return withLock(lockOf(stack), PATIENCE_MS, work);
 }
 
-/** Each would take a control plane down, unaware of the other. */
+/** An update and a repair could each take a control plane down, unaware of the other. */
 export function refuseUpDuringRepair(stack: string): void {
   if (!isLocked(lockOf(stack))) return;
   throw new TalosStackError(

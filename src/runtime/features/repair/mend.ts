@@ -32,7 +32,7 @@ export async function carryOut(plan: RepairPlan, repair: Repair): Promise<void> 
   const targets = await targetsOf(talosctl, cluster);
   const change = (name: string, wanted: Wanted, harms: readonly Harm[]): NodeChange => {
     const policy = commandPolicy(cluster, name, harms, confirm);
-    // A sync follows them all.
+    // `comesLater` keeps each node from syncing the manifests, since the repair does that once at its end.
     return {
       node: targets.find(({ route }) => route.name === name)!,
       wanted,
@@ -52,7 +52,7 @@ export async function carryOut(plan: RepairPlan, repair: Repair): Promise<void> 
     const node = { client, role, recorded: [{ ...client.route, role, hostname: name }], others } as const;
     return { ...change(name, { removal: { remaining: others, onlyIfGone: true } }, ["remove"]), node };
   };
-  // First, since any other reboot would start the Talos that waits.
+  // Upgrades go first, since any other reboot would start a Talos that is installed and waiting.
   const upgradeOf = ({ name, upgrade, dropsStaged }: NodeRepair) =>
     upgrade
       ? [

@@ -64,7 +64,7 @@ async function identifyMembers(job: RotationJob, cluster: StackCluster): Promise
 
 async function readMember(plan: JobWithoutMembers, route: NodeRoute): Promise<RotatingNode> {
   const { talosctl, bundle, rotation } = plan;
-  // A state that was restored from a backup is behind the nodes.
+  // The other CA is tried too, since a state that was restored from a backup may be behind the nodes.
   const [likely, other] = [rotation.accepted, !rotation.accepted].map(
     (isNew) => new NodeClient(talosctl, route, rotationClient(bundle, rotation, isNew)),
   ) as [NodeClient, NodeClient];
@@ -92,7 +92,10 @@ async function readMember(plan: JobWithoutMembers, route: NodeRoute): Promise<Ro
   return { route, role: config.role, node, config };
 }
 
-/** A node may be left out only while it cannot be reached. A control plane only once there is no way back. */
+/**
+ * Checks `--without`. A node may be left out only if it cannot be reached, and a control plane only once the rotation
+ * has begun.
+ */
 export async function checkOmissions(
   plan: JobWithoutMembers,
   cluster: StackCluster,
@@ -107,7 +110,10 @@ export async function checkOmissions(
   }
 }
 
-/** What must hold before a rotation starts. It is not asked again: a cluster that is halfway has to get to the end. */
+/**
+ * Checks the cluster before a rotation starts. A rotation that is continued is not checked again, because it has to get
+ * to its end.
+ */
 export async function requireFitCluster(job: RotationJob, { nodes }: Pick<StackCluster, "nodes">): Promise<void> {
   const cluster = gatesOf(job);
   await requireEtcdCanRisk(cluster, cluster.controlPlanes[0]!);

@@ -56,7 +56,7 @@ const STAGES = [
   [Stage.retired, "no longer accepts the old"],
 ] as const;
 
-/** Anew each time, since a cluster keeps its first kubeconfig. */
+/** Makes a new `Cluster` each time, since one keeps its first kubeconfig, which a rotation makes invalid. */
 export function gatesOf({ options, members }: Pick<RotationJob, "options" | "members">): Cluster {
   const controlPlanes = members.filter(({ role }) => role === "controlplane").map(({ node }) => node);
   // A probe's pods may need the restart that comes after the rotation.
@@ -162,7 +162,8 @@ async function verifyTalos(
   const ask = (issuer: KeyPair) => clientOf(member, { ...issueTalosAdmin(issuer, DAY_MS), ca: trusted }).version();
   await cluster.wait(`${label} to answer with the new Talos CA`, "node", async () => {
     const takesOld = stage === Stage.retired && (await ask(old).then(Boolean, () => false));
-    // Second, so that a node that was merely down does not pass for one that refused.
+    // The new CA is tried after the old one, so that a node which was merely down is not taken to have refused the old
+    // one.
     await ask(next);
     if (takesOld) throw new NotYet("it still accepts the old one");
   });

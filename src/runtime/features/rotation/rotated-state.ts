@@ -74,7 +74,10 @@ function otherKeysOf({ certs, cluster, secrets, trustdinfo }: SecretsBundle): (s
   ];
 }
 
-/** The cluster's secret keys them. One that an unfinished update has left behind matches nothing, and stays behind. */
+/**
+ * The old and new digest of each node, since the cluster's secret is the key of that hash. A digest that an unfinished
+ * update left outdated matches neither, and so stays outdated.
+ */
 function digestsOf(resources: readonly StateResource[], cluster: StackCluster, next: SecretsBundle): Swap[] {
   const { component, nodes } = cluster.entries!;
   const stash = stashOf(resources, component!.urn, "config");

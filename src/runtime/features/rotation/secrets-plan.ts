@@ -101,7 +101,9 @@ export function requireKnownKeys(job: SecretsJob): void {
 const rebooting = ({ members }: RotationJob, older: readonly RotatingNode[]) =>
   members.filter((member) => isControlPlane(member) || older.includes(member));
 
-/** So that a rotation does not stop halfway for what was there all along. */
+/**
+ * Checks at the start that the nodes can be drained and rebooted, so that a rotation does not stop halfway for that.
+ */
 export async function requireRebootable(job: RotationJob, older: readonly RotatingNode[]): Promise<void> {
   const gates = gatesOf(job);
   await requireEtcdCanSpare(gates, gates.controlPlanes[0]!);

@@ -1,5 +1,5 @@
-// Each node has its own gates. These ask once for a whole update, so that it does not stop halfway for what could be
-// known at its start.
+// Each node passes its own gates at its turn. These checks run once for a whole update, so that it does not stop
+// halfway for something that could be known at its start.
 import { TalosStackError } from "../../support/errors";
 import { WaitTimeout } from "../../support/wait";
 import { hasOurDrain, isReady, listNodes } from "../../tools/kubernetes/nodes";
@@ -20,7 +20,10 @@ async function once({ notes }: ChangePolicy, check: string, names: readonly stri
   notes?.add(key);
 }
 
-/** Without an answer the update goes on, since it may be the cure for Kubernetes. The erasing itself still asks. */
+/**
+ * If Kubernetes does not answer, the update goes on, since it may be what mends Kubernetes. Each node is still checked
+ * before it is erased.
+ */
 export async function lookBeforeChange(cluster: Cluster, policy: ChangePolicy): Promise<void> {
   const { erased = [] } = policy.outlook?.() ?? {};
   if (cluster.options.withoutKubernetes) return;
@@ -45,7 +48,8 @@ export async function lookBeforeDrain(cluster: Cluster, policy: ChangePolicy): P
   await once(policy, "budgets", namesOf(drained), () => requireDrainable(cluster, drained));
   await once(policy, "probes", namesOf(probed), async () => {
     const nodes = await cluster.wait("the Kubernetes API", "health", () => cluster.kubernetes().then(listNodes));
-    // One that is out of service may be why they are red, and its turn is still to come.
+    // The probes are not checked while one of these nodes is out of service. That node may be why they fail, and its
+    // turn is still to come.
     const inService = (machine: (typeof probed)[number]) =>
       nodes.some((node) => fits(node, machine) && isReady(node) && !hasOurDrain(node));
     if (!probed.every((machine) => inService(machine) && !policy.plan.confirmed(unwellPhrase(machine.name)))) return;

@@ -1,5 +1,5 @@
-// A gate asks a question whose answer permits harm. It has three answers: an attempt returns yes or no only when a
-// node or Kubernetes has said so, and throws `NotYet`, or lets a failed call through, when it is unknown.
+// A gate asks a question whose answer permits harm, so "unknown" must never pass for an answer. An attempt returns yes
+// or no only when a node or Kubernetes has said so. Otherwise it throws `NotYet`, or the error of the failed call.
 import { TalosStackError } from "../../support/errors";
 import { WaitTimeout } from "../../support/wait";
 import type { Cluster, WaitLimits } from "../cluster";

@@ -41,7 +41,10 @@ function nodeOf(machine: Doomed, nodes: readonly KubernetesNode[]): KubernetesNo
   );
 }
 
-/** One refusal for each machine that has data which no other has, and no phrase. One look, which throws if it cannot tell. */
+/**
+ * One refusal for each machine that holds the only copy of some data, unless its phrase is confirmed. It asks once, and
+ * throws if it cannot tell.
+ */
 export async function dataAtRisk(api: KubernetesApi, doomed: readonly Doomed[], plan: Omit<Permissions, "allow">) {
   const registered = await listNodes(api);
   const own = doomed.map((machine) => nodeOf(machine, registered));

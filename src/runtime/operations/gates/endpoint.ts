@@ -15,12 +15,12 @@ export async function requireNewEndpoint(turn: Turn, { running, wanted }: Config
   const { cluster, client, policy } = turn;
   const [endpoint, ca] = [wanted.textOf("endpoint"), wanted.authorities.Kubernetes];
   if (!endpoint || !ca || endpoint === running.textOf("endpoint") || turn.isVouchedUnwell) return;
-  // From where Kubernetes is out of reach anyway, no answer would mean anything.
+  // If Kubernetes cannot be reached from here anyway, a silent endpoint says nothing.
   if (!(await turn.isFounded()) || !(await turn.usesKubernetes())) return;
   const host = hostOfUrl(endpoint);
   const addresses = (await lookup(host, { all: true }).catch(() => [])).map(({ address }) => address);
   const declares = (config: typeof wanted) => vipsOf(config).some(({ address }) => addresses.includes(address));
-  // This very config is what makes it answer.
+  // The endpoint is a VIP that this config adds, so it cannot answer yet.
   if (declares(wanted) && !declares(running)) return;
   const refusal =
     `Nothing was sent to ${client.label}. Have that endpoint lead to the control planes first. If only this change ` +

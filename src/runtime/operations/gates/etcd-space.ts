@@ -6,7 +6,7 @@ import { describeAlarms, quotaOf, readEtcdHealth } from "../etcd-health";
 import type { Act, Turn } from "../phases/turn";
 
 const PATIENCE_MS = 5_000;
-/** etcd does not fill up from one worker to the next. */
+/** How long an answer is reused. etcd does not fill up in the time between two workers. */
 const FRESH_MS = 30_000;
 const HAS_SPACE = "etcd has space";
 
@@ -19,7 +19,8 @@ export async function allowOnlyCure(turn: Turn, acts: readonly Act[]): Promise<v
   if (wanted.removal ?? wanted.destroy ?? acts.some(({ kind }) => kind === "install")) return;
   if ((acts.length === 0 && !isControlPlane) || !(await turn.isFounded())) return;
   const controlPlanes = cluster.controlPlanes.filter(({ route }) => !route.skipped);
-  // An etcd that cannot tell has no quorum, which the other gates judge, and the change may be the cure for that.
+  // An etcd that does not answer is passed over here. The quorum gates judge that case, and the change may be what
+  // mends it.
   const ask = firstAnswer(isControlPlane ? [client] : controlPlanes, (one) => etcdAlarms(one, PATIENCE_MS));
   const alarms = await ask.catch(() => undefined);
   if (!alarms?.some(({ alarm }) => alarm === "NOSPACE")) return void (alarms && policy.notes?.add(HAS_SPACE));

@@ -63,14 +63,18 @@ export async function findSameMachine(
       }
     });
   });
-  // A machine that has passed from one address to the other meanwhile would seem to have both.
+  // The boot id is read again, since a machine that moved from one address to the other meanwhile would seem to have
+  // both.
   if ((await ownBootId()) === bootId) return others[answers.indexOf(true)];
   throw new TalosStackError(
     `${node.label} rebooted or changed hands while it was compared with the nodes that stay, so nothing was changed. Run this again.`,
   );
 }
 
-/** So that a node that is down for reasons of its own does not hold up every removal. */
+/**
+ * Whether a node that does not answer is known to be another machine. Without this, any node that is down would hold up
+ * every removal.
+ */
 async function isKnownToDiffer(cluster: Cluster, node: NodeClient, declared: DeclaredNode): Promise<boolean> {
   const { state } = await node.at(declared).presence();
   if (state === "maintenance" || state === "foreign") return true;
@@ -78,7 +82,7 @@ async function isKnownToDiffer(cluster: Cluster, node: NodeClient, declared: Dec
   const [nodes, name] = await Promise.all([cluster.kubernetes().then(listNodes), node.kubernetesName()]);
   if (name === undefined || goesBy(name, declared)) return false;
   const own = nodes.find(({ metadata }) => metadata.name === name);
-  // A Node that is left from an earlier name of this machine shows nothing.
+  // A Node at this machine's own address may be left from an earlier name of it, and so proves nothing.
   const foreign = nodes.filter((candidate) => !isAt(candidate, node.route));
   return hasAnotherNode(foreign, declared, own);
 }

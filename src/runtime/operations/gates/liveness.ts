@@ -1,4 +1,4 @@
-// Is it dead?
+// Decides whether a node is dead.
 import { TalosStackError } from "../../support/errors";
 import { NotYet, WaitTimeout } from "../../support/wait";
 import type { NodeClient } from "../../tools/talosctl/node-client";
@@ -9,7 +9,7 @@ const SILENCE_PATIENCE_MS = 20_000;
 
 /** Who answers at a node's address. One lost handshake proves nothing, so only a silence that lasts is reported. */
 export async function lastingPresence(cluster: Cluster, leaver: NodeClient): Promise<Presence> {
-  // Not asking must never pass for silence.
+  // A skipped node is asked too, since it must not be taken for dead merely because nobody asked.
   const node = leaver.route.skipped ? leaver.at({ ...leaver.route, skipped: false }) : leaver;
   let last!: Presence;
   const patience = Math.min(SILENCE_PATIENCE_MS, cluster.options.timeouts.node / 4);

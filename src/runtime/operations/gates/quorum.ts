@@ -81,13 +81,16 @@ async function requireOthersHealthy(cluster: Cluster, node: NodeClient): Promise
   );
 }
 
-/** Of a machine that answers. Undefined only when it has said that its etcd is not healthy, and no member fits it. */
+/**
+ * The etcd member of a machine that answers. It is undefined only if the machine has said that its etcd is not healthy,
+ * and no member has its address or name.
+ */
 async function ownMember(view: EtcdView, node: NodeClient, route: { address: string }, members = view.members) {
   const own = members.find(({ id }) => view.healthy.get(id) === node) ?? members.find((member) => isAt(member, route));
   if (own) return own;
   if (view.unknown.has(node))
     throw new NotYet(`${node.label} does not say which member it is: ${view.unknown.get(node)}`);
-  // It is dialled by another address than its peers use.
+  // The node may be dialled at another address than its peers use, so its member is also looked for by name.
   const name = await node.kubernetesName();
   return members.find((member) => isMemberNamed(member, name) && !view.healthy.has(member.id));
 }
@@ -112,7 +115,8 @@ export function planLeaving(
 ): Promise<LeavingMember | undefined> {
   const question = { what: `etcd to be able to let ${node.label} go`, refusal: `${node.label} is still in etcd.` };
   return answerOrRefuse(cluster, { ...question, timeout: "health" }, async () => {
-    // Last, the others win: a member that another node answers for is never this node's.
+    // The leaving node is listed first, so that a member for which another node also answers counts as that other
+    // node's.
     const view = await viewEtcd([node, ...cluster.controlPlanesBut(node)]);
     const member = await leavingMember(cluster, view, node, leaver);
     if (!member) return undefined;

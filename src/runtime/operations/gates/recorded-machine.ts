@@ -107,7 +107,8 @@ export async function refuseIfElsewhere(
 ): Promise<void> {
   const refusal = `${node.client.label} may still run pods at another address, so nothing was changed. ${cluster.options.kubernetesAdvice ?? ""}`;
   const question = { what: `the Node of ${node.client.label}`, timeout: "health", refusal: refusal.trim() } as const;
-  // Anything but a removal is refused either way.
+  // A removal goes on if the machine is not found, so it needs an answer from Kubernetes. Anything else is refused
+  // either way.
   const registered = occasion.isRemoval
     ? await answerOrRefuse(cluster, question, () => nodesIn(cluster))
     : await nodesIn(cluster).catch(() => []);

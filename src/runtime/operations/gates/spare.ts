@@ -28,7 +28,7 @@ export async function requireWorkloadsCanSpare(turn: Turn): Promise<void> {
       advice = policy.awayAdvice;
       throw new NotYet(`${down.map((other) => other.name).join(", ")} ${down.length > 1 ? "are" : "is"} down`);
     });
-    // Its own drain may be why the storage or a probe is short, and only its return can end that.
+    // The node's own drain may be why storage or a probe fails, and then only the node's return can mend that.
     if (own.isOutOfService || turn.isDrained) return;
     advice = "";
     await waitForStorage(cluster);
@@ -53,7 +53,7 @@ async function lookAround({ cluster, client, node, policy }: Turn) {
   }
   const [nodes, name] = await Promise.all([cluster.kubernetes().then(listNodes), client.kubernetesName()]);
   const own = nodes.find(({ metadata }) => metadata.name === name);
-  // It serves nothing as it is. Without a CNI that is so for every Node.
+  // A Node that is not Ready serves nothing, so taking it down costs nothing. Without a CNI, no Node is Ready.
   if (!own || !isReady(own)) return { down: [], isOutOfService: true };
   return { down: unexcused(downAmong(others, nodes)), isOutOfService: hasOurDrain(own) };
 }
@@ -69,7 +69,7 @@ export function downAmong(machines: readonly RecordedMachine[], nodes: readonly 
 export async function waitForStorage(cluster: Cluster): Promise<void> {
   const { storageChecks = true, withoutKubernetes } = cluster.options;
   if (!storageChecks || withoutKubernetes) return;
-  // An API that is out of reach is no rebuild, and gets no hours.
+  // Only a rebuild gets the long storage timeout. An API that does not answer gets the health timeout.
   const look = () =>
     cluster.wait("the state of the storage", "health", async () => {
       const api = await cluster.kubernetes();

@@ -42,7 +42,8 @@ export async function findDeadMembers(
           !staying.some(({ route }) => isAt(member, route)) &&
           (isAt(member, joiner.route) || gone.some((old) => isAt(member, old) || isMemberNamed(member, old.hostname))),
       );
-      // One that stays and shows no member of its own may have moved, and be behind one of these.
+      // A control plane that stays and matches no member may have changed its address. One of the members that seem
+      // dead could then be its own.
       const unplaced = staying.find(
         (peer) => view.unknown.has(peer) && !view.members.some((member) => isAt(member, peer.route)),
       );

@@ -3,8 +3,9 @@ import { hkdfSync } from "node:crypto";
 import { fromBase64 } from "../../talos/pki/certificate";
 
 /**
- * Both start from the key of etcd's CA. Workers do not hold it, and whoever does can read etcd anyway. It is in each
- * control plane's config and in the stack's encrypted state, where it stays when `rotate-secrets` retires it.
+ * Both derivations start from the key of etcd's CA. Workers do not hold that key, and whoever does can read etcd
+ * anyway. It is in each control plane's config and in the stack's encrypted state, where it stays even after
+ * `rotate-secrets` retires it.
  */
 function derive(etcdKey: string, purpose: string, length: number): Buffer {
   const der = Buffer.from(fromBase64(etcdKey).replace(/-----[^-]+-----|\s/g, ""), "base64");

@@ -57,9 +57,9 @@ export interface Unannounced {
 }
 
 /**
- * For a preview that removes and upgrades nothing. It sends nothing, so edits are planned while the engine is busy with the
- * nodes. Timeouts and Helm values are stored encrypted, so without edits the engine is left to compare them: only if
- * it would run one of `steps` is anything decrypted, to say why.
+ * Prints the plan of a preview that removes and upgrades nothing. A preview sends nothing, so edits can be planned
+ * while the engine works on the nodes. Without edits, only timeouts and Helm values could differ, and those are stored
+ * encrypted. The engine is left to compare them, and the state is decrypted only if it would run one of `steps`.
  */
 export function announceDuringPreview(
   cluster: Promise<{ readonly unannounced?: Unannounced }>,

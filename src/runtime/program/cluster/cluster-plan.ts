@@ -104,7 +104,7 @@ export async function planCluster(
       { kind: "phrases", scope, confirm: spec.confirm, place: file ?? "the spec" },
     );
   }
-  // The upgrade's request is stored only when it runs.
+  // The edited nodes matter only to the upgrade's request, which is stored only when the upgrade runs.
   if (!isUpgradeDue(entries, spec, nodes)) return plan;
   return { ...plan, edited: named(({ changes, install }) => changes.length > 0 && !install) };
 }
@@ -140,8 +140,8 @@ async function lastSentToSkipped({ nodes }: ClusterEntries, spec: Spec): Promise
 }
 
 /**
- * Changes when a node becomes another machine, or moves. `destroy --run-program` stores a new trigger and replaces
- * nothing, so one that is ahead of its record gets a mark.
+ * A value that changes when a node becomes another machine or moves, so that Pulumi replaces its Command. `destroy
+ * --run-program` stores the new value without replacing anything. In that case a tab is added, to make it differ again.
  */
 export function replacementTriggerOf({ live }: ClusterPlan, node: NodePlan): string {
   const wanted = `${node.address} ${node.machine ?? ""}`.trim();

@@ -58,7 +58,10 @@ export class ClusterResources {
   private readonly batches: string[][];
   /** What every config is made from. */
   private readonly shared: Waits;
-  /** Requests are made one to a turn of the event loop, so that the engine starts on the first node meanwhile. */
+  /**
+   * Each request is made in its own turn of the event loop, so that the engine can start on the first node while the
+   * rest are made.
+   */
   private lastTurn = Promise.resolve();
 
   constructor(
@@ -84,7 +87,7 @@ export class ClusterResources {
     );
   }
 
-  /** A value that is known, and depends on, just what `waits` do. */
+  /** An Output that is made from the plan. It has the dependencies of `waits`, and is known only when they are. */
   derive<T>(waits: Waits, make: (plan: ClusterPlan) => T): pulumi.Output<T> {
     return allOf(waits).apply(async () => make(await this.plan));
   }
@@ -112,7 +115,10 @@ export class ClusterResources {
     );
   }
 
-  /** When `convert` asks, what the Stash is going to hold takes the place of what it would be given. */
+  /**
+   * In the preview that `convert` runs, gives the value that the Stash will hold after the conversion. Otherwise it
+   * gives `own`.
+   */
   private orCarried<Key extends keyof Carried>(
     key: Key,
     own: pulumi.Output<Carried[Key]>,
@@ -158,7 +164,7 @@ export class ClusterResources {
       { parent, additionalSecretOutputs: ["stdout"] },
     );
     const input = pulumi.secret(render.stdout.apply((text) => JSON.parse(text) as StoredConfigs));
-    // Its `input` follows the program, where `output` keeps the first value.
+    // A Stash's `output` keeps its first value for ever. This reads `input`, which follows the program.
     return new pulumi.Stash(`${name}-config`, { input }, { parent, additionalSecretOutputs: ["output"] })
       .input as pulumi.Output<StoredConfigs>;
   }
@@ -173,7 +179,8 @@ export class ClusterResources {
       `${this.name}-upgrade`,
       {
         ...commandInputs(COMMAND_SHAPES.upgrade),
-        // The plan has waited for every address. Depending on them all would tie each node to every other's machine.
+        // The request has every address, but depends only on the images. Depending on the addresses would tie each node
+        // to every other node's machine.
         stdin: this.request(images, upgradeRequest),
         triggers: this.derive(images, ({ spec, nodes }) => upgradeTriggers(spec, nodes)),
       },

@@ -6,16 +6,19 @@ import { orStopProgram } from "../program";
 import { isMocked } from "../sdk-internals";
 import type { ClusterPlan } from "./cluster-plan";
 
-/** A node's request, packed. What the stack has stored stays while it means the same, whatever its bytes. */
+/**
+ * A node's request, packed. If the stored request means the same, its bytes are kept, so that the preview shows no
+ * diff.
+ */
 export async function nodeStdin({ live }: Pick<ClusterPlan, "live">, request: NodeRequest): Promise<string> {
   const encoded = encodeRequest(request);
   const entry = live.get(request.route.name);
   const hasConfig = entry?.record.digest === request.digest;
   const isStoredPlain = hasConfig ? entry.record.packing === undefined : request.reserved;
-  // A test under mocks has no state to spare, and may read the request.
+  // A test under mocks has no state whose size matters, and may want to read the request.
   if ((isStoredPlain || isMocked()) && !isLargeRequest(encoded)) return encoded;
   const packed = packRequest(encoded, request.stack);
-  // The record spares a preview with no change from decrypting anything.
+  // The record has a hash of the stored bytes, so a preview with no change decrypts nothing.
   if (!hasConfig || entry.record.packing === packingOf(packed)) return packed;
   const stored = (await orStopProgram(openState())).get(entry.resource.urn)?.stdin;
   return typeof stored === "string" && unpackRequest(stored) === encoded ? stored : packed;

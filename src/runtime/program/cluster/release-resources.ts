@@ -70,7 +70,7 @@ export class ReleaseResources {
 
   /** Gives each release's Command, by its id. */
   addReleases(bootstrap: Command): Map<string, Command> {
-    // On all before it, so that the order of deletes holds whichever of them are removed.
+    // Each release depends on all earlier ones, so that deletes keep their order whichever releases are removed.
     const earlier = [bootstrap];
     for (const [index, id] of this.ids.entries()) {
       const request = (facts: ClusterFacts & ClusterPlan): ReleaseRequest => ({

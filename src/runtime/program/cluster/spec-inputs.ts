@@ -23,7 +23,7 @@ interface Deferred {
 
 const PATCH = /^(patches\/\w+|vars|(nodes|pools)\/[^/]+\/(patches|vars)|releases\/\d+\/values)\/\d+$/;
 const VARIABLES = /^((nodes|pools)\/[^/]+\/)?vars(\/\d+)?$/;
-/** These take one entry in the place of a list. */
+/** The keys whose value may be a single entry instead of a list. */
 const VALUES = /^(releases\/\d+\/values|((nodes|pools)\/[^/]+\/)?vars)$/;
 const MAY_BE_AN_OUTPUT =
   /^(endpoint|vip\/address|installerImage|extraSANs\/\d+|probes\/\d+\/url|(nodes|pools)\/[^/]+\/(address|maintenanceAddress|endpoint|machine|fingerprint|installDisk|installerImage|labels\/.+))$/;

@@ -26,7 +26,7 @@ export function providerUrl({ provider, parent }: ProviderOrParent): pulumi.Outp
   return candidates.map((candidate) => candidate && urls.get(candidate)).find(Boolean);
 }
 
-/** A `Provider` does not read the stack's config, as no explicit provider does. */
+/** An explicit `Provider` ignores the stack's config, as explicit providers do in Pulumi. */
 export function factoryUrl(placement: ProviderOrParent): pulumi.Output<string> {
   const explicit = providerUrl(placement);
   if (explicit) return explicit.apply((url) => url || PUBLIC_FACTORY_URL);

@@ -23,7 +23,9 @@ import { guardedTalosctl } from "./functions";
 
 /** An update holds its changes back until every declared resource is known, and a moment longer for more to come. */
 const SETTLE_MS = 100;
-/** Those that stay unknown for this long are waiting for a machine, or for a change that is held back. */
+/**
+ * A resource that stays unknown for this long must be waiting for a machine, or for a change that is being held back.
+ */
 const PATIENCE_MS = 3000;
 
 interface Line {
@@ -100,7 +102,8 @@ class MigratedPlan {
     const due = declared.filter((part) => held.has(part) || (showsUnknown && this.unknown.has(part) && !part.request));
     const { lines, problems, warnings } = await this.plan(due, declared);
     const dropped = planDropped(resources, declared);
-    // Until the end, the program may yet declare them inside an `apply`.
+    // Dropped applies are judged only in the last round, since until then the program may still declare them inside an
+    // `apply`.
     if (isLast) {
       problems.push(...(await this.resetProblems(dropped, declared)));
       const names = [...declared, ...dropped.map(({ action }) => action)].map(({ name }) => name);
@@ -184,7 +187,10 @@ const noteStandIns = perRun(async () => {
 
 const isNew = (seen: Set<string>, text: string) => seen.size < seen.add(text).size;
 
-/** Pulumi deletes last, so a dead machine would otherwise hold up every reboot of the update that removes it. */
+/**
+ * Tells the steps that these nodes may be down. Pulumi deletes last, so a dead machine would otherwise hold up every
+ * reboot of the update that removes it.
+ */
 function noteAway(dropped: readonly Line[]): void {
   const entries = dropped.map(({ action, machine }) => ({ scope: machine!, harms: [], away: [action.name] }));
   addToUpdateLog(qualifiedStack(), ...entries.map((entry) => ({ kind: "announced" as const, ...entry })));
@@ -201,7 +207,7 @@ function announce(lines: readonly Line[]): void {
       scope: machine!,
       harms: harmsOfNode(action),
       installer,
-      // A first upgrade may find its node there already.
+      // A resource's first upgrade may find that its node runs the release already, so its drain is not certain.
       drains: action.drain && (!action.talos || action.talos.from) ? [action.name] : [],
     })),
   );

@@ -58,7 +58,8 @@ export class Wiring {
       aliases: aliases?.map(
         (alias) => pulumi.output(alias).apply((known) => movedAlias(known, kind)) as pulumi.Input<string>,
       ),
-      // The SDK flattens this. A bare promise it would make an Output, which reads every lazy output of each resource.
+      // The promise is wrapped in an array, which the SDK flattens. The SDK would turn a bare promise into an Output,
+      // and that reads every lazy output of each resource.
       dependsOn: [dependsOn as unknown as Promise<pulumi.Resource>],
     };
   }

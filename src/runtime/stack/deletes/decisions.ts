@@ -13,7 +13,7 @@ import { nameOfUrn } from "../../tools/pulumi/state";
 export const ALLOW_RESET = "TALOS_STACK_ALLOW_RESET";
 
 type DeleteRefusal = { readonly action: "refuse"; readonly reason: string };
-/** `surprising` where the operator most likely meant a removal. */
+/** `surprising` is set where the operator probably expected the node to be removed. */
 type Leave = { readonly action: "leave"; readonly reason: string; readonly surprising?: boolean };
 
 export type DeleteDecision =
@@ -50,7 +50,7 @@ export function decideNodeDelete(record: NodeRecord, facts: StateFacts, roster: 
   const own = stored?.nodes.find((node) => node.record.nonce === record.nonce);
   if (!stored || !own) return NOT_STORED;
   const cluster = roster?.clusters.find(({ key }) => key === record.cluster);
-  // Only a destroy deletes an entry that the program has just been handed.
+  // If the running program resolved a node to this very entry, then the delete can only be part of a destroy.
   const isKept = cluster?.nodes.some((node) => node.record?.nonce === record.nonce);
 
   if (roster && !isKept) {
@@ -81,7 +81,10 @@ export function decideNodeDelete(record: NodeRecord, facts: StateFacts, roster: 
 
 type Hardware = { readonly address?: string; readonly machine?: string };
 
-/** By what a node is declared as, or by what it still is when `--target` has left it out. */
+/**
+ * The declared node that has this address or machine. Its record counts too, because `--target` may have left it as it
+ * was.
+ */
 function ownerAmong(nodes: readonly RosterNode[], { address, machine }: Hardware): RosterNode | undefined {
   const isSame = (other: Hardware | undefined) =>
     (address !== undefined && other?.address === address) || (machine !== undefined && other?.machine === machine);
@@ -108,13 +111,14 @@ function unresolvedIn({ clusters }: Roster, own: DeclaredCluster | undefined): s
 export function decideReset(request: MachineRequest, facts: StateFacts, roster: Roster | undefined): ResetDecision {
   const { ca } = request.credentials;
   const [machine, cluster] = [machineKey(ca, request.node), clusterKey(hashOfCa(ca))];
-  // A delete is not told its id, so it may be that of any of these.
+  // A delete is not told which entry it belongs to, so it could be any entry with this name and machine.
   const candidates = facts.resets.filter(
     (entry) => entry.machine === machine && nameOfUrn(entry.urn) === entryName(request.name, "reset"),
   );
   const urn = candidates[0]?.urn;
   if (urn === undefined) return NOT_STORED;
-  // All the resets that a migration wrote have one id, so the id alone does not say that the program holds this one.
+  // A migration gives all its resets the same id. So the name and the machine must match too, to show that the program
+  // still declares this one.
   const namesakes = roster?.applies.filter((apply) => apply.name === request.name && apply.machine === machine);
   const isKept = candidates.every(({ id }) => id !== undefined && namesakes?.some(({ resetId }) => resetId === id));
 

@@ -10,7 +10,7 @@ import { resourcesOf } from "../../tools/pulumi/state";
 import type { StateResource } from "../../tools/pulumi/state";
 import { clustersByKey } from "../cluster-entries";
 
-/** It needs no secret. */
+/** What the delete rules need to know of a state. It reads no secret, so the export need not be decrypted. */
 export function factsOf(resources: readonly StateResource[]): StateFacts {
   const clusters = [...clustersByKey(resources)].map(([key, { secrets, bootstrap, component, nodes }]) => ({
     key,
@@ -30,7 +30,10 @@ export function factsOf(resources: readonly StateResource[]): StateFacts {
   return { clusters, resets, protectedSecrets };
 }
 
-/** For a delete with no program, which could tell it that the stack has another name by now. */
+/**
+ * Reads the facts from an export, for a delete that has no running program. The stack may have been renamed since the
+ * request was stored, so the project's other stacks are searched if need be.
+ */
 export async function exportFacts({ stack, key }: RosterQuery): Promise<StateFacts> {
   const read = async (name: string) => factsOf(resourcesOf(await exportStack(name)));
   const holdsKey = (facts: StateFacts) => keysOf(facts).includes(key);

@@ -23,7 +23,7 @@ const HARMFUL: Record<string, { effect: string; canBeConfirmed?: boolean }> = {
     ]),
   ),
 };
-/** For these, having none is a value. For the others it means that the state does not tell. */
+/** For these settings, a missing value means "none". For the others it means that the state does not tell. */
 const OPTIONAL = ["vlan", "placementGroup"];
 
 const replacing = (name: string) =>

@@ -23,7 +23,8 @@ export function writtenSettings<P extends MachinePlatform>(
 /** The names of a node's resource, the present one first. A renamed node keeps its machine by `machine` or `hostname`. */
 export function machineIdsOf(spec: Spec, name: string): [id: string, ...former: string[]] {
   const { machine = name, hostname = name } = spec.nodes[name]!;
-  // With a `machine`, the hostname may be all that is left of a machine that was replaced.
+  // If the node has a `machine` of its own, its hostname may be the name of a machine that was replaced, so it is not
+  // used.
   const isFormerName = machine === name && hostname !== AUTO_HOSTNAME && !Object.hasOwn(spec.nodes, hostname);
   return isFormerName ? [machine, hostname] : [machine];
 }

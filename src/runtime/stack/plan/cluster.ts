@@ -39,7 +39,8 @@ export async function planChanges(input: PlanInput): Promise<PlanResult> {
   const patches = await checkPatches(talosctl, spec, edited, bundle);
   const departures = departuresOf(entries, nodes);
   const removals = removalProblems(input, departures);
-  // Every other finding about another cluster's spec would only advise to carry on with it.
+  // If this is another cluster's spec, only that is reported. The advice of any other problem would be to go on with
+  // it.
   const foreign = otherClusterProblems(input);
   const probes = (await probeFindings(spec)).map((finding) => locateInSpec(file, finding));
   const impossible = [...changeProblems(entries, spec, nodes, talosctl.binary.version), ...patches.problems, ...probes];
@@ -50,7 +51,7 @@ export async function planChanges(input: PlanInput): Promise<PlanResult> {
 
   const renderings = new Renderings(input);
   const planned = await mapLimited(nodes, AT_ONCE, async (node) => {
-    // In a preview the engine works meanwhile, and it stands still while the program does not answer.
+    // During a preview the engine works in parallel, but it stalls unless the program gets a turn to answer it.
     await setImmediate();
     return planNode(input, renderings, node);
   });
@@ -79,7 +80,7 @@ export async function planChanges(input: PlanInput): Promise<PlanResult> {
     isRunning: entries.bootstrap !== undefined,
   });
   const rollout = checkRollout(input, plan.nodes);
-  // A patch that has not been edited may still need its phrase.
+  // Only edited nodes were checked above. A phrase that looks unused may be needed by the patches of another node.
   if (unusedPhrases(spec.confirm).length > 0 && edited.length < nodes.length)
     await checkPatches(talosctl, spec, nodes, bundle);
   const names = [...nodes, ...entries.nodes.map(({ record }) => record)].map(({ name }) => name);

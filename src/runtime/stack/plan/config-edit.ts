@@ -63,7 +63,7 @@ export async function compareConfigs(
   return { before, after, changes: distinct, otherSettings };
 }
 
-/** Nearly every path changes, and none says anything new. */
+/** A move to another layout changes nearly every path but no setting, so the plan shows it as one change. */
 function layoutChanges(found: readonly ClassifiedChange[], { role }: MachineConfig): PlannedChange[] {
   const first = role === "controlplane" ? "takes an etcd snapshot and restarts the API server; " : "";
   const reason = `${first}is undone if any setting turns out different`;
@@ -90,7 +90,7 @@ const WHEN_REMOVED: Partial<Record<string, string>> = {
   SwapVolumeConfig: "the node stops swapping to it, and its partition stays on the disk",
 };
 
-/** A document that comes or goes is named once for each thing that it takes, and not key by key. */
+/** A document that is added or removed is listed once for each effect that it has, and not key by key. */
 function withWholeDocuments(changes: readonly ClassifiedChange[], before: MachineConfig, after: MachineConfig) {
   return changes.flatMap((change): ClassifiedChange[] => {
     const top = change.path[0]!;
@@ -103,7 +103,10 @@ function withWholeDocuments(changes: readonly ClassifiedChange[], before: Machin
   });
 }
 
-/** A key can be a secret too, such as a registry's host. One is public if something that is not secret spells it. */
+/**
+ * A key can be a secret too, such as a registry's host. It may be shown only if it also occurs in a source that is not
+ * secret.
+ */
 function publicKeysOf(sources: readonly ConfigSource[]): (key: string) => boolean {
   const parts = sources.flatMap(({ base, isBaseSecret, patches }) => [
     { text: base, secret: isBaseSecret },

@@ -11,7 +11,7 @@ import type { ConfigEdit } from "./config-edit";
 
 const NEWEST = `v1.${NEWEST_CONTRACT}`;
 
-/** The way back is open too, for a rollout that has stopped. */
+/** Going back to the former contract is allowed too, so that a rollout which has stopped can be reverted. */
 export function contractProblems(entries: ClusterEntries, spec: Spec, nodes: readonly NodePlan[]): Problem[] {
   const last = entries.upgrade?.record;
   if (!last || last.contract === spec.contract) return [];

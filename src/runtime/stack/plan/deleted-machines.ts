@@ -13,7 +13,7 @@ export function losesMachine(input: PlanInput, { resource, record }: Entry<NodeR
   if (resource.delete) return spec.onRemove === "delete";
   const last = requestOf<NodeRequest>(resource, state);
   if (last.onRemove === "delete") return true;
-  // The key describes the program, so it also counts when it comes in the edit that removes the node.
+  // `onRemove: delete` says what the program does with its machines, so it also counts if this very edit adds it.
   if ((poolOf(spec.pools, last.pool)?.onRemove ?? spec.onRemove) !== "delete") return false;
   const deleting = new Set(nodes.flatMap(({ name, onRemove }) => (onRemove === "delete" ? name : [])));
   const wasSetBefore = entries.nodes.some((other) => {
@@ -21,6 +21,6 @@ export function losesMachine(input: PlanInput, { resource, record }: Entry<NodeR
     const { onRemove, pool } = requestOf<NodeRequest>(other.resource, state);
     return onRemove === "delete" && pool === last.pool;
   });
-  // If its neighbours had it already, this node had a value of its own.
+  // If other nodes of its pool had `delete` already, then this node had overridden it with a value of its own.
   return !wasSetBefore;
 }

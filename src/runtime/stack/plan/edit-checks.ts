@@ -25,11 +25,14 @@ export interface EditContext {
   readonly mask: (text: string) => string;
   /** Before the bootstrap there are volumes, but no pods. */
   readonly isRunning: boolean;
-  /** The nodes of a node's cluster, for a program without a spec, whose firewall no other check has held against them. */
+  /**
+   * Gives the nodes of the named node's cluster, to check its firewall against. Only a migrated program passes it,
+   * because a spec has its own firewall check.
+   */
   readonly peersOf?: (name: string) => readonly Peer[];
 }
 
-/** What running pods and Services have built in, and what a change does to them. */
+/** Settings that running pods and Services depend on, each with the harm that a change does. */
 const NETWORK = {
   podSubnets: "Nodes and pods keep their addresses from the old range",
   serviceSubnets: "Services keep their addresses from the old range, DNS too",
@@ -124,7 +127,9 @@ function newlyClosed(name: string, { before, after }: ConfigEdit, peers?: readon
     .map((problem) => ({ ...problem, message: `${name}: ${problem.message}` }));
 }
 
-/** The upgrade goes first, so it meets the pin even where the same edit removes it. */
+/**
+ * An upgrade runs before the new config is applied, so a pinned etcd image blocks it even if this edit removes the pin.
+ */
 function skippedEtcd({ before, after }: ConfigEdit): Problem[] {
   const [from = "", to = ""] = [before, after].map(({ installerImage = "" }) => tagOf(installerImage));
   const obstacle = dropsEtcd35(from, to) && pinnedEtcdObstacle(before, to);

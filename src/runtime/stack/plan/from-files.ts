@@ -1,4 +1,5 @@
-// The plan without the program: today's files, and from the state what only code knows.
+// Makes a plan without running the program. It reads the files, and takes the values that the program sets in code from
+// the state.
 import { basename } from "node:path";
 import type { ReleaseRequest } from "../../formats/cluster/releases";
 import type { PlannedHarm } from "../../formats/plan-file";
@@ -78,7 +79,10 @@ export async function planFromFiles(
   return { ...result, harms, spec, nodes, cluster, warnings: [...shared, ...machines.warnings, ...result.warnings] };
 }
 
-/** Values with an Output in them are named for their place in the program's spec, and come last. */
+/**
+ * Adds the Helm values that the program set in code at the last update. They are recognised by their source, which is a
+ * place in the spec and not a file.
+ */
 function withValuesOfProgram(release: ReleasePlan, deployed: readonly ReleasePlan[]): ReleasePlan {
   const last = deployed.find((other) => idOf(other) === idOf(release));
   const fromCode = last?.values?.filter(({ source }) => /^releases\.\d+\.values\.\d+$/.test(source)) ?? [];

@@ -26,7 +26,9 @@ export function harmsOf({ nodes, releases }: Pick<Plan, "nodes" | "releases">): 
   ];
 }
 
-/** A phrase announces its harm too, so one that is added after the preview allows nothing yet. */
+/**
+ * A phrase in `confirm` counts as announcing its harm. So a phrase that is added after the preview needs a new preview.
+ */
 export function harmsAllowedBy(confirm: readonly string[] = []): NodeHarm[] {
   return confirm.flatMap((phrase) => harmOfPhrase(phrase) ?? []);
 }

@@ -10,7 +10,10 @@ import type { PlanInput } from "./input";
 
 const known = new WeakMap<PlanInput, Map<string, SchematicContents>>();
 
-/** The spec has the new schematics, and the last upgrade's request the former ones, unless there is an air gap. */
+/**
+ * Looks an image's schematic up. The spec has the new ones. The last upgrade's request has the former ones, except
+ * behind an air gap.
+ */
 function schematicOf(input: PlanInput, image: string): SchematicContents | undefined {
   if (!known.has(input)) {
     const { spec, entries, state } = input;

@@ -23,8 +23,8 @@ export function hasUnknownMachine({ address, machine }: NodePlan): boolean {
 }
 
 /**
- * Until the cluster is bootstrapped, each up goes over every node again, since one that took its config may have
- * failed to install. From then on the number stays, and shows no diff.
+ * The `attempt` for a node's next request. It rises with each update until the cluster is bootstrapped, which makes the
+ * node's Command run again in case its install failed. After that it stays the same, and so shows no diff.
  */
 export function attemptAfter({ bootstrap }: ClusterEntries, record: NodeRecord | undefined): number {
   return !record ? 0 : bootstrap ? record.attempt : record.attempt + 1;
@@ -37,8 +37,9 @@ export function entryOfMachine(cluster: ClusterEntries, node: NodePlan, nodes: r
 }
 
 /**
- * A node that keeps its name and its `machine` moves if it names a machine, or if a patch gives it the new address.
- * A new maintenanceAddress says that a new machine waits there. Addresses that pass between nodes are no moves.
+ * The entry of a node whose machine moves to a new address, as opposed to being replaced. The node must keep its name
+ * and its `machine`, and either have a `machine` or get the new address from a patch. A new maintenanceAddress means
+ * that a new machine waits there. An address that passes from one node to another is not a move either.
  */
 function entryBeforeMove(cluster: ClusterEntries, node: NodePlan, nodes: readonly NodePlan[]) {
   const entry = cluster.nodes.find(({ resource, record }) => !resource.delete && record.name === node.name);
@@ -93,9 +94,9 @@ export function departuresOf(entries: ClusterEntries, nodes: readonly NodePlan[]
 }
 
 /**
- * The nodes whose reset does not come from the cluster's default, which their records do not say. The component keeps
- * the list as an output. It names a node that leaves until its delete has succeeded, and once more as `POOL/NAME`
- * one whose reset does not come from its pool either.
+ * The nodes that have `onRemove: reset` from somewhere other than the cluster's default. Their records do not say where
+ * it came from, so the component keeps this list as an output. A leaving node stays on it until its delete has
+ * succeeded. A node whose reset does not come from its pool either is listed a second time, as `POOL/NAME`.
  */
 export function ownResetsOf(spec: Spec, departures: readonly PlannedDeparture[]): string[] {
   const own = Object.entries(spec.nodes).flatMap(([name, { onRemove, pool }]) => {

@@ -16,7 +16,8 @@ export async function kubernetesProblems(
   lastConfigOf: (request: MachineRequest) => Promise<MachineConfig> | undefined,
 ): Promise<Problem[]> {
   const problems = [...movedByApplies(input, planned), ...circularWaits(planned)];
-  // Later upgrades go by their own records.
+  // Only a resource's first upgrade is checked here, against the stored config. Later ones are checked against its
+  // record.
   for (const { part, action } of planned) {
     if (!action.kubernetes || action.kubernetes.from !== undefined) continue;
     const from = (await lastConfigOf(part.request!))?.kubernetesVersions.kubelet ?? "";

@@ -21,7 +21,7 @@ export type Part = { readonly name: string; address?: string } & (
 
 export const machineOfPart = ({ request }: Part) => request && machineKey(request.credentials.ca, request.node);
 
-/** Tells the parts that have nothing to do. */
+/** Gives a test of whether a part's record already matches its request, so that it has nothing to do. */
 export function settledIn(resources: readonly StateResource[]): (part: Part) => boolean {
   const records = liveEntries(resources, "apply").map(({ outputs }) => parseMachineRecord(outputs?.stdout));
   const digests = new Set(records.map((record) => record?.mode !== "staged" && record?.digest));

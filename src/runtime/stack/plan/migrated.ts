@@ -51,7 +51,7 @@ export interface PlannedPart {
 const AT_ONCE = 4;
 const REINSTALL = "remove its apply with onDestroy.reset and run pulumi up, then add it again with the patch";
 
-/** For those of the declared resources whose requests are not what the state has. */
+/** Plans `parts`, which are the declared resources whose requests differ from those in the state. */
 export async function planParts(
   input: MigratedInput,
   parts: readonly Part[],
@@ -89,7 +89,10 @@ interface StoredApply {
   readonly last: ApplyRequest;
 }
 
-/** The machines of this apply's cluster, each once, and its own under its name. */
+/**
+ * The machines of this apply's cluster, one for each address. If several applies share its own address, this one's name
+ * is used.
+ */
 function peersOf(name: string, applies: readonly StoredApply[]): Peer[] {
   const own = applies.find(({ last }) => last.name === name);
   const others = applies.filter((apply) => apply !== own && apply.last.credentials.ca === own?.last.credentials.ca);
@@ -141,13 +144,14 @@ async function planApply(input: MigratedInput, request: ApplyRequest, applies: r
   );
   if (!visits) return { action: nodeAction(name) };
 
-  // Nothing stores which Talos the node runs. The installer that it is given is the nearest thing.
+  // The state does not say which Talos the node runs, so the tag of its installer image is the best guess.
   const sources = [sourceOf(input, last), sourceOf(input, request)] as const;
   const compared = await compareConfigs(talosctl, sources, ({ installerImage = "" }) => {
     const tag = tagOf(installerImage) ?? "";
     return parseVersion(tag) ? tag : talosctl.binary.version;
   });
-  // A rotation keeps the token, or rewrites it in the stored request. With another, these are a new cluster's secrets.
+  // A rotation either keeps the machine token or rewrites it in the stored request. So another token and another CA
+  // mean that the node is given to a new cluster.
   const isOtherCluster = compared.changes.some(({ path }) => path === "machine.token");
   if (isOtherCluster && last.credentials.ca !== request.credentials.ca) return install();
   // An apply never changes the CAs: they only follow the nodes after a rotation.
@@ -182,7 +186,7 @@ function planUnknown({ name, kind, address }: Part, applies: readonly StoredAppl
     : nodeAction(name, { may: ["install"], notes: note("installed, changed or rebooted") });
 }
 
-/** For the applies that are reset: the others' configs or routes may have one of them as their endpoint. */
+/** Refuses to reset a control plane whose address the remaining nodes still use as their endpoint. */
 export function lostEndpointProblems(
   { resources, state, declared, confirm }: Pick<MigratedInput, "resources" | "state" | "declared" | "confirm">,
   resets: readonly string[],

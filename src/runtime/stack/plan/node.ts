@@ -14,9 +14,12 @@ export interface NodeState {
 }
 
 export interface VisitDecision {
-  /** Without it the node is not contacted, and its record keeps what it says of the node. */
+  /** If false, the node is not contacted, and its new record repeats what the former one said of it. */
   readonly visits: boolean;
-  /** It gets its first config if it is in maintenance mode. Anyone could be answering there for any other node. */
+  /**
+   * Whether it may get its first config if it is in maintenance mode. That mode has no authentication, so a node that
+   * should have a config already is never sent one there.
+   */
   readonly mayInstall: boolean;
   /** The config that waits on it is now put into effect. */
   readonly takesStaged: boolean;
@@ -29,7 +32,7 @@ export function rebootPolicyOf(reboot: "drain" | "stage" | "refuse"): RebootPoli
 /** For a node whose Command runs. `stored` is the record of the same machine, if the stack has one. */
 export function decideNode(stored: NodeState | undefined, wanted: NodeState, policy: RebootPolicy): VisitDecision {
   if (wanted.skipped) return { visits: false, mayInstall: false, takesStaged: false };
-  // A first `machine` key is no replacement, but it is how a node without one says that it was reset.
+  // A node's first `machine` key does not replace it. But adding one is how an operator says that the node was reset.
   const isFirstKey = stored?.machine === undefined && wanted.machine !== undefined;
   const mayInstall = !stored || stored.attempt !== wanted.attempt || isFirstKey;
   const takesStaged = stored?.staged === true && policy.onReboot !== "stage";

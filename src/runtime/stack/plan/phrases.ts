@@ -1,7 +1,9 @@
 import { harmOfPhrase } from "../../formats/harms";
 import { unusedPhrases } from "../../spec/confirm";
 
-/** Only a step can tell whether it needs these, once it has asked the node. */
+/**
+ * The phrases that the plan cannot judge, because only a step that has asked the node knows whether they are needed.
+ */
 const OF_STEPS = /^(?:same machine|encryption|unwell|differences on|erase data on) (.+)$/i;
 
 /** Names each phrase that the plan has not used. Call it after every check. `names` are those of all known nodes. */

@@ -50,7 +50,10 @@ export function planReleases(input: PlanInput): { releases: ReleaseAction[]; set
   return { releases, settings };
 }
 
-/** Once the cluster runs, its Cilium may have been handed over. A new one has no pod network until someone installs it. */
+/**
+ * Warns that a new cluster would have no pod network. A running one is not warned about, since its Cilium may have been
+ * handed over to Flux or Argo CD.
+ */
 export function missingCniWarnings({ spec, releases, entries }: PlanInput): string[] {
   const hasCilium = releases.some(({ name, chart }) => `${name} ${chart.reference}`.includes("cilium"));
   if (spec.cni !== "cilium" || hasCilium || entries.bootstrap) return [];

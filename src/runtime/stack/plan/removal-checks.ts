@@ -44,7 +44,8 @@ function lateKeepProblems(
 
   const ownResets = entries.component?.outputs?.ownResets;
   if (Array.isArray(ownResets) && ownResets.includes(pool ? `${poolName}/${name}` : name)) return [];
-  // A state from before that list has only the other nodes to tell what the default was.
+  // An older state has no `ownResets`. The former default then has to be inferred from the other nodes that use the
+  // default.
   const onDefault = current.filter(({ record }) => {
     const other = spec.nodes[record.name];
     return other && other.onRemove === pool?.onRemove && (!pool || other.pool === poolName);
@@ -88,7 +89,8 @@ export function otherClusterProblems(input: PlanInput): Problem[] {
 
   const last = new MachineConfig(requestOf<NodeRequest>(controlPlanes[0]!.resource, state).base);
   const name = last.textOf("clusterName");
-  // A copied spec may keep the name. Replacing a cluster's only control plane changes its endpoint too, but no worker.
+  // A copied spec may keep the cluster's name, so it also counts as foreign if its endpoint differs and no node stays.
+  // Replacing a cluster's only control plane changes the endpoint too, but keeps the workers.
   const isElsewhere =
     current.length > 1 &&
     !current.some(stays) &&

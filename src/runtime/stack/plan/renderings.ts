@@ -57,7 +57,10 @@ export class Renderings {
     return { base: (await (this.bases ??= this.readBases()))[node.role], patches: patchesOfNode(node) };
   }
 
-  /** The stored ones stay in use until their settings change, whichever talosctl is here now. */
+  /**
+   * The base configs. The stored ones are used until their settings change, even if another talosctl would render
+   * others.
+   */
   private async readBases(): Promise<StoredConfigs> {
     const { talosctl, spec, bundle, resources, entries, state } = this.input;
     const settings = configSettingsOf(spec);

@@ -35,7 +35,10 @@ function problemAt(
   return locateInSpec(file, { path: pathOfKey(spec, name, key), message, fix });
 }
 
-/** For a node that does not take the cluster's own step, which has its own check. */
+/**
+ * Checks the upgrade of a node whose versions differ from the cluster's, now or at the last upgrade. The cluster's own
+ * upgrade is checked elsewhere.
+ */
 function pathProblems(input: PlanInput, node: NodePlan): Problem[] {
   const { entries, spec, nodes } = input;
   const { name, talosVersion } = node;
@@ -72,7 +75,10 @@ export function splitProblems({ spec }: PlanInput, planned: readonly PlannedNode
   ];
 }
 
-/** A delete of its former entry would contact the machine, and so would a bootstrap that must know of its etcd. */
+/**
+ * Refuses the edits that would have to contact a skipped node. Replacing its entry runs a delete on the machine, and a
+ * bootstrap has to ask whether it has etcd data.
+ */
 function skipProblems(input: PlanInput, node: NodePlan): Problem[] {
   const { entries, spec } = input;
   const { name, role } = node;

@@ -3,7 +3,10 @@ import { shortStackName } from "../../support/project";
 import { loadSettings } from "../../talos/settings";
 import { SETTINGS_FILE } from "../../talos/talosctl-pin";
 
-/** cluster.yaml serves one stack. Any other that falls back to it aims at that stack's machines. */
+/**
+ * Warns when several stacks would read cluster.yaml for lack of a spec of their own, since they would then manage the
+ * same machines.
+ */
 export function sharedSpecWarnings(stack: string, file: string, directory: string): string[] {
   const files = specFilesIn(directory);
   const listed = loadSettings(directory).answers?.stacks;

@@ -5,8 +5,9 @@ export const STAGED_NOTE = "has a staged config: drains and reboots, unless that
 export const WIPE_NOTE = "its encryption stays staged, unless the volume has already been wiped";
 
 /**
- * For a node whose staged encryption waits for a wipe. Against that config, the one that it runs looks like a breaking
- * change, so the judgement is left to the step, which reads the node.
+ * For a node whose staged encryption waits for a wipe. The plan compares with the staged config, so going back to the
+ * one that the node still runs looks like a breaking change. Only the step can read the node and tell, so the plan lets
+ * it pass.
  */
 export function takingBack(edit: ConfigEdit): ConfigEdit {
   if (!edit.changes.some(({ effect }) => effect === "breaks")) return edit;

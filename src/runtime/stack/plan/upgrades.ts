@@ -17,7 +17,8 @@ export type NodeUpgrade = Pick<NodeAction, "talos" | "kubernetes">;
 /** What the upgrade step does to a machine of the cluster, which had this name at the last upgrade. */
 export function upgradeOf(input: PlanInput, node: NodePlan, lastName: string): NodeUpgrade & { lacks?: string } {
   const upgrade = distanceOf(input, node, lastName);
-  // The step's triggers go by name, so it does not run when nodes only trade places.
+  // The upgrade's triggers list images by node name. When nodes only swap names the triggers stay the same, and it does
+  // not run.
   if (!upgrade.talos || lastName === node.name || isUpgradeDue(input.entries, input.spec, input.nodes)) return upgrade;
   return { lacks: upgrade.talos.to };
 }
@@ -43,7 +44,10 @@ function distanceOf(input: PlanInput, node: NodePlan, lastName: string): NodeUpg
   return { talos: isSame ? undefined : explained(move(image, node.installerImage)), kubernetes };
 }
 
-/** The stack does not know of the nodes that an upgrade had reached before it stopped. */
+/**
+ * Whether a confirmed downgrade may take this node back. An upgrade that stopped halfway stores nothing, so the node
+ * may run a later Talos than the stack says.
+ */
 export function goesBackIfAhead({ entries, spec }: PlanInput, { talosVersion }: NodePlan): boolean {
   if (!entries.bootstrap || !isConfirmed(spec.confirm, downgradePhrase(talosVersion))) return false;
   return !readUpgradeTriggers(entries.upgrade?.resource.inputs?.triggers)?.downgrades.includes(talosVersion);

@@ -16,7 +16,7 @@ export class ClusterAccess extends Connection {
   constructor(
     private readonly request: ClusterRequest,
     session: Session,
-    /** The addresses that this update skips. A record only tells what the last one did. */
+    /** The addresses that this update skips. A record only says whether the last update skipped its node. */
     private readonly skipped: readonly string[] = [],
     gates: ClusterGates = request,
   ) {

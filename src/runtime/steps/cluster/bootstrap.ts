@@ -32,7 +32,8 @@ export const handleBootstrap: Handler<BootstrapRequest> = async (request, contex
         await (inEtcd ? waitForEtcdMember : waitForBoot)(cluster, node);
         const record = nodes.find(({ resource, record }) => !resource.delete && record.name === route.name)?.record;
         const identity = await readIdentity(cluster, node);
-        // Its lease may have passed on since its first config, which its next step will then find.
+        // Another machine may have got this address since the first config. Its identity is not recorded, so that the
+        // node's next step finds the mismatch.
         if (record && !identitiesDiffer(record.identity, identity)) identities[record.nonce] = identity;
       }),
     );

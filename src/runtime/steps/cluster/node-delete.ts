@@ -46,7 +46,8 @@ export async function deleteNodeEntry(
     // A founding node's identity is in the bootstrap's record, and so only in the facts.
     const stored = facts.clusters.find(({ key }) => key === previous.cluster)!.nodes.map(({ record }) => record);
     const standIns = standInsOf(request);
-    // A destroy has no program to note it.
+    // In an update the program notes the stand-in for a record without an identity. A destroy has no program, so it is
+    // read here.
     if (decision.action === "destroy" && reset && !previous.identity?.id)
       standIns.set(
         previous.nonce,
@@ -67,7 +68,8 @@ export async function deleteNodeEntry(
       decision.action === "destroy" ? destroyPolicy(CLUSTER_RULES) : stepPolicy(request, route, CLUSTER_RULES);
 
     if (decision.action === "leave") {
-      // The node that has its address may be another machine, and this one still be in the cluster.
+      // The node that now has this address may be another machine. This node's machine could then still be in the
+      // cluster, at another address.
       const isAccountedFor = (other: NodeRecord) =>
         other.name === route.name || !identitiesDiffer(other.identity, known(previous).identity);
       if (staying.length > 0 && !staying.some(isAccountedFor))

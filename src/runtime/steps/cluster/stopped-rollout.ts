@@ -20,7 +20,7 @@ export function countOf(request: NodeRequest): string | undefined {
   return place > 0 ? `${place}/${names.length}` : undefined;
 }
 
-/** As it is if the request's node gets no further. */
+/** Where the rollout stands if the request's node fails now. */
 export function standingOf(request: NodeRequest): RolloutStanding {
   const { pending, done } = rolloutOf(request);
   const { name: own } = request.route;

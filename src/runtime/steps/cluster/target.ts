@@ -20,7 +20,8 @@ export function recordsOf(node: ListedNode, { nodes }: ClusterEntries, declared?
   const live = nodes.flatMap(({ resource, record }) => (resource.delete ? [] : record));
   const isReplaced = (record: NodeRecord) => machine !== undefined && (record.machine ?? machine) !== machine;
   const own = all.filter((record) => (nonce === undefined ? isSameMachine(record, node) : record.nonce === nonce));
-  // Addresses that pass between nodes in the spec either rename their machines, or follow them.
+  // When two nodes swap addresses in the spec, either the machines are renamed or they have swapped addresses too. So
+  // both the record of this address and the record of this name are accepted.
   const namesakes = live.filter((record) => record.name === name && !own.includes(record) && !isReplaced(record));
   const recorded = own.length > 0 ? [...own, ...namesakes] : [];
   const others = live.filter(

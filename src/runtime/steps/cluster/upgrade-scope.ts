@@ -5,8 +5,9 @@ import type { ClusterEntries } from "../../stack/cluster-entries";
 import { stableJson } from "../../support/json";
 
 /**
- * The nodes that an upgrade has to look at. When only nodes' own images, versions or skips have changed since the last one, those nodes;
- * else all, also when nothing has changed, as that is how `--replace` asks for a round of every node.
+ * The nodes that an upgrade has to look at. If only the images, versions or skips of single nodes have changed since
+ * the last upgrade, it is just those nodes. Otherwise it is all of them. That includes the case in which nothing has
+ * changed, because `--replace` is how an operator asks for every node to be checked.
  */
 export function nodesInScope(request: UpgradeRequest, entries: ClusterEntries): UpgradeRequest["nodes"] {
   const { nodes, talosVersion, kubernetesVersion } = request;

@@ -115,7 +115,7 @@ async function presentNodes(
   const nodes = await Promise.all(
     nodesInScope(request, entries).map(async ({ route, machine, movesFrom, patches, ...node }) => {
       if (route.skipped) return [];
-      // Its move comes later in this update, unless the machine has gone ahead.
+      // The node's move comes later in this update, so it is still at its former address unless it has moved by itself.
       const isBehind =
         movesFrom &&
         !(await access

@@ -50,7 +50,7 @@ export class MachineAccess extends Connection {
     this.timeoutMs = ms;
   }
 
-  /** The request's own client stands for its node. */
+  /** A route to the request's own node gets the request's client, so that the node has only one. */
   override clients(routes: readonly NodeRoute[]): NodeClient[] {
     const hostOf = ({ route }: NodeClient) => splitHostPort(route.address).host;
     return super.clients(routes).map((client) => (hostOf(client) === hostOf(this.node) ? this.node : client));
@@ -81,14 +81,17 @@ export class MachineAccess extends Connection {
     return recordedNodes(liveEntries(stateSoFar(this.request), "bootstrap"), this.request.credentials.ca);
   }
 
-  /** The Bootstrap may be in another stack, and a cluster may be rebuilt under one that is on record. */
+  /**
+   * Whether this update is the cluster's first. Otherwise only the machines can say whether etcd runs, since the
+   * Bootstrap may be in another stack, or the cluster may have been rebuilt since it ran.
+   */
   bootstrap(): NonNullable<ChangePolicy["bootstrap"]> {
     const before = readUpdateLog(this.request.stack).state[0]?.resources ?? [];
     const isFirst = appliedNodes(before, this.request.credentials.ca).length + this.bootstraps().length === 0;
     return isFirst ? "pending" : "unknown";
   }
 
-  /** Routes only tell whom to ask: the members that they miss are found through etcd. */
+  /** The stored routes need not list every control plane. Any other member is found by asking etcd. */
   clusterOf({ role, client }: Pick<Target, "role" | "client">): Cluster {
     return this.cluster([...(role === "controlplane" ? [client.route] : []), ...this.controlPlanes()]);
   }

@@ -19,7 +19,8 @@ export const handleApply: Handler<ApplyRequest> = async (request, context) => {
   const access = new MachineAccess(request, context);
   const previous = context.verb === "update" ? parseMachineRecord(context.previous) : undefined;
   const digest = applyDigest(request);
-  // A record cannot be read with a CA that has been replaced since, and is then taken to be of the same address.
+  // A record's address can be read only with the CA that it was written under. After a change of CA, the address is
+  // taken to be the same.
   const { address = request.node } = recordedRoute(previous, request.credentials.ca) ?? {};
   const stored =
     previous && address === request.node ? { digest: previous.digest, staged: previous.mode === "staged" } : undefined;
@@ -41,7 +42,10 @@ export const handleApply: Handler<ApplyRequest> = async (request, context) => {
   return machineRecord(request, { role, identity, digest, mode, owesLabels: isOwed || undefined });
 };
 
-/** A create, or an address that no record has, may be a machine that the program has built with this config already. */
+/**
+ * Without a record, any machine is accepted that is no other node's, since the program may have built it with this
+ * config as user data.
+ */
 function targetOf(access: MachineAccess, role: Role, previous: MachineRecord | undefined, former: string): Target {
   const { node: client } = access;
   const machines = access.machines();
@@ -50,7 +54,8 @@ function targetOf(access: MachineAccess, role: Role, previous: MachineRecord | u
   const own = previous && { ...at(former)[0], ...client.route, role: previous.role, identity: previous.identity };
   if (!own) return { client, role, recorded: [], others };
   if (former === client.route.address) return { client, role, recorded: [own], others };
-  // Addresses that pass between applies either rename their machines, or follow them.
+  // When two applies swap addresses, either the machines are renamed or they have swapped addresses too, so both are
+  // accepted.
   const holders = at(client.route.address);
   return { client, role, recorded: holders.length > 0 ? [own, ...holders] : [], others };
 }
@@ -59,7 +64,8 @@ async function configure(access: MachineAccess, request: ApplyRequest, node: Tar
   const { route } = node.client;
   const change = () => {
     const policy = { ...stepPolicy(request, route, MIGRATED_RULES), ...REBOOT_POLICIES[request.mode] };
-    // Which applies are still to come is unknown, so it is the last to find all control planes alike that syncs.
+    // A step cannot know which applies are still to come. So the manifests are synced by whichever one finds that all
+    // control planes have the same config.
     const order = { bootstrap: access.bootstrap(), comesLater: () => true };
     return orStopRollout(request, route, changeNode(access.clusterOf(node), node, wanted, { ...policy, ...order }));
   };

@@ -16,10 +16,11 @@ export const handleMachineBootstrap: Handler<MachineBootstrapRequest> = (request
     const access = new MachineAccess(request, context);
     const record = machineRecord(request, { role: "controlplane" });
     if (request.imported) return record;
-    // An export, since with deleteBeforeReplace this very update has deleted the earlier Bootstrap.
+    // This reads an export and not the update log, because with deleteBeforeReplace this very update has deleted the
+    // earlier Bootstrap.
     const resources = resourcesOf(await exportStack(request.stack));
     const { ca } = request.credentials;
-    // The old half of a replacement counts: it is what remembers that the cluster exists.
+    // A Bootstrap that is being replaced counts too, since its entry is the only record that the cluster exists.
     const earlierBootstraps = recordedNodes(
       resources.filter((entry) => isEntry(entry, "bootstrap")),
       ca,
@@ -36,7 +37,10 @@ export const handleMachineBootstrap: Handler<MachineBootstrapRequest> = (request
     return record;
   });
 
-/** With a bootstrap on record, empty control planes prove nothing: the stack may not know all of them. */
+/**
+ * If the stack has bootstrapped before, control planes without etcd data do not prove that there is no cluster, because
+ * the stack may not know all of them.
+ */
 async function requireBootstrapped(cluster: Cluster, earlierBootstraps: readonly string[]): Promise<void> {
   try {
     await cluster.wait("a control plane of the cluster that this stack bootstrapped", "node", async () => {

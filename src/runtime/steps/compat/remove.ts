@@ -48,7 +48,7 @@ export async function removeMachine(
   else await access.inTurn(() => resetControlPlane(access, request, urn, reset));
 }
 
-/** Pulumi has deleted the apply with its record by now, and its arguments are what is left. */
+/** Pulumi has already deleted the apply and its record, so the machine is recognised by the stored arguments. */
 async function targetForDestroy(
   { request, session, node: client }: MachineAccess,
   urn: string,
@@ -57,7 +57,7 @@ async function targetForDestroy(
   const resources = await decryptedResources({ stack: request.stack, directory: process.cwd() });
   const own = resources.filter((entry) => entry.urn === siblingUrn(urn, "arguments"));
   const [standIn] = await readStandIns(session.talosctl, own);
-  // Under --target, other nodes stay.
+  // A destroy with --target leaves other nodes, and the machine must not be one of those.
   const others = appliedNodes(resources, request.credentials.ca).filter(
     ({ address }) => address !== client.route.address,
   );
@@ -146,7 +146,8 @@ async function resetControlPlane(
   if (!(await isConfigured(access, urn))) return;
   const members = request.graceful ? await countMembers(access) : undefined;
   if (members === 1) await waitForOtherResets(access);
-  // The last member has no etcd to leave, and Talos would reboot it unwiped for trying.
+  // The last member cannot leave etcd. A graceful reset would try to, and Talos would then reboot the node without
+  // wiping it.
   await reset({ graceful: (members ?? 0) > 1, reboot: request.reboot });
 }
 

@@ -60,7 +60,8 @@ export const handleTalosUpgrade: Handler<TalosUpgradeRequest> = async (request, 
       await pullAhead(access, cluster, image);
       await snapshotOnce(cluster, request, `Talos ${version}`);
     }
-    // One that is there already has its turn too: an earlier run may have been killed between the reboot and the gate.
+    // A node that runs the release already still gets its health check, since an earlier run may have been killed
+    // between the reboot and that check.
     return changeNode(cluster, target, { upgrade: distance ? { version, image, isPulled: true } : undefined }, policy);
   };
   const { identity } = await access.inTurn(() => orStopRollout(request, node.route, upgrade()));
@@ -84,7 +85,8 @@ export const handleKubernetesUpgrade: Handler<MachineUpgradeRequest> = async (re
     ...cluster.controlPlanes.map((client) => access.target(client, "controlplane")),
     ...workers.map((client) => access.target(client, "worker")),
   ];
-  // After a failed upgrade, only nodes that this stack does not know may be left.
+  // A failed upgrade is run again even if every known node has the version, since nodes that this stack does not know
+  // may still be behind.
   if (!(await oldestBehind(cluster, nodes, version)) && !previous) return record;
   for (const { client: node } of nodes) {
     requireSupported(node, await cluster.wait(`the version of ${node.label}`, "node", () => node.version()), version);
@@ -106,7 +108,10 @@ async function snapshotOnce(cluster: Cluster, request: MachineUpgradeRequest, ta
   notes.add("snapshot");
 }
 
-/** The first upgrade of an update has the nodes of all the others pull too. One that is away is its own step's matter. */
+/**
+ * The first upgrade of an update also has the nodes of the later upgrades pull their installers. A node that does not
+ * answer is left to its own step.
+ */
 async function pullAhead(access: MachineAccess, cluster: Cluster, image: string): Promise<void> {
   const { request, node } = access;
   const { announced } = readUpdateLog(request.stack);
