@@ -23,7 +23,10 @@ export function takesDown({ wanted }: Turn, { kind }: Act): boolean {
   return kind === "shutdown" ? wanted.shutdown === "alone" : ["reboot", "upgrade", "remove"].includes(kind);
 }
 
-/** Ours comes first: talosctl's follows the install, and on failure leaves a new OS that has not booted. */
+/**
+ * Drains the node before an act. talosctl's own drain would come after the install, and if it failed would leave a new
+ * OS that has not booted.
+ */
 export async function drain(turn: Turn, act: Act): Promise<void> {
   const { cluster, policy } = turn;
   if (act.kind === "remove") await drainLeaver(cluster, act.departure, policy);
@@ -34,7 +37,10 @@ export async function drain(turn: Turn, act: Act): Promise<void> {
   turn.isDrained = true;
 }
 
-/** With several control planes, only the operator can know that. */
+/**
+ * Whether to leave out the drain because Kubernetes is down and this change is meant to mend it. With several control
+ * planes only the operator can know that, and says so with `unwell`.
+ */
 async function isCureForKubernetes({ cluster, node, isVouchedUnwell }: Turn): Promise<boolean> {
   if (node.role !== "controlplane" || !isVouchedUnwell || cluster.options.withoutKubernetes) return false;
   return waitForKubernetes(cluster, KUBERNETES_PATIENCE_MS).then(

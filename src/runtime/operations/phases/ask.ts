@@ -24,11 +24,14 @@ function harmOf(act: Act): Harm | undefined {
   return act.kind === "install" || act.kind === "reboot" || act.kind === "upgrade" ? act.kind : undefined;
 }
 
-/** Before a node's first act, so that one which has begun is finished. */
+/**
+ * The checks before a node's first act. They are not repeated later, so that a node which has begun its turn finishes
+ * it.
+ */
 export async function beginTurn(turn: Turn, first: Act): Promise<void> {
   const { cluster, client, node, policy } = turn;
   if (policy.isPaused?.()) throw new TalosStackError(`The update was paused before ${client.label}.`);
-  // A first update has no data to lose, and a destroy no outlook.
+  // A first update has no data to lose. In a destroy this checks nothing, since there is no plan to look at.
   if (policy.bootstrap !== "pending") await lookBeforeChange(cluster, policy);
   if (turn.isVouchedUnwell) {
     const probes = probesOf(cluster);
@@ -50,7 +53,10 @@ export async function beginTurn(turn: Turn, first: Act): Promise<void> {
   turn.before = { ...vitals, wasServing: isServing && vitals.ailments.length === 0 };
 }
 
-/** For all that is still to come, so that no node is left halfway for what was known at the start. */
+/**
+ * Checks all of the node's remaining acts at once, so that it is not left halfway for a harm that the plan did not
+ * announce.
+ */
 export function requireAnnounced({ policy }: Turn, acts: readonly Act[]): void {
   for (const harm of acts.flatMap((act) => harmOf(act) ?? [])) policy.plan.allow(harm);
 }
@@ -78,7 +84,8 @@ export async function ask(turn: Turn, act: Act): Promise<void> {
     const takesEffect = act.kind !== "stage" && act.change!.changes.length > 0;
     if (takesEffect && node.role === "controlplane") await requireEtcdCanRisk(cluster, client);
   }
-  // Last, since the other gates may wait. Only a change that can be taken back relies on an answer of a moment ago.
+  // The identity is checked last, since the other gates may wait for minutes. A recent answer is reused only for an
+  // apply, which can be taken back.
   const isFresh = act.kind === "apply" && Date.now() - turn.identifiedAt < FRESH_IDENTITY_MS;
   if (identity && !isFresh) await requireUnchangedMachine(cluster, { ...node, client }, identity, policy);
 }

@@ -58,7 +58,8 @@ async function identifyLeaver(turn: Turn, { remaining, replaced, onlyIfGone }: R
     cluster.log.progress(`${client.label} stays: it also answers for a listed node, ${owner.name}`);
     return { state: "kept" };
   }
-  // No edit can bring back an entry whose name has a successor, so it must be able to go without its machine.
+  // If another machine answers at a replaced node's address, the removal goes on without it. A refusal could never be
+  // resolved, since the node's name now belongs to its successor.
   if (replaced && (await verdictOn(cluster, node, { identity })).is !== "recorded") return { state: "displaced" };
   turn.identity = await requireRecorded(cluster, node, policy, { identity, isRemoval: true });
   return { state: "ours" };

@@ -35,14 +35,17 @@ export async function observe(turn: Turn): Promise<Outcome> {
   if (probes.length > 0 && !turn.isEtcdFull && !(await leavesProbesToAnother(turn, cluster, nodeName)))
     await cluster.log.step("verify", client.route.name, () => waitForProbes(cluster, client.route.name, probes));
   if (wanted.config ?? wanted.everyTaint) await turn.followUp.settle(cluster, turn, nodeName);
-  // The node's own step settles it, after the upgrade.
+  // The follow-up is only noted here. The node's own step carries it out after the upgrade.
   else await turn.followUp.note(cluster);
   if (wanted.movesFrom) reportMove(turn, wanted.movesFrom.route.address);
   if (turn.done.some(needsSoak)) await soak(cluster, client, node.role, probes);
   return outcome(hasKubernetes);
 }
 
-/** A node that an earlier update has left drained may be why they are red, and an empty turn must not hold up its own. */
+/**
+ * Whether a node that changed nothing may leave the probes to another node's turn. A node that an earlier update left
+ * drained may be why they fail, and waiting here would keep that node from its turn.
+ */
 async function leavesProbesToAnother({ done }: Turn, cluster: Cluster, nodeName?: string): Promise<boolean> {
   if (done.length > 0 || cluster.options.withoutKubernetes) return false;
   const nodes = await cluster.wait("the Kubernetes API", "health", () => cluster.kubernetes().then(listNodes));

@@ -36,7 +36,7 @@ export async function prepare(turn: Turn, machine: IdentifiedMachine): Promise<A
   const relistens = wanted.movesFrom && turn.config && bindsEtcdToAddress(turn.config) && (await turn.isFounded());
   if (!wanted.upgrade && (!(wanted.reboot ?? (rejoins === true || relistens)) || acts.at(-1)?.kind === "reboot"))
     return acts;
-  // Any config that is sent takes the place of one that waits.
+  // A staged config matters only if none is sent now, since any new config replaces it.
   if (acts.length === 0) await refuseBreakingBoot(cluster, client);
   if (!wanted.upgrade) return acts.at(-1)?.kind === "stage" ? acts : [...acts, { kind: "reboot" }];
   await requireUpgradeFits(cluster, client, wanted.upgrade.image);
@@ -51,7 +51,8 @@ async function prepareConfig(turn: Turn): Promise<Act[]> {
   if (!change) return [];
   if (await outlastsTrial(turn, change)) return prepareConfig(turn);
   await refuseOtherSettings(turn, change);
-  // Before etcd has data there is no Kubernetes to move, and an edit of ours moves it in the right order.
+  // The Kubernetes version may differ before etcd has data, when there is no Kubernetes yet, and in our own edits,
+  // which change it in the right order.
   await refuseUnfitConfig(client, change, policy, async () => !wanted.config || !(await turn.isFounded()));
   await requireNewEndpoint(turn, change);
   await turn.followUp.plan(turn, change);
@@ -70,7 +71,7 @@ export function configActs(
         "Allow the reboot, or have the change staged for the next one.",
     );
   }
-  // What waits for a boot is not tried, but a node that moves has to be at its new address now.
+  // A staged config is not tried first, except on a node that moves, which has to be at its new address now.
   const isNetworkDue = change.isTried && (how === "reboot" || client !== node.client);
   return [...(isNetworkDue ? [{ kind: "network", change } as const] : []), { kind: how, change }];
 }

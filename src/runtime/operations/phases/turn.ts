@@ -85,7 +85,7 @@ export class Turn {
   /** Whether there is an etcd to be careful with, and so a Kubernetes to drain in. */
   isFounded(): Promise<boolean> {
     const { notes, bootstrap } = this.policy;
-    // A control plane answers for itself.
+    // Only workers share this answer between their turns. Each control plane is asked for itself.
     const isShared = bootstrap === "unknown" && this.node.role === "worker" && this.cluster.controlPlanes.length > 0;
     const ask = async () => {
       if (isShared && notes?.has(FOUNDED)) return true;
@@ -103,7 +103,8 @@ export class Turn {
     const witnesses = isControlPlane ? [client] : cluster.controlPlanes;
     if (!policy.bootstrap) return true;
     if (witnesses.length === 0) {
-      // Its control planes may be another stack's. Talos follows its Node from when there is one.
+      // The control planes may belong to another stack. Talos has a status of the worker's Node only once that Node
+      // exists.
       const hasNode = async () => (await client.get("nodestatuses")).length > 0;
       return policy.bootstrap === "unknown" || cluster.wait(`the Node of ${client.label}`, "node", hasNode, client);
     }
@@ -112,7 +113,8 @@ export class Turn {
       const timeout = policy.bootstrap === "pending" ? "node" : patience;
       if (await cluster.wait("the state of etcd", timeout, () => isBootstrapped(witnesses))) return true;
     } catch (error) {
-      // Taking it for a running cluster only adds gates, and the change may be the cure for one that is out of reach.
+      // Without an answer the cluster is taken to be running. That only adds gates, and lets a change through that may
+      // mend a cluster which is out of reach.
       if (error instanceof WaitTimeout && policy.bootstrap === "unknown") return true;
       throw error;
     }

@@ -36,7 +36,8 @@ export async function undo(turn: Turn, failure: unknown): Promise<unknown> {
 function isWorse({ before }: Turn, failure: unknown): boolean {
   if (!before) return false;
   if (failure instanceof Unwell) return !isOld(failure.ailment, before);
-  // Talos sees nothing wrong, so it is Kubernetes that is missing, or the node in it.
+  // Talos sees nothing wrong, so the failure is in Kubernetes. The change is to blame only if Kubernetes answered
+  // before it.
   return before.wasServing;
 }
 
