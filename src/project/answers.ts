@@ -5,7 +5,7 @@ import { problemsOf } from "../runtime/support/zod-problems";
 import { roleAdvice } from "./bucket-login";
 import { PACKAGE_MANAGERS, type PackageManager } from "./package-managers";
 
-export const CI_SYSTEMS = ["none", "github", "gitlab"] as const;
+const CI_SYSTEMS = ["none", "github", "gitlab"] as const;
 const PULL_REQUEST_JOBS = ["plan", "preview"] as const;
 export const PLATFORMS = ["metal", "hcloud", "proxmox"] as const;
 export type Platform = (typeof PLATFORMS)[number];

@@ -96,7 +96,7 @@ async function readVariables(folder: string): Promise<Map<string, Variable>> {
 }
 
 /** talhelper drops comments before it substitutes, so what stands in one stays as it is. */
-export function fromEnvsubst(text: string, isSet: (name: string) => boolean): Translation {
+function fromEnvsubst(text: string, isSet: (name: string) => boolean): Translation {
   const isComment = (line: string) => /^\s*#/.test(line);
   const lines = text.split("\n");
   const code = lines.filter((line) => !isComment(line)).map((line) => line.replace(/\s#\s.*/, ""));

@@ -7,7 +7,7 @@ interface HarmKind {
   readonly includes: readonly string[];
 }
 
-export const HARMS = {
+const HARMS = {
   drain: { noun: "drain", includes: [] },
   reboot: { noun: "reboot", includes: ["drain"] },
   /** The first config of a machine in maintenance mode, which erases its disk. */

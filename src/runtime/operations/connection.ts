@@ -67,7 +67,7 @@ export function withPoolGates(cluster: Cluster, pool: PoolGates | undefined): Cl
   return cluster.with({ probes: [...probes, ...(pool.probes ?? [])], soakMs: soakMs + own });
 }
 
-export function waitLimitsOf(durations: Record<keyof WaitLimits, string>): WaitLimits {
+function waitLimitsOf(durations: Record<keyof WaitLimits, string>): WaitLimits {
   const ms = (key: keyof WaitLimits) => parseDuration(durations[key])!;
   return { node: ms("node"), health: ms("health"), drain: ms("drain"), upgrade: ms("upgrade") };
 }

@@ -15,7 +15,7 @@ import { checkedOnce } from "./checked-talosctl";
 import type { Handler } from "./handler";
 
 /** Operation names are stored in stacks: add to this table, and never rename or remove. Each loads only when used. */
-export const HANDLERS: Record<string, () => Promise<Handler>> = {
+const HANDLERS: Record<string, () => Promise<Handler>> = {
   secrets: async () => (await import("./cluster/offline.js")).handleSecrets,
   render: async () => (await import("./cluster/offline.js")).handleRender,
   upgrade: async () => (await import("./cluster/upgrade.js")).handleUpgrade,

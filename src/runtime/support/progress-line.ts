@@ -1,5 +1,5 @@
 /** Pulumi shows a Command's last line in one cell of its table, and cuts off what does not fit. */
-export const PROGRESS_COLUMNS = 120;
+const PROGRESS_COLUMNS = 120;
 
 /** Each gives up less than the next. */
 const SHORTENINGS: readonly ((line: string) => string)[] = [

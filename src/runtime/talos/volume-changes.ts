@@ -10,7 +10,7 @@ import type { ConfigPath } from "./setting-places";
 export const MAY_BE_PARTITIONS = ["ETCD", "CRI", "KUBELET", "LOG"];
 const AT_CREATION: ChangeClass = { effect: "install", reason: "takes effect only when the volume is created" };
 
-export const provisioningOf = (config: MachineConfig, document: string): Record<string, unknown> =>
+const provisioningOf = (config: MachineConfig, document: string): Record<string, unknown> =>
   mapOf(config.at([document, "provisioning"]));
 
 /** EPHEMERAL grows unless it is told not to, and any other volume only if it is told to. */

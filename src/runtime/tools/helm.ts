@@ -7,7 +7,7 @@ import { formatDuration } from "../support/wait";
 import { Masker } from "../talos/mask";
 
 /** The first with `get metadata` and `--plain-http`. */
-export const OLDEST_HELM = "v3.13.0";
+const OLDEST_HELM = "v3.13.0";
 const INSTALL = "See https://helm.sh/docs/intro/install/";
 const DEFAULT_TIMEOUT_MS = 300_000;
 /** These would send helm to another cluster, keep its records elsewhere, or have it print the values. */

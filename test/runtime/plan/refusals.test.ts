@@ -279,7 +279,9 @@ describe("a stack that reads cluster.yaml", () => {
   it("is warned when it is not listed", () =>
     expect(warningsOf("test", ["acme/prod"])).toMatch(/test is not listed .* So would acme\/prod.*do not reset/));
   it("is warned when its own file is misnamed", () =>
-    expect(warningsOf("prod", ["dev", "prod"], "cluster.prd.yaml")).toMatch(/^Stack prod reads cluster.yaml. So would dev/));
+    expect(warningsOf("prod", ["dev", "prod"], "cluster.prd.yaml")).toMatch(
+      /^Stack prod reads cluster.yaml. So would dev/,
+    ));
   it("is not warned when the others have their own", () =>
     expect(warningsOf("acme/lab/dev", ["dev", "prod"], "cluster.prod.yaml")).toBe(""));
 });

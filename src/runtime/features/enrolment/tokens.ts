@@ -5,7 +5,7 @@ import { shortStackName } from "../../support/project";
 import type { Role } from "../../talos/node";
 import type { TokenRecord } from "./token-file";
 
-export const LONGEST_LIFETIME_MS = 24 * 3_600_000;
+const LONGEST_LIFETIME_MS = 24 * 3_600_000;
 /** The prefix lets secret scanners, and people, tell what it is. */
 const TOKEN = /^tst_([0-9a-f]{8})_([0-9a-f]{40})$/;
 

@@ -7,7 +7,7 @@ import { MASK } from "../../talos/mask";
 import { isCredentialPath } from "../../talos/credential-places";
 import type { Masker } from "../../talos/mask";
 
-export const WITHHELD = "[withheld]";
+const WITHHELD = "[withheld]";
 
 /** Settings whose text is a name, an address or a version, whoever set it. */
 const HARMLESS =

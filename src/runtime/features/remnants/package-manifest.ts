@@ -6,7 +6,7 @@ import { isRecord } from "../../support/json";
 export const PULUMIVERSE = "@pulumiverse/talos";
 /** What `pulumi package add terraform-provider siderolabs/talos` generates. */
 export const BRIDGE = "@pulumi/talos";
-export const DEPENDENCY_SECTIONS = ["dependencies", "devDependencies", "optionalDependencies", "peerDependencies"];
+const DEPENDENCY_SECTIONS = ["dependencies", "devDependencies", "optionalDependencies", "peerDependencies"];
 
 export interface Dependency {
   readonly section: string;

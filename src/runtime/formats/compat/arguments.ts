@@ -5,7 +5,7 @@ import { expandPatch, withoutComments } from "./config-text";
 import { clientConfigurationOf, credentialsOf } from "./machine-secrets";
 import type { ClientConfiguration, OnDestroy, Timeouts } from "./shapes";
 
-export const APPLY_MODES = ["auto", "reboot", "no_reboot", "staged", "staged_if_needing_reboot"] as const;
+const APPLY_MODES = ["auto", "reboot", "no_reboot", "staged", "staged_if_needing_reboot"] as const;
 export type CompatApplyMode = (typeof APPLY_MODES)[number];
 
 /** What each mode does with a change that needs a boot, and whether it takes every change for one. */
@@ -110,7 +110,7 @@ export function applyReaders(programDirectory?: string): Readers<ApplyArguments>
 }
 
 /** The keys of a path in `ignoreChanges` or `replaceOnChanges`, up to its first wildcard. */
-export function keysOfPath(path: string): string[] {
+function keysOfPath(path: string): string[] {
   const keys: string[] = path.match(/[^.[\]"]+/g) ?? [];
   const known = keys.includes("*") ? keys.slice(0, keys.indexOf("*")) : keys;
   return known.map((key, index) => (index === 0 ? key.replace(/Wo$/, "") : key));

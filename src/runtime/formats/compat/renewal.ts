@@ -10,7 +10,7 @@ export interface CompatSecrets extends StoredSecrets {
   readonly commentedConfigs?: readonly string[];
 }
 
-export const RENEWAL_MS = 30 * DAY_MS;
+const RENEWAL_MS = 30 * DAY_MS;
 const LIFETIME_MS = 365 * DAY_MS;
 
 /** A migration's proof sets this, to compare the stack with itself and not with what is due since. */

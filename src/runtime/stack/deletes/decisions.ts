@@ -10,7 +10,7 @@ import { splitHostPort } from "../../support/hosts";
 import type { NodeRoute, Role } from "../../talos/node";
 import { nameOfUrn } from "../../tools/pulumi/state";
 
-export const ALLOW_RESET = "TALOS_STACK_ALLOW_RESET";
+const ALLOW_RESET = "TALOS_STACK_ALLOW_RESET";
 
 type DeleteRefusal = { readonly action: "refuse"; readonly reason: string };
 /** `surprising` is set where the operator probably expected the node to be removed. */

@@ -50,7 +50,7 @@ export async function runPulumi(args: readonly string[], options: RunOptions = {
   });
 }
 
-export function tooOldPulumi(version: string): InputError {
+function tooOldPulumi(version: string): InputError {
   return new InputError(
     `The Pulumi CLI is ${version}. Cluster secrets are kept in a Stash, which needs ${OLDEST_PULUMI} or later. ${INSTALL}`,
   );
