@@ -2,9 +2,7 @@ import { existsSync } from "node:fs";
 import path from "node:path";
 import { expect, it } from "vitest";
 import { CHECKOUT } from "../support/checkout";
-import { pages, readPage, sourceText } from "./manual";
-
-const withoutBlocks = (text: string) => text.replace(/^ *```[^]*?^ *```/gm, "");
+import { pages, readPage, sourceText, withoutBlocks } from "./manual";
 
 /** As GitHub makes them. */
 const anchorsOf = (page: string) =>

@@ -18,3 +18,5 @@ export const sourceText = () =>
 /** The text of each fenced block of a language. */
 export const blocksOf = (text: string, language: string) =>
   [...text.matchAll(new RegExp(`^ *\`\`\`${language}\\n([^]*?)\\n *\`\`\``, "gm"))].map(([, block]) => block!);
+
+export const withoutBlocks = (text: string) => text.replace(/^ *```[^]*?^ *```/gm, "");

@@ -1,33 +1,28 @@
 // These pages are written from the code. `npm run docs` refreshes them.
 import path from "node:path";
-import type { Command } from "commander";
 import { format } from "prettier";
-import { beforeAll, expect, it, vi } from "vitest";
+import { beforeAll, expect, it } from "vitest";
 import { resolveAnswers } from "../../src/project/answers";
 import { specSchema } from "../../src/runtime/spec/schema";
 import { isRecord } from "../../src/runtime/support/json";
 import { parseSettings } from "../../src/runtime/talos/settings";
 import { CHECKOUT } from "../support/checkout";
+import { loadPrograms } from "./programs";
 import { apiPage } from "./reference/api";
 import { commandsPage } from "./reference/commands";
 import { documentedVariables, environmentSection, variablesInSource } from "./reference/environment";
 import { defaultText, type Key, keysPage, settingsKeys, specKeys } from "./reference/keys";
 import { supportMatrixPage } from "./reference/support-matrix";
 
-const programs = vi.hoisted(() => [] as Command[]);
-vi.mock("../../src/runtime/cli/program", async (original) => ({
-  ...(await original<object>()),
-  runCli: (program: Command) => programs.push(program),
-}));
+let programs: Awaited<ReturnType<typeof loadPrograms>>;
 
 beforeAll(async () => {
-  await import("../../src/cli/main");
-  await import("../../src/runtime/cli/main");
+  programs = await loadPrograms();
 });
 
 it.each<[string, () => string[]]>([
   ["spec-reference.md", keysPage],
-  ["commands.md", () => [...commandsPage(programs[0]!, programs[1]!), ...environmentSection()]],
+  ["commands.md", () => [...commandsPage(programs.generator, programs.runtime), ...environmentSection()]],
   ["api.md", apiPage],
   ["support-matrix.md", supportMatrixPage],
 ])("docs/%s is what the code gives", async (name, parts) => {

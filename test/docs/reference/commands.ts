@@ -1,7 +1,6 @@
 import type { Command, Option } from "commander";
+import { withDescendants } from "../programs";
 import { code, codeList, plain, table } from "./markdown";
-
-const withDescendants = (command: Command): Command[] => [command, ...command.commands.flatMap(withDescendants)];
 
 const nameOf = (command: Command): string =>
   command.parent ? `${nameOf(command.parent)} ${command.name()}` : command.name();
