@@ -33,29 +33,39 @@ export interface ConfigTransition {
   readonly isTried: boolean;
 }
 
+/** What a node has answered ahead of time. Whatever it has not is asked again, with patience. */
+export interface Glance {
+  readonly stored?: LiveConfigs;
+  readonly version?: string;
+}
+
+/** It never fails, so it can run beside other questions. */
+export async function glanceAt(node: NodeClient): Promise<Glance> {
+  const unknown = () => undefined;
+  const [stored, version] = await Promise.all([node.configs().catch(unknown), node.version().catch(unknown)]);
+  return { stored, version };
+}
+
 /** Undefined when the node has the config already. It only reads. */
 export async function compareConfig(
   cluster: Cluster,
   node: NodeClient,
   source: MachineConfig | NonNullable<Wanted["edit"]>,
-  triesNetwork: boolean,
+  { triesNetwork, spelling, glance = {} }: { triesNetwork: boolean; spelling?: string; glance?: Glance },
 ): Promise<ConfigTransition | undefined> {
-  const stored = await cluster.wait(`the config of ${node.label}`, "node", () => node.configs());
+  const stored = glance.stored ?? (await cluster.wait(`the config of ${node.label}`, "node", () => node.configs()));
   const text = source instanceof MachineConfig ? source.text : await source(stored.running);
   if (text === undefined) return undefined;
   const wanted = source instanceof MachineConfig ? source : new MachineConfig(text);
-  const readVersion = () => cluster.wait(`the version of ${node.label}`, "node", () => node.version(), node);
-  const isKnownToDiffer = stored.running !== wanted.text;
-  const [live, known] = await Promise.all([
-    comparableConfigs(node.talosctl, stored, wanted),
-    isKnownToDiffer ? node.version().catch(() => undefined) : undefined,
-  ]);
+  const live = await comparableConfigs(node.talosctl, stored, wanted, spelling);
   const running = new MachineConfig(live.running);
-  const nextBoot = live.nextBoot === undefined ? undefined : new MachineConfig(live.nextBoot);
+  const parseNext = (next: string) => (next === live.running ? running : new MachineConfig(next));
+  const nextBoot = live.nextBoot === undefined ? undefined : parseNext(live.nextBoot);
   // A config staged earlier would otherwise come back at the next boot.
   if ([running, nextBoot].every((config) => !config?.changesTo(wanted).length)) return undefined;
 
-  const version = known ?? (await readVersion());
+  const version =
+    glance.version ?? (await cluster.wait(`the version of ${node.label}`, "node", () => node.version(), node));
   const changes = classifyChanges(running, wanted, version);
   const needing = withEffect(changes, "reboot");
   const isTried = triesNetwork && (isLayoutMove(running, wanted) || changes.some(({ path }) => isNetworkPath(path)));
@@ -115,7 +125,8 @@ export async function confirmConfig(
   const { wanted, changes, atBoot } = change;
   const breaking = withEffect(changes, "breaks");
   const runsIt = async () => {
-    const left = new MachineConfig((await node.configs()).running).changesTo(wanted);
+    const { running } = await node.configs();
+    const left = running === wanted.text ? [] : new MachineConfig(running).changesTo(wanted);
     if (left.length > 0) throw new NotYet(`it differs in ${listPaths(left)}`);
   };
   if (!staged) await cluster.wait(`${node.label} to run its new config`, "node", runsIt, node);

@@ -27,6 +27,8 @@ export interface Target {
 /** What a node should become. Its config goes first, then its upgrade or its reboot. */
 export interface Wanted {
   readonly config?: () => Promise<string>;
+  /** The `spellingOf` the config that it was last sent, which spares a run of talosctl while it still has that one. */
+  readonly spelling?: string;
   /** Checks that config before a drain or an install. A running node checks one that it takes at once by itself. */
   readonly validate?: (config: string) => Promise<void>;
   /** In place of `config`, an edit of the one that it runs. It gives undefined when there is nothing to edit. */

@@ -6,16 +6,20 @@ import type { Cluster } from "./cluster";
 import { undrainNode } from "./drain";
 import { waitForEtcdMember } from "./etcd";
 import { wantedPodVersions } from "./vitals";
+import type { Vitals } from "./vitals";
+
+/** What a caller has just seen of the kubelet, and need not be asked again. */
+type Known = Partial<Pick<Vitals, "isKubeletUp" | "nodeName">>;
 
 /**
  * The gate after each step of a rollout. It also runs for a node that needed nothing, so a retry cannot skip it.
- * Gives the name of its Node, where it has one. `isKubeletUp` says that the caller has just seen that.
+ * Gives the name of its Node, where it has one.
  */
-export async function verifyNode(cluster: Cluster, node: NodeClient, role: Role, { isKubeletUp = false } = {}) {
+export async function verifyNode(cluster: Cluster, node: NodeClient, role: Role, known: Known = {}) {
   if (role === "controlplane") await waitForEtcdMember(cluster, node);
   const { withoutKubernetes } = cluster.options;
   // Kubernetes is asked at the same time as the boot is checked, which saves a round when all is well.
-  const glance = withoutKubernetes ? undefined : requireKubernetesOn(cluster, node, role, isKubeletUp);
+  const glance = withoutKubernetes ? undefined : requireKubernetesOn(cluster, node, role, known);
   const [seen] = await Promise.all([glance?.catch(() => undefined), waitForBoot(cluster, node)]);
   const what = `Kubernetes on ${node.label}`;
   if (withoutKubernetes) return cluster.wait(what, "health", () => requireKubelet(node), node).then(() => undefined);
@@ -43,11 +47,11 @@ export function waitForBoot(cluster: Cluster, node: NodeClient): Promise<void> {
 }
 
 /** The shared endpoint answers as long as any API server does, so a bad flag would otherwise reach every node. */
-export async function requireKubernetesOn(cluster: Cluster, node: NodeClient, role: Role, isKubeletUp = false) {
+export async function requireKubernetesOn(cluster: Cluster, node: NodeClient, role: Role, known: Known = {}) {
   const [api, { name, registers }] = await Promise.all([
     cluster.kubernetes(),
-    node.kubernetesIdentity(),
-    isKubeletUp || requireKubelet(node),
+    known.nodeName === undefined ? node.kubernetesIdentity() : { name: known.nodeName, registers: true },
+    known.isKubeletUp || requireKubelet(node),
   ]);
   if (name === undefined) throw new NotYet("it does not know the name of its Node yet");
   if (!registers) return undefined;

@@ -92,13 +92,17 @@ async function vipFindings(ask: Ask): Promise<string[]> {
   return missing.map((link) => `it has no link ${link} for the VIP. Its links are: ${describeLinks(links)}`);
 }
 
-/** Those that are not up, or not yet. */
-export async function failingServices(ask: Ask) {
+export async function listServices(ask: Ask) {
   const rows = (await ask("service")).matchAll(/^\S*\s+(\S+)\s+([A-Z][a-z]+)\s+(OK|Fail|\?)\s/gm);
-  const suspects = [...rows].filter(([, , state, health]) =>
+  return [...rows].map(([, id, state, health]) => ({ id: id!, state: state!, health: health! }));
+}
+
+/** Those that are not up, or not yet. */
+export async function failingServices(ask: Ask, services = listServices(ask)) {
+  const suspects = (await services).filter(({ state, health }) =>
     state === "Running" ? health !== "OK" : state !== "Finished" && state !== "Skipped",
   );
-  const reports = await Promise.all(suspects.map(([, id, state, health]) => examine(ask, id!, state!, health!)));
+  const reports = await Promise.all(suspects.map(({ id, state, health }) => examine(ask, id, state, health)));
   return reports.filter((report) => report !== undefined);
 }
 

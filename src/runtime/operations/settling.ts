@@ -60,7 +60,7 @@ export async function waitUntilSettled(cluster: Cluster, node: NodeClient, settl
 
   const look = async () => {
     last = undefined;
-    const vitals = await readVitals(node, role, config);
+    const vitals = await readVitals(node, role, config, settling.hasRebooted ? undefined : before);
     const ailments = vitals.ailments.filter((one) => !isExcused(one));
     // An old ailment must not hide what the change has broken.
     const ailment = (last = ailments.find((one) => !isOld(one, before)) ?? ailments[0]);

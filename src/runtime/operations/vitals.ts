@@ -4,7 +4,7 @@ import { stableJson } from "../support/json";
 import type { MachineConfig } from "../talos/machine-config";
 import type { Role } from "../talos/node";
 import type { NodeClient, TalosResource } from "../tools/talosctl/node-client";
-import { failingServices } from "./node-trouble";
+import { failingServices, listServices } from "./node-trouble";
 
 /** Something on a node that does not work, or not yet. */
 export interface Ailment {
@@ -24,8 +24,6 @@ export interface Run {
   readonly wanted: string;
   /** Undefined where Talos does not show it. */
   readonly started?: string;
-  /** Only for the kubelet. */
-  readonly isHealthy?: boolean;
 }
 
 export interface Vitals {
@@ -33,6 +31,9 @@ export interface Vitals {
   readonly ailments: readonly Ailment[];
   /** The kubelet, and each static pod of the control plane. */
   readonly runs: ReadonlyMap<string, Run>;
+  readonly isKubeletUp: boolean;
+  /** The Node that its kubelet registers. Absent where that takes another question. */
+  readonly nodeName?: string;
 }
 
 interface PodStatus {
@@ -57,29 +58,50 @@ export async function wantedPodVersions(node: NodeClient): Promise<Map<string, R
   return new Map(own.map((pod) => [pod.metadata.id, Object.fromEntries(versionsOf(pod))]));
 }
 
-/** One look, which throws when it cannot tell. The volumes that `config` declares must be there. */
-export async function readVitals(node: NodeClient, role: Role, config?: MachineConfig): Promise<Vitals> {
+async function readKubelet(node: NodeClient, earlier: Run | undefined) {
+  const readStart = async () => {
+    // Talos makes this resource anew at each start of the service.
+    const service = (await node.get("services")).find(({ metadata }) => metadata.id === "kubelet");
+    return service && stableJson(service.metadata);
+  };
+  const [[resource], start] = await Promise.all([
+    node.get<{ args?: string[] | null; expectedNodename?: string }>("kubeletspecs"),
+    earlier?.started ?? readStart(),
+  ]);
+  const wanted = String(resource?.metadata.version);
+  const isToRestart = earlier?.started !== undefined && earlier.wanted !== wanted;
+  const { args, expectedNodename } = resource?.spec ?? {};
+  // A kubelet that is to register no Node gets no kubeconfig.
+  const registers = args?.some((argument) => argument.startsWith("--kubeconfig="));
+  return {
+    run: { wanted, started: isToRestart ? await readStart() : start },
+    nodeName: (registers && expectedNodename) || undefined,
+  };
+}
+
+/**
+ * One look, which throws when it cannot tell. The volumes that `config` declares must be there. With an `earlier` look,
+ * it asks when the kubelet started only if Talos has wanted another since.
+ */
+export async function readVitals(
+  node: NodeClient,
+  role: Role,
+  config?: MachineConfig,
+  earlier?: Vitals,
+): Promise<Vitals> {
   const isControlPlane = role === "controlplane";
-  const [services, [spec], running, volumes, wanted, statuses] = await Promise.all([
-    failingServices((...args) => node.run(args, { secretOutput: true })),
-    node.get("kubeletspecs"),
-    node.get<{ healthy?: boolean }>("services"),
+  const ask = (...args: string[]) => node.run(args, { secretOutput: true });
+  const table = listServices(ask);
+  const [services, kubelet, volumes, wanted, statuses] = await Promise.all([
+    failingServices(ask, table),
+    readKubelet(node, earlier?.runs.get("kubelet")),
     config && declaredVolumes(config).length === 0 ? [] : volumesOf(node),
     isControlPlane ? wantedPodVersions(node) : new Map<string, never>(),
     isControlPlane ? node.get<PodStatus>("staticpodstatus") : [],
   ]);
   const statusOf = (name: string) => statuses.find(({ metadata }) => metadata.id.startsWith(`kube-system/${name}-`));
-  // Talos makes this resource anew at each start of the service.
-  const kubelet = running.find(({ metadata }) => metadata.id === "kubelet");
   const runs = new Map<string, Run>([
-    [
-      "kubelet",
-      {
-        wanted: String(spec?.metadata.version),
-        started: kubelet && stableJson(kubelet.metadata),
-        isHealthy: kubelet?.spec.healthy,
-      },
-    ],
+    ["kubelet", kubelet.run],
     ...[...wanted].map(([name, versions]): [string, Run] => [
       name,
       // A new pod inherits the start time of the old one.
@@ -97,7 +119,14 @@ export async function readVitals(node: NodeClient, role: Role, config?: MachineC
     ...COMPONENTS.flatMap((name) => (wanted.has(name) && podAilment(name, statusOf(name))) || []),
   ];
   const { mask } = node.talosctl.masker;
-  return { ailments: ailments.map((ailment) => ({ ...ailment, text: mask(ailment.text) })), runs };
+  return {
+    ailments: ailments.map((ailment) => ({ ...ailment, text: mask(ailment.text) })),
+    runs,
+    isKubeletUp: (await table).some(
+      ({ id, state, health }) => id === "kubelet" && state === "Running" && health === "OK",
+    ),
+    nodeName: kubelet.nodeName,
+  };
 }
 
 type Volume = TalosResource<{ readonly phase?: string; readonly errorMessage?: string }>;

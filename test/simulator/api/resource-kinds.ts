@@ -32,13 +32,20 @@ const decodable = (id: string, type: string, spec: Message, version = 1): Item =
 });
 
 const componentConfig = (component: Component, type: string): ResourceKind => ({
-  namespace: component === "kubelet" ? "k8s" : "controlplane",
+  namespace: "controlplane",
   items(node) {
-    if (!node.config || (component !== "kubelet" && !node.isControlPlane)) return [];
+    if (!node.config || !node.isControlPlane) return [];
     const spec = { enabled: true, image: node.config.image(component) };
     return [decodable(component, type, spec, node.revisions[component])];
   },
 });
+
+function kubeletSpecs({ config, nodename, revisions }: SimulatedNode): Item[] {
+  if (!config) return [];
+  const args = ["--kubeconfig=/etc/kubernetes/kubeconfig-kubelet"];
+  const spec = { image: config.image("kubelet"), args, expectedNodename: nodename };
+  return [decodable("kubelet", "KubeletSpec", spec, revisions.kubelet)];
+}
 
 function machineConfigs(node: SimulatedNode): Item[] {
   // A config that was read from the disk at this boot is not shown a second time.
@@ -177,7 +184,7 @@ export const resourceKinds: Record<string, ResourceKind> = {
   "StaticPods.kubernetes.talos.dev": { namespace: "k8s", sensitive: true, items: staticPods },
   "StaticPodStatuses.kubernetes.talos.dev": { namespace: "k8s", aliases: ["podstatus"], items: staticPodStatuses },
   "Manifests.kubernetes.talos.dev": { namespace: "controlplane", sensitive: true, items: manifests },
-  "KubeletSpecs.kubernetes.talos.dev": componentConfig("kubelet", "ImageSpec"),
+  "KubeletSpecs.kubernetes.talos.dev": { namespace: "k8s", items: kubeletSpecs },
   "APIServerConfigs.kubernetes.talos.dev": componentConfig("kube-apiserver", "ImageSpec"),
   "ControllerManagerConfigs.kubernetes.talos.dev": componentConfig("kube-controller-manager", "OptionalImageSpec"),
   "SchedulerConfigs.kubernetes.talos.dev": componentConfig("kube-scheduler", "OptionalImageSpec"),

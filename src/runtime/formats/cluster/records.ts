@@ -24,6 +24,8 @@ export interface NodeRecord extends ClusterRecord, NodeRoute {
   readonly nonce: string;
   /** A keyed hash of all that decides the node's config. */
   readonly digest: string;
+  /** See `spellingOf`. Absent until a step has rendered the node's config. */
+  readonly spelling?: string;
   /** How many ups went over this node before the cluster was bootstrapped. */
   readonly attempt: number;
   /** The config waits for the node's next boot. */

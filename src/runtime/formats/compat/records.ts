@@ -18,6 +18,8 @@ export interface MachineRecord {
   readonly identity?: MachineIdentity;
   /** Of what the node was given; an update with the same digest has nothing to send. */
   readonly digest?: string;
+  /** See `spellingOf`. Absent until a step has patched the node's config. */
+  readonly spelling?: string;
   readonly mode?: string;
   /** A worker that got its first config before the bootstrap, which then sets its labels and taints. */
   readonly owesLabels?: boolean;

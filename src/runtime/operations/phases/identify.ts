@@ -2,6 +2,8 @@ import { TalosStackError } from "../../support/errors";
 import { MachineConfig } from "../../talos/machine-config";
 import { identitiesDiffer } from "../../talos/machine-identity";
 import type { NodeClient } from "../../tools/talosctl/node-client";
+import { glanceAt } from "../apply-config";
+import type { Glance } from "../apply-config";
 import type { Removal } from "../change";
 import { findSameMachine } from "../gates/identity";
 import { lastingPresence } from "../gates/liveness";
@@ -11,10 +13,12 @@ import { reachNode } from "../reach";
 import type { Turn } from "./turn";
 
 export type IdentifiedMachine =
-  | { readonly state: "ours" }
+  | { readonly state: "ours"; readonly glance?: Glance }
   | { readonly state: "maintenance"; readonly fingerprint: string; readonly blank?: NodeClient }
   /** Only for a node that leaves. `displaced`: another machine has its address. `kept`: it stays as it is. */
   | { readonly state: "gone" | "displaced" | "kept" };
+
+const FRESH_GLANCE_MS = 1_000;
 
 export async function identify(turn: Turn): Promise<IdentifiedMachine> {
   const { cluster, node, wanted, policy } = turn;
@@ -27,11 +31,14 @@ export async function identify(turn: Turn): Promise<IdentifiedMachine> {
 
   const reached = await reachNode(cluster, turn.client, "node", wanted.install?.maintenanceAddress);
   if (reached.state === "ours") {
+    const askedAt = Date.now();
+    const glancing = rendering && glanceAt(turn.client);
     const identity = await readIdentity(cluster, turn.client);
     turn.identifiedAt = Date.now();
     const occasion = { identity, config: await rendering, isDestroy: wanted.destroy !== undefined };
     turn.identity = await requireRecorded(cluster, { ...node, client: turn.client }, policy, occasion);
-    return reached;
+    // A node that was slow to say who it is may have been rebooting, or another machine may have had its address.
+    return { ...reached, glance: Date.now() - askedAt < FRESH_GLANCE_MS ? await glancing : undefined };
   }
   if (wanted.destroy) return { state: "kept" };
   await rendering;

@@ -70,7 +70,7 @@ async function requireHealthy(turn: Turn, cluster: Cluster): Promise<string | un
   const isExcused = (ailment: Ailment) =>
     (turn.isEtcdFull && ailment.kind === "pod") || (isExcusable(ailment) && policy.plan.confirmed(phrase));
   const config = turn.did("stage") ? undefined : turn.config;
-  const { ailments: excused, runs } = await waitUntilSettled(cluster, client, {
+  const vitals = await waitUntilSettled(cluster, client, {
     role: node.role,
     config,
     before,
@@ -83,10 +83,9 @@ async function requireHealthy(turn: Turn, cluster: Cluster): Promise<string | un
       error.ailment,
     );
   });
-  const isKubeletUp = runs.get("kubelet")?.isHealthy;
-  for (const { text } of excused.filter(isExcusable))
+  for (const { text } of vitals.ailments.filter(isExcusable))
     cluster.log.warn(`On ${client.label}, ${text}. You have confirmed "${phrase}".`);
-  const nodeName = await verifyNode(cluster, client, node.role, { isKubeletUp });
+  const nodeName = await verifyNode(cluster, client, node.role, vitals);
   if (turn.did("install")) turn.identity = await readIdentity(cluster, client);
   return nodeName;
 }

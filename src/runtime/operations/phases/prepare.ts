@@ -4,7 +4,7 @@ import { listPaths } from "../../talos/machine-config";
 import { bindsEtcdToAddress } from "../../talos/network-changes";
 import { MachineFacts } from "../../tools/talosctl/machine-facts";
 import { compareConfig, refuseBreakingBoot, refuseUnfitConfig } from "../apply-config";
-import type { ConfigTransition } from "../apply-config";
+import type { ConfigTransition, Glance } from "../apply-config";
 import type { Install } from "../change";
 import { applyOf } from "../decision";
 import { requireFingerprint } from "../first-config";
@@ -29,7 +29,7 @@ export async function prepare(turn: Turn, machine: IdentifiedMachine): Promise<A
   if (wanted.destroy) return [{ kind: "reset", options: wanted.destroy }];
   if (wanted.removal) return planDeparture(cluster, node, wanted.removal, machine.state, policy.plan);
 
-  const acts = await prepareConfig(turn);
+  const acts = await prepareConfig(turn, machine.state === "ours" ? machine.glance : undefined);
   if (acts.some(({ kind }) => kind !== "apply")) await validate();
   const isNew = wanted.config && node.recorded.length === 0 && !policy.bootstrap;
   const rejoins = isNew && (await turn.usesKubernetes()) && (await hasDroppedOut(cluster, node));
@@ -44,10 +44,11 @@ export async function prepare(turn: Turn, machine: IdentifiedMachine): Promise<A
   return [...acts, ...(target.isPulled ? [] : [{ kind: "pull", target } as const]), { kind: "upgrade", target }];
 }
 
-async function prepareConfig(turn: Turn): Promise<Act[]> {
+async function prepareConfig(turn: Turn, glance?: Glance): Promise<Act[]> {
   const { cluster, client, wanted, policy } = turn;
   const source = turn.config ?? wanted.edit;
-  const change = source && (await compareConfig(cluster, client, source, policy.triesNetwork));
+  const hints = { triesNetwork: policy.triesNetwork, spelling: wanted.spelling, glance };
+  const change = source && (await compareConfig(cluster, client, source, hints));
   if (!change) return [];
   if (await outlastsTrial(turn, change)) return prepareConfig(turn);
   await refuseOtherSettings(turn, change);

@@ -21,6 +21,7 @@ import { sameMachinePhrase } from "../../talos/machine-identity";
 import { routeOnly } from "../../talos/node";
 import type { NodeRoute } from "../../talos/node";
 import { validateConfig } from "../../tools/talosctl/configs";
+import { spellingOf } from "../../tools/talosctl/live-configs";
 import type { Handler } from "../handler";
 import { orStopRollout, stepPolicy } from "../policy";
 import { bootstrapFromSpec, ClusterAccess } from "./access";
@@ -60,11 +61,11 @@ export const handleNode: Handler<NodeRequest> = async (request, context) => {
   const wanted = { digest, attempt, machine, skipped: route.skipped };
   const { visits, mayInstall } = decideNode(known, wanted, rebootPolicyOf(request.reboot));
   const isVouchedFor = isConfirmed(request.confirm, sameMachinePhrase(route.name));
-  const step = { access, entries, records, spec, move, isRetry: previous !== undefined };
-  const { identity, staged } =
+  const step = { access, entries, records, spec, move, previous };
+  const { identity, staged, spelling } =
     visits || (!route.skipped && (!previous || isVouchedFor))
       ? await configure(request, { ...step, mayInstall: mayInstall || !entries.bootstrap })
-      : { identity: known?.identity, staged: previous?.staged };
+      : { identity: known?.identity, staged: previous?.staged, spelling: previous?.spelling };
   const record: NodeRecord = {
     version: 1,
     kind: "node",
@@ -76,6 +77,7 @@ export const handleNode: Handler<NodeRequest> = async (request, context) => {
     identity,
     nonce: previous?.nonce ?? randomBytes(8).toString("hex"),
     digest,
+    spelling,
     attempt,
     staged: staged || undefined,
     resets: request.onRemove === "reset" || undefined,
@@ -95,12 +97,12 @@ interface NodeStep {
   readonly spec?: NodeContext;
   readonly move?: NodeRoute;
   readonly mayInstall: boolean;
-  readonly isRetry: boolean;
+  readonly previous?: NodeRecord;
 }
 
 const SILENT_WORKER_PATIENCE_MS = 30_000;
 
-async function configure(request: NodeRequest, step: NodeStep): Promise<Outcome> {
+async function configure(request: NodeRequest, step: NodeStep): Promise<Outcome & Pick<NodeRecord, "spelling">> {
   const { route, role, talosVersion, fingerprint, maintenanceAddress, diskTraits } = request;
   const { access, entries, records, spec, move } = step;
   const { talosctl } = access.session;
@@ -114,7 +116,7 @@ async function configure(request: NodeRequest, step: NodeStep): Promise<Outcome>
   if (isFounding && role === "worker") {
     // A worker that got its config in an interrupted update may stay silent until the cluster is bootstrapped, and the
     // bootstrap waits for every node's Command. All control planes have their configs by now, so it can go first.
-    const patience = step.isRetry ? 0 : Math.min(SILENT_WORKER_PATIENCE_MS, cluster.options.timeouts.node / 4);
+    const patience = step.previous ? 0 : Math.min(SILENT_WORKER_PATIENCE_MS, cluster.options.timeouts.node / 4);
     if (!(await tryReachNode(cluster, client, patience, maintenanceAddress)))
       await cluster.log.step("bootstrap", undefined, () => bootstrapFromSpec(access, controlPlanes));
   }
@@ -126,8 +128,14 @@ async function configure(request: NodeRequest, step: NodeStep): Promise<Outcome>
       ({ role, address }) =>
         spec && role === "controlplane" && ![...listed, ...(request.skipped ?? [])].includes(address),
     );
+  let spelling: string | undefined;
   const wanted: Wanted = {
-    config: () => renderNodeConfig(talosctl, request),
+    async config() {
+      const config = await renderNodeConfig(talosctl, request);
+      spelling = spellingOf(talosctl, config);
+      return config;
+    },
+    spelling: step.previous?.spelling,
     validate: (config) => validateConfig(talosctl, config),
     talosVersion: isFounding ? undefined : talosVersion,
     install: step.mayInstall ? { fingerprint, maintenanceAddress, diskTraits, departing } : undefined,
@@ -143,7 +151,8 @@ async function configure(request: NodeRequest, step: NodeStep): Promise<Outcome>
   const node = { client, role, poolGates: request.poolGates, ...records };
   try {
     if (!isFounding) cluster.log.standing(describeProgress(standingOf(request)));
-    return await orStopRollout(request, route, changeNode(cluster, node, wanted, policy));
+    const outcome = await orStopRollout(request, route, changeNode(cluster, node, wanted, policy));
+    return { ...outcome, spelling };
   } catch (error) {
     if (isFounding) throw error;
     throw new TalosStackError(`${messageOf(error)}\n${describeStoppedRollout(request, error)}`, { cause: error });

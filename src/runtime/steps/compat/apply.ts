@@ -10,6 +10,7 @@ import { reachNode } from "../../operations/reach";
 import { patchedConfig } from "../../spec/node-config";
 import { decideNode } from "../../stack/plan/node";
 import type { Role } from "../../talos/node";
+import { spellingOf } from "../../tools/talosctl/live-configs";
 import type { Handler } from "../handler";
 import { orStopRollout, stepPolicy } from "../policy";
 import { MachineAccess } from "./access";
@@ -26,8 +27,8 @@ export const handleApply: Handler<ApplyRequest> = async (request, context) => {
     previous && address === request.node ? { digest: previous.digest, staged: previous.mode === "staged" } : undefined;
   const { visits, mayInstall } = decideNode(stored, { digest }, REBOOT_POLICIES[request.mode]);
   if (previous && !visits && !request.isSameMachine) {
-    const { role, identity, mode, owesLabels } = previous;
-    return machineRecord(request, { role, identity, digest, mode, owesLabels });
+    const { role, identity, spelling, mode, owesLabels } = previous;
+    return machineRecord(request, { role, identity, digest, spelling, mode, owesLabels });
   }
 
   const config = await patchedConfig(context.talosctl, request);
@@ -35,11 +36,14 @@ export const handleApply: Handler<ApplyRequest> = async (request, context) => {
   const departing = address === request.node ? [] : [{ address }];
   const { identity, staged, owesLabels } = await configure(access, request, targetOf(access, role, previous, address), {
     config: () => Promise.resolve(config),
+    spelling: previous?.spelling,
     install: mayInstall ? { departing } : undefined,
   });
   const mode = staged ? "staged" : request.mode.startsWith("staged") ? "auto" : request.mode;
   const isOwed = owesLabels && !(mayInstall && (await labelNewNode(access)));
-  return machineRecord(request, { role, identity, digest, mode, owesLabels: isOwed || undefined });
+  // Without a patch it has not been through talosctl.
+  const spelling = config === request.config ? undefined : spellingOf(context.talosctl, config);
+  return machineRecord(request, { role, identity, digest, spelling, mode, owesLabels: isOwed || undefined });
 };
 
 /**

@@ -1,5 +1,6 @@
-import { request } from "node:https";
+import { Agent, request } from "node:https";
 import { text } from "node:stream/consumers";
+import { createSecureContext } from "node:tls";
 import { parse } from "yaml";
 import { messageOf, TalosStackError } from "../../support/errors";
 import { isRecord, tryParseJson } from "../../support/json";
@@ -29,6 +30,8 @@ const PAGE_SIZE = 500;
 
 /** The few calls of the Kubernetes API that gates and drains need, so that operators need no kubectl. */
 export class KubernetesApi {
+  private agent?: Agent;
+
   constructor(
     readonly server: string,
     private readonly credentials: ClientCredentials,
@@ -46,12 +49,13 @@ export class KubernetesApi {
   /** Throws `NotYet` when the server cannot be reached. */
   call<T>(method: string, path: string, body?: object): Promise<Reply<T>> {
     const { ca, crt, key } = this.credentials;
+    // It keeps no connection open, because the address may pass to another API server between two calls.
+    this.agent ??= new Agent({
+      secureContext: createSecureContext({ ca: fromBase64(ca), cert: fromBase64(crt), key: privateKeyPem(key) }),
+    });
     const options = {
       method,
-      ca: fromBase64(ca),
-      cert: fromBase64(crt),
-      key: privateKeyPem(key),
-      agent: false,
+      agent: this.agent,
       signal: AbortSignal.timeout(TIMEOUT_MS),
       headers: { "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json" },
     };

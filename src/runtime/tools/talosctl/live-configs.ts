@@ -1,3 +1,4 @@
+import { sha256 } from "../../support/json";
 import { MachineConfig } from "../../talos/machine-config";
 import { normalizeConfig } from "./configs";
 import type { Talosctl } from "./talosctl";
@@ -7,17 +8,26 @@ export interface LiveConfigs {
   readonly nextBoot?: string;
 }
 
+/** A stored format. By this hash a later step knows a config that this version of talosctl has written. */
+export function spellingOf(talosctl: Talosctl, config: string): string {
+  return sha256(talosctl.binary.version + config).slice(0, 16);
+}
+
 /**
  * A node's configs in the spelling that `wanted` has, so that one written by hand differs only where its meaning does.
- * talosctl runs only for a config that seems to differ. One that it cannot read stays as it is.
+ * talosctl runs only for a config that seems to differ and does not have that `spelling`.
+ * One that it cannot read stays as it is.
  */
 export async function comparableConfigs(
   talosctl: Talosctl,
   live: LiveConfigs,
   wanted: MachineConfig,
+  spelling?: string,
 ): Promise<LiveConfigs> {
   const respell = async (text: string) =>
-    text === wanted.text || new MachineConfig(text).changesTo(wanted).length === 0
+    text === wanted.text ||
+    spellingOf(talosctl, text) === spelling ||
+    new MachineConfig(text).changesTo(wanted).length === 0
       ? text
       : normalizeConfig(talosctl, text).catch(() => text);
   const running = await respell(live.running);

@@ -30,6 +30,8 @@ export function probe(
       port,
       ALPNProtocols: ["h2", "http/1.1"],
       rejectUnauthorized: false,
+      // Without a list of its own, Node would first parse all the public roots.
+      ca: [],
       timeout: timeoutMs,
     });
     const finish = (presence: Presence) => {
