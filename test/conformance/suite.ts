@@ -1,5 +1,5 @@
-// The product's own calls and parsers, through the life of one control plane. It boots three times: after the install,
-// the upgrade and the reset. It needs no Kubernetes.
+// The product's own calls and parsers, through the life of one control plane. It boots four times: after the install,
+// the upgrade, the rollback and the reset.
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { isBootstrapped } from "../../src/runtime/operations/bootstrap";
@@ -21,6 +21,7 @@ import { generateConfig, generateSecrets, patchConfig } from "../../src/runtime/
 import { MachineFacts } from "../../src/runtime/tools/talosctl/machine-facts";
 import { NodeClient, parseResources } from "../../src/runtime/tools/talosctl/node-client";
 import { probe } from "../../src/runtime/tools/talosctl/probe";
+import { alarmsAndRollback, pods, pulls, TINY_QUOTA, volumes } from "./health";
 import { type Answers, Recorder } from "./recorder";
 
 /** A blank BIOS machine in maintenance mode, with a disk /dev/sda and a link eth0. The suite erases that disk. */
@@ -37,14 +38,15 @@ export interface MachineUnderTest {
   timeoutMs: number;
 }
 
-type Subject = Awaited<ReturnType<typeof prepare>>;
+export type Subject = Awaited<ReturnType<typeof prepare>>;
 
 const FINGERPRINT_OF_NO_KEY = Buffer.alloc(32).toString("base64");
 
 export async function recordAnswers(machine: MachineUnderTest, recorder = new Recorder()): Promise<Answers> {
   await withPrivateDirectory(async (directory) => {
     const subject = await prepare(machine, directory);
-    for (const part of [maintenance, firstConfig, bootstrap, applyModes, upgrade, reset]) await part(subject, recorder);
+    const changes = [pods, volumes, applyModes, pulls, upgrade, alarmsAndRollback];
+    for (const part of [maintenance, firstConfig, bootstrap, ...changes, reset]) await part(subject, recorder);
   });
   return recorder.answers;
 }
@@ -219,7 +221,7 @@ async function marks(node: NodeClient) {
 }
 
 async function applyModes({ node, patched }: Subject, recorder: Recorder) {
-  const marked = (mode: string) => patched({ machine: { certSANs: [`${mode}.example`] } });
+  const marked = (mode: string) => patched({ ...TINY_QUOTA, machine: { certSANs: [`${mode}.example`] } });
   const bootId = await node.bootId();
   const tryOut = async (content: string, ...flags: string[]) =>
     node.run(["apply-config", ...flags, "--file", { content }]);

@@ -2,6 +2,7 @@ import { createWriteStream, readFileSync } from "node:fs";
 import path from "node:path";
 import { expect } from "vitest";
 import { EMPTY_SCHEMATIC } from "../../src/runtime/talos/schematics";
+import { SLOW_SWAP } from "../conformance/health";
 import { recordAnswers } from "../conformance/suite";
 import { simulate } from "../simulator";
 import { CHECKOUT } from "../support/checkout";
@@ -35,6 +36,6 @@ step("records a real machine's answers", async () => {
 });
 
 step("gets the same answers from a simulated one", async () => {
-  const [{ address }] = (await simulate({ talosVersion: common.talosVersion })).nodes;
+  const [{ address }] = (await simulate({ talosVersion: common.talosVersion, timings: SLOW_SWAP })).nodes;
   expect(await recordAnswers({ ...common, address })).toEqual(JSON.parse(readFileSync(answers, "utf8")));
 });

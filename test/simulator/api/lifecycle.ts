@@ -8,7 +8,7 @@ const POWERCYCLE = 1;
 
 function pull(node: SimulatedNode, image: string): void {
   const { pullFails } = node.faults;
-  if (typeof pullFails === "function" ? pullFails(node.config!) : pullFails)
+  if (image.endsWith(":missing") || (typeof pullFails === "function" ? pullFails(node.config!) : pullFails))
     throw new ApiError("NOT_FOUND", `failed to pull image "${image}": not found`);
   node.journal.record("pull", { image });
 }

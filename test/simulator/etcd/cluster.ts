@@ -75,7 +75,7 @@ export class EtcdCluster {
     return cleared;
   }
 
-  private checkQuotas(): void {
+  checkQuotas(): void {
     const full = this.running.find(({ size, node }) => node.etcd.quota > 0 && size >= node.etcd.quota);
     if (full && !this.alarms.some(({ alarm }) => alarm === "NOSPACE"))
       this.alarms.push({ member: full, alarm: "NOSPACE" });

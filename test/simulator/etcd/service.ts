@@ -103,6 +103,7 @@ export class EtcdService {
   tick(): void {
     const { simulator, faults } = this.node;
     if (this.running) this.cluster!.convertStorage();
+    if (this.running) this.cluster!.checkQuotas();
     const wantsToJoin = this.phase === "on" && !this.cluster && !faults.etcdJoinFails;
     const cluster = wantsToJoin ? simulator.etcdClusters.find((other) => other.admits(this.node)) : undefined;
     this.joinableSince = cluster && (this.joinableSince ?? Date.now());
