@@ -100,7 +100,7 @@ project.package.addVersion("0.2.0");
 project.package.addField("files", ["lib", "!lib/.tsbuildinfo", "templates", "docs", "CHANGELOG.md"]);
 
 // Plain commands, so that they take arguments and work in a clone that npm prepares from a git URL.
-const compile = "tsc && tsx scripts/bundle-generator.ts";
+const compile = "tsc && tsx scripts/bundle.ts";
 const scripts = {
   build: `${compile} && node lib/project/record-build.js`,
   // Runs before prepare, so that a tarball never holds the output of a source that has moved.

@@ -32,7 +32,7 @@ export function setup(): void {
     execFileSync(inCheckout("node_modules", ".bin", program), args, { cwd: CHECKOUT, stdio: "inherit" });
   run("tsc");
   removeOrphans();
-  run("tsx", "scripts/bundle-generator.ts");
+  run("tsx", "scripts/bundle.ts");
   // An edit made during the build is then newer than it.
   utimesSync(GENERATOR, started, started);
 }

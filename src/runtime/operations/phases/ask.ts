@@ -40,17 +40,27 @@ export async function beginTurn(turn: Turn, first: Act): Promise<void> {
   }
   if (!["apply", "network", "reboot", "pull", "upgrade"].includes(first.kind) || !(await turn.isFounded())) return;
   const running = "change" in first ? first.change?.running : undefined;
-  const answers = async () => (await turn.usesKubernetes()) && (await cluster.kubernetes()).requireReady();
-  const [vitals, isServing] = await Promise.all([
-    cluster.wait(`the health of ${client.label}`, "node", () => readVitals(client, node.role, running), client),
-    // Only a config is ever taken back.
-    "change" in first &&
-      answers().then(
-        () => true,
-        () => false,
-      ),
-  ]);
-  turn.before = { ...vitals, wasServing: isServing && vitals.ailments.length === 0 };
+  const looking = cluster.wait(
+    `the health of ${client.label}`,
+    "node",
+    () => readVitals(client, node.role, running),
+    client,
+  );
+  // A worker's config does not stop the API, so its change need not wait for that answer.
+  if (node.role === "worker") await looking;
+  // Only a config is ever taken back.
+  if ("change" in first) turn.wasServing = isServing(turn);
+  [turn.before] = await Promise.all([looking, node.role === "controlplane" && turn.wasServing]);
+}
+
+async function isServing(turn: Turn): Promise<boolean> {
+  try {
+    if (!(await turn.usesKubernetes())) return false;
+    await (await turn.cluster.kubernetes()).requireReady();
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 /**
@@ -80,7 +90,6 @@ export async function ask(turn: Turn, act: Act): Promise<void> {
   } else if (takesDown(turn, act)) {
     if (await turn.isFounded()) await requireSpare(turn);
   } else if ("change" in act && (await turn.isFounded())) {
-    await turn.usesKubernetes();
     const takesEffect = act.kind !== "stage" && act.change!.changes.length > 0;
     if (takesEffect && node.role === "controlplane") await requireEtcdCanRisk(cluster, client);
   }

@@ -40,8 +40,10 @@ export class Turn {
   /** Of the machine that was identified. Absent while none of ours answers. */
   identity?: MachineIdentity;
   config?: MachineConfig;
-  /** How the node was just before its first act. `wasServing` says that Kubernetes answered too. */
-  before?: Vitals & { readonly wasServing: boolean };
+  /** How the node was just before its first act. */
+  before?: Vitals;
+  /** Whether Kubernetes answered then. */
+  wasServing = Promise.resolve(false);
   /** The static pods then lose their leases and crash, whatever their config. */
   isEtcdFull = false;
   isDrained = false;

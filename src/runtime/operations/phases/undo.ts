@@ -15,7 +15,7 @@ import type { Turn } from "./turn";
 export async function undo(turn: Turn, failure: unknown): Promise<unknown> {
   const { cluster, client } = turn;
   const change = turn.done.flatMap((act) => ("change" in act && act.kind !== "stage" && act.change) || []).at(-1);
-  if (!change || turn.did("upgrade") || !isWorse(turn, failure)) return failure;
+  if (!change || turn.did("upgrade") || !(await isWorse(turn, failure))) return failure;
   const ended = (outcome: string, code?: "undone") =>
     new TalosStackError(`${messageOf(failure)}\n${outcome}`, { cause: failure, code });
   const obstacle = obstacleTo(turn, change);
@@ -33,12 +33,12 @@ export async function undo(turn: Turn, failure: unknown): Promise<unknown> {
   );
 }
 
-function isWorse({ before }: Turn, failure: unknown): boolean {
+async function isWorse({ before, wasServing }: Turn, failure: unknown): Promise<boolean> {
   if (!before) return false;
   if (failure instanceof Unwell) return !isOld(failure.ailment, before);
   // Talos sees nothing wrong, so the failure is in Kubernetes. The change is to blame only if Kubernetes answered
   // before it.
-  return before.wasServing;
+  return before.ailments.length === 0 && wasServing;
 }
 
 function obstacleTo({ cluster, wanted }: Turn, { running, wanted: sent }: ConfigTransition): string | undefined {

@@ -39,6 +39,8 @@ const SKIPPED = "it has skip: true, so it is not contacted";
 
 /** The calls of one node's Talos API. */
 export class NodeClient {
+  private ownTalosconfig?: string;
+
   constructor(
     readonly talosctl: Talosctl,
     readonly route: NodeRoute,
@@ -91,7 +93,7 @@ export class NodeClient {
 
   /** Always given, or talosctl would read the operator's own. */
   private talosconfig(): Argument[] {
-    return ["--talosconfig", { content: talosconfigText("cluster", this.credentials) }];
+    return ["--talosconfig", { content: (this.ownTalosconfig ??= talosconfigText("cluster", this.credentials)) }];
   }
 
   /** A worker forwards nothing, and knows itself only by its addresses and its hostname. */

@@ -1,7 +1,7 @@
-// Joins the generator, its templates and the libraries that scaffolding needs into one file, which starts much faster.
+// Joins the generator into one file, and a step into another, since one file starts much faster than hundreds.
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
-import { build, type Plugin } from "esbuild";
+import { build, buildSync, type Plugin } from "esbuild";
 import Handlebars from "handlebars";
 import { bin, dependencies } from "../package.json";
 import { COMPILE_OPTIONS, templates } from "../src/project/compiled-templates";
@@ -33,6 +33,17 @@ function licencesOf(inputs: string[]): string {
   return texts.join("\n\n");
 }
 
+// An update starts a step for each node. Its libraries stay outside, so that the project's lock file decides their versions.
+buildSync({
+  entryPoints: ["src/runtime/run.ts"],
+  outfile: "lib/runtime/run.js",
+  bundle: true,
+  platform: "node",
+  target: "node20",
+  packages: "external",
+});
+
+// With its templates and the libraries that scaffolding needs.
 void build({
   entryPoints: ["src/cli/main.ts"],
   outfile,
