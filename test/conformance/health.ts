@@ -22,8 +22,8 @@ export async function pods({ node, patched, until }: Subject, recorder: Recorder
     [...before].map(([name, versions]) => [name, Object.keys(versions).sort()]).sort(),
   );
   await recorder.note("kubelet: its spec names its Node", async () => {
-    const { nodeName, isKubeletUp } = await readVitals(node, "controlplane");
-    return { isNamed: nodeName === (await node.kubernetesName()), isKubeletUp };
+    const { nodeName } = await readVitals(node, "controlplane");
+    return nodeName === (await node.kubernetesName());
   });
   const configuration = { defaults: { warn: "baseline" } };
   await node.apply(
