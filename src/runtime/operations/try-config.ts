@@ -53,7 +53,7 @@ export async function tryConfig(cluster: Cluster, node: NodeClient, trial: Trial
   });
   if (!isTaken) return false;
   cluster.log.progress(
-    `${node.label} tries its new network, and undoes it in ${formatDuration(tryMs)} if it is cut off`,
+    `${node.label} tries its new config, and undoes it in ${formatDuration(tryMs)} if it is cut off`,
   );
 
   const requireInReach = async () => {

@@ -27,6 +27,9 @@ const ofNetwork: Reading = ({ id, spec }) =>
 const withoutAuthentication = (args: unknown) =>
   textsOf(args).filter((arg) => !/^--(anonymous-auth=false$|authentication-config=\/system\/)/.test(arg));
 
+/** The newer layout also mounts the node's trusted roots into the API server. */
+const withoutTrustedRoots = (volumes: unknown) => recordsOf(volumes).filter(({ name }) => name !== "ca-roots");
+
 function staticPod({ id, spec }: DerivedResource): DerivedResource {
   const { metadata, spec: pod } = mapOf(spec);
   const { name = id, namespace = "default", annotations } = mapOf(metadata);
@@ -34,12 +37,13 @@ function staticPod({ id, spec }: DerivedResource): DerivedResource {
   const containers = recordsOf(mapOf(pod).containers).map((container) => ({
     ...container,
     command: withoutAuthentication(container.command),
+    volumeMounts: withoutTrustedRoots(container.volumeMounts),
   }));
   return {
     id: [namespace, name].join("/"),
     spec: {
       metadata: { ...mapOf(metadata), annotations: without(annotations, ...counters) },
-      spec: { ...mapOf(pod), containers },
+      spec: { ...mapOf(pod), containers, volumes: withoutTrustedRoots(mapOf(pod).volumes) },
     },
   };
 }
@@ -87,6 +91,7 @@ export const DERIVED: Readonly<Record<string, Reading>> = {
   "APIServerConfigs.kubernetes.talos.dev": edited((spec) => ({
     ...without(spec, "useAuthenticationConfig"),
     args: withoutAuthentication(spec.args),
+    extraVolumes: withoutTrustedRoots(spec.extraVolumes),
   })),
   "ControllerManagerConfigs.kubernetes.talos.dev": asItIs,
   "SchedulerConfigs.kubernetes.talos.dev": asItIs,
