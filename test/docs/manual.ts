@@ -5,7 +5,10 @@ import { CHECKOUT } from "../support/checkout";
 /** By its path in the checkout. */
 export const readPage = (page: string) => readFileSync(path.join(CHECKOUT, page), "utf8");
 
-export const pages = () => ["README.md", ...readdirSync(path.join(CHECKOUT, "docs")).map((name) => `docs/${name}`)];
+export const pages = () => [
+  "README.md",
+  ...readdirSync(path.join(CHECKOUT, "docs")).flatMap((name) => (name.endsWith(".md") ? `docs/${name}` : [])),
+];
 
 /** All of src/ and templates/. */
 export const sourceText = () =>

@@ -49,6 +49,13 @@ it.each([
     "staticpods/default/a spec.containers",
   ],
   [
+    "APIServerConfigs",
+    { a: { extraVolumes: [] } },
+    { a: { extraVolumes: [{ name: "ca-roots" }] } },
+    { a: { extraVolumes: [{ name: "ca-roots" }, { name: "audit" }] } },
+    "apiserverconfigs/a extraVolumes",
+  ],
+  [
     "EtcdEncryptionConfigs",
     providers("key2", ", { identity: {} }"),
     providers("key2"),
