@@ -39,7 +39,8 @@ export async function tryRendering(
   const judge = async (text: string) => {
     const config = text === unpatched.text ? unpatched : new MachineConfig(text);
     const verdict = await validate(talosctl, text);
-    return { config, warnings: verdict.warnings, errors: [...verdict.errors, ...overrides(unpatched, config)] };
+    const errors = [...verdict.errors, ...overrides(unpatched, config, patches)];
+    return { config, warnings: verdict.warnings, errors };
   };
   const texts = patches.map(({ text }) => text);
   const whole = await patchConfig(talosctl, unpatched.text, texts).then(judge, () => undefined);

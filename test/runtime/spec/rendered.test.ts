@@ -169,3 +169,12 @@ it("starts talosctl as often for 200 nodes that share an inline patch as for 2",
   };
   expect(await callsFor(200)).toBe(await callsFor(2));
 });
+
+it("lets an adopted node keep the installer that its config named, and no other patch name one", async () => {
+  const patch = "machine: { install: { image: ghcr.io/siderolabs/installer:v1.10.3 } }";
+  expect(await check({ files: { "patches/node/cp-1/90-installer.yaml": patch } })).toMatchObject({
+    problems: [],
+    warnings: matching([/A reinstall would use .*v1.10.3.*Delete 90-installer.yaml/]),
+  });
+  expect((await check({ patch })).problems).toEqual(matching([/a.yaml.*changes the installer image/]));
+});

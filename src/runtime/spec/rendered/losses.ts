@@ -1,19 +1,27 @@
 // What no patch may take from a node: its versions, its role, and what makes it part of this cluster.
+import { basename } from "node:path";
 import { CLUSTER_KEYS } from "../../talos/cluster-keys";
 import { KUBERNETES_IMAGES } from "../../talos/machine-config";
 import type { MachineConfig } from "../../talos/machine-config";
 import { placesOf } from "../../talos/setting-places";
+import type { Patch } from "../patches";
 import type { ConfigFinding, Rendering } from "./finding";
 
+/** `adopt` and `convert` change no node, so they keep the old installer that talosctl upgrade leaves in a config. */
+const ADOPTED_INSTALLER = "90-installer.yaml";
+
 /** Upgrades go by the spec. A patch that says otherwise would be undone by the next one, or block it. */
-export function overrides(before: MachineConfig, after: MachineConfig): string[] {
+export function overrides(before: MachineConfig, after: MachineConfig, patches: readonly Patch[]): string[] {
+  const { installerImage } = after;
+  const keepsInstaller =
+    installerImage === undefined ||
+    installerImage === before.installerImage ||
+    patches.some(({ source, text }) => basename(source) === ADOPTED_INSTALLER && text.includes(installerImage));
   const moved = Object.entries(after.kubernetesVersions).filter(
     ([name, version]) => version !== (before.kubernetesVersions[name] ?? version),
   );
   return [
-    ...(after.installerImage === before.installerImage || after.installerImage === undefined
-      ? []
-      : ["it changes the installer image"]),
+    ...(keepsInstaller ? [] : ["it changes the installer image"]),
     ...moved.map(([name]) => `it changes the Kubernetes version in the ${name} image`),
     ...(after.role === before.role ? [] : ["it changes the machine's type"]),
   ];
@@ -63,8 +71,12 @@ function* lostVersions({ spec, node, unpatched, config }: Rendering): Iterable<C
       phrase: `unpin ${component}`,
     };
   }
-  if (unpatched.installerImage === undefined || config.installerImage !== undefined) return;
+  if (unpatched.installerImage === undefined || config.installerImage === unpatched.installerImage) return;
   const paths = placesOf("installerImage");
+  if (config.installerImage !== undefined) {
+    const message = `A reinstall would use the installer ${config.installerImage}, and not ${node.installerImage}.`;
+    return yield { paths, message, fix: `Delete ${ADOPTED_INSTALLER} and run pulumi up, which reboots nothing.` };
+  }
   const message = `A patch removes the installer image ${node.installerImage}, so talosVersion and image do not decide what is installed.`;
   // A machine that was written from a disk image needs no install section.
   const installs = config.get("install") !== undefined;
