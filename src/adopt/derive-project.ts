@@ -1,4 +1,3 @@
-import { stringify } from "yaml";
 import { phrasesFor } from "../runtime/spec/rendered/report";
 import type { Spec } from "../runtime/spec/schema";
 import { mapLimited } from "../runtime/support/concurrency";
@@ -13,7 +12,7 @@ import { validateConfig } from "../runtime/tools/talosctl/configs";
 import { type Talosctl, TalosctlError } from "../runtime/tools/talosctl/talosctl";
 import { differences, editsBetween } from "./config-edits";
 import type { AdoptedNode } from "./derive-spec";
-import { checked, type SpecDraft, Drafter } from "./drafts";
+import { checked, type SpecDraft, Drafter, withPhrases } from "./drafts";
 import { holderOf, type Inheritance } from "./inheritance";
 import { withoutChanges } from "./keep/contributions";
 import { Keeper, type Kept } from "./keep/keeper";
@@ -119,15 +118,7 @@ function phrasesOf(
     ({ unpatched, config }) =>
       stableJson(unpatched.get("secretsEncryption")) !== stableJson(config.get("secretsEncryption")),
   );
-  return [...new Set([...phrasesFor(renderings), ...(holdsKey ? [`replace ${SECRETS_KEY}`] : [])])];
-}
-
-function withPhrases(specText: string, phrases: readonly string[]): string {
-  if (phrases.length === 0) return specText;
-  const comment =
-    "# The cluster runs with things that the checks would refuse in a new one. To see why, take a phrase out and run\n" +
-    "# talos-stack validate.\n";
-  return `${specText}\n${comment}${stringify({ confirm: phrases }, { lineWidth: 0 })}`;
+  return [...new Set([...spec.confirm, ...phrasesFor(renderings), ...(holdsKey ? [`replace ${SECRETS_KEY}`] : [])])];
 }
 
 /** The longest start of a path that is not yet written in full, up to a whole section or document. */

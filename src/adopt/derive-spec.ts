@@ -78,6 +78,7 @@ export function deriveSpecText(nodes: readonly AdoptedNode[], contract: number, 
   });
   const subnets = (key: "podSubnets" | "serviceSubnets") => accepted(specSchema.shape[key], config.get(key));
   const name = config.textOf("clusterName") ?? "";
+  const vip = vipOf(unkept, contract);
   const endpoint = new URL(config.textOf("endpoint")!);
 
   const document = new Document(
@@ -89,7 +90,7 @@ export function deriveSpecText(nodes: readonly AdoptedNode[], contract: number, 
           .slice(0, 63)
           .replace(/^[\W_]+|[\W_]+$/g, "") || "talos",
       endpoint: `https://${endpoint.hostname}:${endpoint.port || 443}`,
-      vip: vipOf(unkept, contract),
+      vip: wasSecret(vip?.address) ? undefined : vip,
       talosVersion: sharedVersion("Talos", nodes, (node) => [node.version]),
       kubernetesVersion: sharedVersion("Kubernetes", nodes, (node) => Object.values(node.config.kubernetesVersions)),
       contract: `v1.${contract}`,

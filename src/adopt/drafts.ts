@@ -1,3 +1,5 @@
+import { parse, stringify } from "yaml";
+import { unsupportedPair } from "../runtime/spec/checks";
 import { checkSpecText } from "../runtime/spec/load";
 import { configSettingsOf, type NodePlan, planNodes } from "../runtime/spec/node-plan";
 import { isEmptyPatch } from "../runtime/spec/patches";
@@ -12,6 +14,7 @@ import { type AdoptedNode, deriveSpecText, type SpecExtras } from "./derive-spec
 
 /** A spec under one contract, and its renderings. */
 export interface SpecDraft {
+  /** Without the phrases of `confirm`, which are not all known yet. */
   readonly specText: string;
   readonly spec: Spec;
   readonly plans: ReadonlyMap<string, NodePlan>;
@@ -45,7 +48,8 @@ export class Drafter {
 
   draftOf(nodes: readonly AdoptedNode[], contract: number): SpecDraft {
     const specText = deriveSpecText(nodes, contract, this.extras);
-    const spec = checked(specText);
+    const pair = unsupportedPair(parse(specText) as Spec);
+    const spec = checked(withPhrases(specText, pair ? [pair.phrase] : []));
     const settings = configSettingsOf(spec);
     const plans = new Map(planNodes(spec).map((plan) => [plan.name, plan]));
     const baseOf = (role: Role) =>
@@ -62,6 +66,14 @@ export class Drafter {
     };
     return { specText, spec, plans, baseOf, render, unpatched: (node) => render(node, []) };
   }
+}
+
+export function withPhrases(specText: string, phrases: readonly string[]): string {
+  if (phrases.length === 0) return specText;
+  const comment =
+    "# The cluster runs with things that the checks would refuse in a new one. To see why, take a phrase out and run\n" +
+    "# talos-stack validate.\n";
+  return `${specText}\n${comment}${stringify({ confirm: phrases }, { lineWidth: 0 })}`;
 }
 
 export function checked(specText: string): Spec {

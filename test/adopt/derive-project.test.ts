@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { beforeAll, expect, it } from "vitest";
 import YAML from "yaml";
 import { deriveProject } from "../../src/adopt/derive-project";
+import { checkSpecText } from "../../src/runtime/spec/load";
 import { MachineConfig } from "../../src/runtime/talos/machine-config";
 import { generateConfig } from "../../src/runtime/tools/talosctl/configs";
 import { Talosctl } from "../../src/runtime/tools/talosctl/talosctl";
@@ -103,6 +104,42 @@ describeEachTalosctl("deriving a project from configs with much in them", (tool)
     expect(CREDENTIALS.filter((secret) => !textsOf(true).includes(secret))).toEqual([]);
     expect(patches.filter(({ text }) => text.includes("10.0.0.11/24")).map(({ folder }) => folder)).toEqual([
       "node/cp-1",
+    ]);
+  });
+
+  it("accepts the pair of versions that a cluster runs and no other, and keeps a secret VIP out of the spec", async () => {
+    const talosctl = await Talosctl.open();
+    const installer = "ghcr.io/siderolabs/installer";
+    const settings = {
+      ...{ clusterName: "lab", endpoint: "https://api.example:6443", installerImage: `${installer}:v1.9.6` },
+      ...{ contract: "v1.9", kubernetesVersion: "v1.33.6" },
+    };
+    const vip = { machine: { network: { interfaces: [{ interface: "eth0", dhcp: true, vip: { ip: "10.0.0.99" } }] } } };
+    const config = new MachineConfig(
+      await generateConfig(talosctl, bundle, "controlplane", settings, [JSON.stringify(vip)]),
+    );
+    const node = {
+      name: "cp-1",
+      role: "controlplane",
+      address: "10.0.0.11",
+      config,
+      installer,
+      version: "v1.9.6",
+      extensions: [],
+    };
+
+    const { spec, specText, patches } = await deriveProject(talosctl, bundle, [node] as never, {
+      secrets: ["10.0.0.99"],
+    });
+
+    expect(spec.confirm).toEqual(["accept Kubernetes v1.33.6 on Talos v1.9.6"]);
+    const raised = (from: string, to: string) => () =>
+      checkSpecText(specText.replace(`Version: ${from}`, `Version: ${to}`), "cluster.yaml");
+    expect(raised("v1.33.6", "v1.34.1")).toThrow(/does not run Kubernetes v1\.34\.1/);
+    expect(raised("v1.9.6", "v1.10.9")).not.toThrow();
+    expect(specText).not.toContain("10.0.0.99");
+    expect(patches.filter(({ text }) => text.includes("10.0.0.99")).map(({ name }) => name)).toEqual([
+      "30-credentials.yaml",
     ]);
   });
 });

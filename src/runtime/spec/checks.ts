@@ -6,6 +6,8 @@ import { minorOf } from "../support/versions";
 import { problemsOf } from "../support/zod-problems";
 import type { Finding } from "../support/zod-problems";
 import { NEWEST_CONTRACT, OLDEST_CONTRACT, releaseOf } from "../talos/support-matrix";
+import type { Versions } from "../talos/upgrade-paths";
+import { type RefusableAct, unlessConfirmed } from "./confirm";
 import { imageChecks, isRoleOfUnknownPool, poolChecks } from "./fleet-checks";
 import { NO_VARIABLES, PLACEHOLDER } from "./foreign-syntax";
 import { withStandIns } from "./from-code";
@@ -107,7 +109,7 @@ function* endpointCheck(_spec: PartialSpec, given: Record<string, unknown>): Ite
   yield { path: [], message: "There is neither an endpoint nor a vip.", fix };
 }
 
-function* versionChecks({ talosVersion, kubernetesVersion, contract }: PartialSpec): Iterable<Finding> {
+function* versionChecks({ talosVersion, kubernetesVersion, contract, confirm }: PartialSpec): Iterable<Finding> {
   const oldest = `v1.${OLDEST_CONTRACT}`;
   if (contract && minorOf(contract) < OLDEST_CONTRACT) {
     yield { path: ["contract"], message: `Contract ${contract} is too old.`, fix: `Use ${oldest} or later.` };
@@ -129,14 +131,24 @@ function* versionChecks({ talosVersion, kubernetesVersion, contract }: PartialSp
     const message = `Talos ${talosVersion} cannot read configs of contract ${contract}.`;
     yield { path: ["contract"], message, fix: `Use contract v1.${talos}, or a newer talosVersion.` };
   }
+  const pair = kubernetesVersion ? unsupportedPair({ talosVersion, kubernetesVersion }) : undefined;
+  for (const { message, fix } of pair ? unlessConfirmed(confirm, pair) : [])
+    yield { path: ["kubernetesVersion"], message, fix };
+}
+
+/**
+ * Older releases of Talos take any Kubernetes, so a running cluster may have such a pair. The phrase names both
+ * versions, so it permits no other pair.
+ */
+export function unsupportedPair({ talosVersion, kubernetesVersion }: Versions): RefusableAct | undefined {
   const release = releaseOf(talosVersion);
-  if (!release || !kubernetesVersion) return;
-  const { oldest: first, newest: last } = release.kubernetes;
-  if (minorOf(kubernetesVersion) >= first && minorOf(kubernetesVersion) <= last) return;
-  yield {
-    path: ["kubernetesVersion"],
+  if (!release) return undefined;
+  const { oldest, newest } = release.kubernetes;
+  if (minorOf(kubernetesVersion) >= oldest && minorOf(kubernetesVersion) <= newest) return undefined;
+  return {
     message: `Talos ${talosVersion} does not run Kubernetes ${kubernetesVersion}.`,
-    fix: `Use Kubernetes 1.${first} to 1.${last}, such as ${release.defaultKubernetes}.`,
+    fix: `Use Kubernetes 1.${oldest} to 1.${newest}, such as ${release.defaultKubernetes}.`,
+    phrase: `accept Kubernetes ${kubernetesVersion} on Talos ${talosVersion}`,
   };
 }
 
