@@ -1,5 +1,6 @@
 // The two parts of the proof that ask the nodes. A clean preview of entries that we wrote ourselves would prove little.
 import { type Drift, findDrift } from "../runtime/features/inspect/drift";
+import type { NodePlan } from "../runtime/spec/node-plan";
 import { hasConfig } from "../runtime/stack/read";
 import type { StackCluster } from "../runtime/stack/stack-cluster";
 import type { MachineIdentity } from "../runtime/talos/machine-identity";
@@ -15,17 +16,22 @@ export interface NodeFindings {
 }
 
 /** `cluster` is the converted one. `without` names workers that are known not to be the stack's. */
-export async function checkNodes(talosctl: Talosctl, cluster: StackCluster, without: readonly string[]) {
-  const nodes = cluster.nodes.filter(hasConfig);
-  // As `diff` does, this takes the image from the config, which the next install would use.
+export async function checkNodes(
+  talosctl: Talosctl,
+  cluster: StackCluster,
+  planned: readonly NodePlan[],
+  without: readonly string[],
+) {
+  // The new entries say that each node runs the spec's image, and the next upgrade would drop what that image lacks.
+  const nodes = cluster.nodes.filter(hasConfig).map((node) => {
+    const { talosVersion: version, installerImage: image } = planned.find(({ name }) => name === node.route.name)!;
+    return { ...node, talos: { version, image } };
+  });
   const found = await findDrift(talosctl, cluster, { nodes }, { pathsOnly: true });
   return findingsIn(found, without);
 }
 
-export function findingsIn(
-  { nodes, owed, unknown, strays, surveyed }: Drift,
-  without: readonly string[],
-): NodeFindings {
+function findingsIn({ nodes, owed, unknown, strays, surveyed }: Drift, without: readonly string[]): NodeFindings {
   const foreign = strays.filter(
     ({ kind, name, address = "" }) => kind === "etcd-member" || !(without.includes(name) || without.includes(address)),
   );

@@ -7,9 +7,19 @@ export const GUIDE_MARKER = "<!-- Written by create-talos-stack convert";
 
 const DELETE = "Delete it.";
 
-function adviceOn(name: string, hasUserData: boolean): string {
+function adviceOnSecrets(stacks: readonly PreparedStack[], passesSecrets: boolean): string {
+  if (!stacks.some(({ hasOwnSecrets }) => hasOwnSecrets))
+    return "Keep it, since the TalosCluster does not take its keys.";
+  const own = passesSecrets
+    ? "Keep it, and pass it to the TalosCluster."
+    : "Delete it. If something else needs its `machineSecrets`, keep it, and pass it to the TalosCluster as `secrets`.";
+  const others = [...new Set(stacks.flatMap(({ otherSecrets }) => otherSecrets))];
+  return others.length > 0 ? `${own} Leave ${others.join(", ")} alone, whose keys are not this cluster's.` : own;
+}
+
+function adviceOn(name: string, hasUserData: boolean, onSecrets: string): string {
   const advice: Record<string, string> = {
-    "machine.Secrets": hasUserData ? "Keep it, and pass it to the TalosCluster." : DELETE,
+    "machine.Secrets": onSecrets,
     "machine.getConfiguration": hasUserData
       ? "Where a machine takes it as user data, keep it, and give it the versions below. Otherwise delete it."
       : DELETE,
@@ -30,11 +40,14 @@ export function guideText(
 ): string {
   const all = (key: "dependsOn" | "unignored" | "children") => [...new Set(stacks.flatMap((stack) => stack[key]))];
   const hasUserData = stacks.some((stack) => stack.hasUserData);
+  const passesSecrets = stacks.some((stack) => stack.hasUserData && stack.hasOwnSecrets);
+  const onSecrets = adviceOnSecrets(stacks, passesSecrets);
   return render("conversion/CONVERT.md", {
     stacks,
     hasUserData,
+    passesSecrets,
     hasFromCode: stacks.some(({ fromCode }) => fromCode.length > 0),
-    declarations: declarations.map((found) => ({ ...found, advice: adviceOn(found.name, hasUserData) })),
+    declarations: declarations.map((found) => ({ ...found, advice: adviceOn(found.name, hasUserData, onSecrets) })),
     dependsOn: all("dependsOn"),
     unignored: all("unignored"),
     children: all("children"),

@@ -1,6 +1,7 @@
 // What a migrated stack knows of its cluster that the nodes cannot tell.
 import { type Inheritance, valuesOfSecretPatches } from "../adopt/inheritance";
 import { contractIn } from "../adopt/source-cluster";
+import { siblingUrn } from "../runtime/formats/compat/old-urns";
 import { OTHER_STACKS } from "../runtime/formats/compat/provider-defaults";
 import type { SchematicRequest } from "../runtime/formats/compat/requests";
 import type { Spec } from "../runtime/spec/schema";
@@ -16,7 +17,8 @@ import { kindOfEntry, type MigratedStack, type OldNode, secretAddressesOf } from
 export function inheritanceOf(stack: MigratedStack, settings: Settings, config: readonly string[]): Inheritance {
   const { resources, nodes } = stack;
   const pin = settings.migrated?.[shortStackName(stack.stack)] ?? settings.migrated?.[OTHER_STACKS];
-  const [secrets] = requestsOfKind<{ talosVersion: string }>(resources, "generate");
+  const generated = requestsOfKind<{ talosVersion: string }>(resources, "generate");
+  const secrets = generated.find(({ entry }) => siblingUrn(entry.urn, "secrets") === stack.secrets?.urn);
   const schematics = requestsOfKind<SchematicRequest>(resources, "schematic").map(
     ({ entry, request: { schematic: text, factoryUrl: factory } }) =>
       [String(unwrapSecrets(entry.outputs?.stdout)), { text, factory }] as const,

@@ -3,6 +3,7 @@ import { kubeconfigsIn, type OldCredentials } from "../adopt/founded-entries";
 import { exportPlaintext } from "../runtime/features/backup/stack-backup";
 import { ENTRIES, type EntryKind, isEntry, liveEntries } from "../runtime/formats/compat/entries";
 import { siblingUrn } from "../runtime/formats/compat/old-urns";
+import type { CompatSecrets } from "../runtime/formats/compat/renewal";
 import { type ApplyRequest, type MachineRequest, routeOfMachine } from "../runtime/formats/compat/requests";
 import { requireKnownRecords } from "../runtime/stack/cluster-entries";
 import { describeLeftovers, leftoverResources } from "../runtime/stack/leftovers";
@@ -13,7 +14,8 @@ import { splitHostPort } from "../runtime/support/hosts";
 import type { NodeRoute } from "../runtime/talos/node";
 import { settleAdvice } from "../runtime/tools/pulumi/locks";
 import type { StackPlace } from "../runtime/tools/pulumi/project";
-import { describeUrn, resourcesOf, type StackState, type StateResource } from "../runtime/tools/pulumi/state";
+import { describeUrn, nameOfUrn, resourcesOf, unwrapSecrets } from "../runtime/tools/pulumi/state";
+import type { StackState, StateResource } from "../runtime/tools/pulumi/state";
 
 /** A `ConfigurationApply`. */
 export interface OldNode {
@@ -28,6 +30,8 @@ export interface MigratedStack extends StackPlace {
   readonly plaintext: StackState;
   readonly resources: readonly StateResource[];
   readonly cluster: StackCluster;
+  /** The entry of the `machine.Secrets` that has the cluster's CAs. Absent if they come from elsewhere. */
+  readonly secrets?: StateResource;
   readonly nodes: readonly OldNode[];
   /** As the last update gave them to the program. */
   readonly handedOut: OldCredentials;
@@ -53,7 +57,10 @@ export function migratedStackIn(place: StackPlace, plaintext: StackState): Migra
   const leftovers = leftoverResources(resources);
   if (leftovers.length > 0) throw new InputError(describeLeftovers(stack, leftovers));
   requireKnownRecords(resources);
-  const [cluster, second] = clustersIn(resources).filter(({ entries }) => !entries);
+  const all = clustersIn(resources);
+  // Beside a cluster, a machine.Secrets that no node was sent is none. A program may take only its tokens from it.
+  const inUse = all.filter(({ entries, nodes, kubeconfig }) => entries ?? kubeconfig ?? nodes.length > 0);
+  const [cluster, second] = (inUse.length > 0 ? inUse : all).filter(({ entries }) => !entries);
   if (!cluster) return undefined;
   if (second) {
     throw new InputError(
@@ -82,16 +89,31 @@ export function migratedStackIn(place: StackPlace, plaintext: StackState): Migra
     const resets = reset?.inputs?.delete !== undefined && reset.retainOnDelete !== true;
     return { address: splitHostPort(request.node).host, request, entries, resets };
   });
+  const secrets = liveEntries(resources, "secrets").find(
+    (entry) => secretsOfEntry(entry).bundle?.certs.os.crt === cluster.credentials.ca,
+  );
   const talos = nodes[0]?.request.credentials ?? cluster.credentials;
   return {
     ...place,
     plaintext,
     resources,
     cluster,
+    secrets,
     nodes,
     handedOut: { talos, kubeconfig: cluster.kubeconfig, passedOn: kubeconfigsIn(resources) },
   };
 }
+
+export const secretsOfEntry = (entry: StateResource | undefined) =>
+  (unwrapSecrets(entry?.outputs?.output) ?? {}) as Partial<CompatSecrets>;
+
+/** The program's other `machine.Secrets`. No entry of the `TalosCluster` takes over what they hold. */
+export function otherSecretsOf({ resources, secrets }: MigratedStack): StateResource[] {
+  return liveEntries(resources, "secrets").filter((entry) => entry !== secrets);
+}
+
+/** The name that the program gave the resource which this entry is part of. */
+export const declaredNameOf = ({ urn }: StateResource): string => nameOfUrn(urn).replace(/-talos-\w+$/, "");
 
 /** A Bootstrap or a Kubeconfig names a control plane too, or a load balancer in front of them. */
 export function controlPlanesOf({ cluster, resources }: MigratedStack): NodeRoute[] {
@@ -103,8 +125,10 @@ export function controlPlanesOf({ cluster, resources }: MigratedStack): NodeRout
 
 /** The addresses that the program passed as secrets, and that no file may hold. */
 export function secretAddressesOf({ resources, nodes }: MigratedStack): string[] {
-  const others = requestsOfKind<MachineRequest>(resources, "bootstrap");
-  return [...nodes, ...others]
-    .filter(({ request }) => request.hidden.includes("node"))
-    .map(({ request }) => splitHostPort(request.node).host);
+  const others = (["bootstrap", "fetch"] as const).flatMap((kind) => requestsOfKind<MachineRequest>(resources, kind));
+  return [...nodes, ...others].flatMap(({ request }) =>
+    (["node", "endpoint"] as const)
+      .filter((key) => request.hidden.includes(key) && request[key] !== "")
+      .map((key) => splitHostPort(request[key]).host),
+  );
 }

@@ -2,6 +2,7 @@
 // node's own entry names it, and every update writes those names anew from the program.
 import { findUserData } from "../runtime/stack/user-data";
 import { canonicalHost } from "../runtime/support/hosts";
+import { mapOf } from "../runtime/support/json";
 import { describeUrn, type StateResource, unwrapSecrets } from "../runtime/tools/pulumi/state";
 import { actsOnNodes, kindOfEntry, type MigratedStack } from "./migrated-stack";
 
@@ -23,6 +24,8 @@ export interface Ties {
   readonly nodes: ReadonlyMap<string, NodeTies>;
   /** What several nodes wait for, or the bootstrap does. */
   readonly shared: readonly StateResource[];
+  /** What stood between two steps. A `TalosCluster` orders its nodes itself, and has no place for these. */
+  readonly pauses: readonly StateResource[];
 }
 
 type TextValues = Map<string, string>;
@@ -37,6 +40,12 @@ function textsIn(value: unknown, path = "", found: TextValues = new Map()): Text
       textsIn(item, Array.isArray(value) ? `${path}[${key}]` : path ? `${path}.${key}` : key, found);
   }
   return found;
+}
+
+/** A component is deleted after its children and before what it depends on, so that outlasts them too. */
+export function awaitedWithParents(entry: StateResource, resources: readonly StateResource[]): string[] {
+  const parent = resources.find(({ urn }) => urn === entry.parent);
+  return [...(entry.dependencies ?? []), ...(parent ? [parent.urn, ...awaitedWithParents(parent, resources)] : [])];
 }
 
 export class Outside {
@@ -61,7 +70,6 @@ export class Outside {
 
   tiesOf(addresses: readonly string[]): Ties {
     const { resources, nodes, cluster } = this.stack;
-    const afterNodes = this.dependentsOfNodes();
     const userData = new Set((cluster.bundle ? findUserData(resources, cluster.bundle) : []).map((u) => u.resource));
     const awaitedBy = (entries: readonly StateResource[]) => {
       const urns = new Set(
@@ -70,6 +78,8 @@ export class Outside {
       // One that is only read is never deleted.
       return this.resources.filter(({ resource }) => urns.has(resource.urn) && !resource.external);
     };
+    const awaitedByNodes = awaitedBy(nodes.flatMap(({ entries }) => entries)).map(({ resource }) => resource);
+    const isPause = this.pausesAmong(awaitedByNodes);
     const found = addresses.map((address) => {
       const awaited = awaitedBy(nodes.filter((node) => node.address === address).flatMap(({ entries }) => entries));
       const sources = this.sourcesOf(address);
@@ -79,8 +89,7 @@ export class Outside {
       const mentions = ({ inputs, outputs }: (typeof awaited)[number]) => inputs.has(address) || outputs.has(address);
       const booted = this.resources.filter((one) => userData.has(one.resource) && mentions(one));
       const machines = [...booted, ...awaited.filter(mentions)].map(({ resource }) => resource);
-      // A pause between two steps has no place in a TalosCluster, which orders its nodes itself.
-      const others = awaited.map(({ resource }) => resource).filter(({ urn }) => !afterNodes.has(urn));
+      const others = awaited.map(({ resource }) => resource).filter((resource) => !isPause(resource));
       const personal = new Set([...(source && !source.resource.external ? [source.resource] : []), ...machines]);
       return { address, source, personal, others: others.filter((resource) => !personal.has(resource)) };
     });
@@ -95,12 +104,36 @@ export class Outside {
       node.address,
       { source: node.source, own: [...node.personal, ...node.others].filter((resource) => isOwn(resource, node)) },
     ]);
-    const ofCluster = awaitedBy(resources.filter(actsOnNodes).filter((entry) => kindOfEntry(entry) === "bootstrap"))
+    const parents = new Set(resources.filter(actsOnNodes).map(({ parent }) => parent));
+    const components = resources
+      .filter(({ urn, custom }) => !custom && parents.has(urn))
+      .map((entry) => ({ ...entry, dependencies: awaitedWithParents(entry, resources) }));
+    const bootstraps = resources.filter((entry) => kindOfEntry(entry) === "bootstrap");
+    const ofCluster = awaitedBy([...bootstraps, ...components])
       .map(({ resource }) => resource)
-      .filter(({ urn }) => !afterNodes.has(urn));
+      .filter((resource) => !isPause(resource));
     const owned = new Set(ties.flatMap(([, { own }]) => own));
     const all = [...found.flatMap(({ personal, others }) => [...personal, ...others]), ...ofCluster];
-    return { nodes: new Map(ties), shared: [...new Set(all)].filter((resource) => !owned.has(resource)) };
+    return {
+      nodes: new Map(ties),
+      shared: [...new Set(all)].filter((resource) => !owned.has(resource)),
+      pauses: awaitedByNodes.filter((resource) => !all.includes(resource)),
+    };
+  }
+
+  /**
+   * A worker's machine may come after the control planes too. It is known by its type, which another node's machine has,
+   * and by taking no input from the cluster.
+   */
+  private pausesAmong(awaited: readonly StateResource[]): (resource: StateResource) => boolean {
+    const afterNodes = this.dependentsOfNodes();
+    const earlyTypes = new Set(awaited.filter(({ urn }) => !afterNodes.has(urn)).map(({ type }) => type));
+    const ofCluster = new Set(this.stack.resources.filter(kindOfEntry).map(({ urn }) => urn));
+    const takesInput = ({ propertyDependencies }: StateResource) =>
+      Object.values(mapOf(propertyDependencies))
+        .flat()
+        .some((urn) => ofCluster.has(urn as string) && afterNodes.has(urn as string));
+    return (resource) => afterNodes.has(resource.urn) && (!earlyTypes.has(resource.type) || takesInput(resource));
   }
 
   /** A state lists each entry after those that it depends on. */

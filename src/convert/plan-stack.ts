@@ -2,8 +2,6 @@
 import { carriedCredentials, renewalNotes } from "../adopt/founded-entries";
 import { firstAnswer } from "../runtime/operations/cluster";
 import { findCluster } from "../runtime/stack/cluster-entries";
-import { liveEntries } from "../runtime/formats/compat/entries";
-import type { CompatSecrets } from "../runtime/formats/compat/renewal";
 import type { Carried } from "../runtime/formats/conversion";
 import { renderBaseConfigs } from "../runtime/spec/node-config";
 import { configSettingsOf, planNodes } from "../runtime/spec/node-plan";
@@ -17,7 +15,7 @@ import type { MachineIdentity } from "../runtime/talos/machine-identity";
 import { routeTo } from "../runtime/talos/node";
 import { exportStack } from "../runtime/tools/pulumi/cli";
 import { qualifiedName } from "../runtime/tools/pulumi/project";
-import { COMMAND_TYPE, describeUrn, nameOfUrn, type StackState, unwrapSecrets } from "../runtime/tools/pulumi/state";
+import { COMMAND_TYPE, describeUrn, nameOfUrn, type StackState } from "../runtime/tools/pulumi/state";
 import { secretsOfConfig } from "../runtime/tools/talosctl/configs";
 import { NodeClient } from "../runtime/tools/talosctl/node-client";
 import { withOneEncryptionKey } from "../runtime/tools/talosctl/secrets-file";
@@ -25,8 +23,8 @@ import type { Talosctl } from "../runtime/tools/talosctl/talosctl";
 import { askProgram } from "./ask-program";
 import { checkNodes } from "./check-nodes";
 import { clusterValues } from "./cluster-entries";
-import { controlPlanesOf, type MigratedStack } from "./migrated-stack";
-import { lostDependencies, Outside } from "./outside";
+import { controlPlanesOf, declaredNameOf, type MigratedStack, otherSecretsOf, secretsOfEntry } from "./migrated-stack";
+import { awaitedWithParents, lostDependencies, Outside } from "./outside";
 import { type Rewritten, rewriteForProgram } from "./rewrite";
 
 export interface StackPlan extends MigratedStack {
@@ -67,12 +65,12 @@ export async function planStack(talosctl: Talosctl, stack: MigratedStack, choice
 
   // With the identities that the stack had, so that a machine at another's address is found out and not recorded.
   const draft = rewrite(new Map(cluster.nodes.map(({ route, identity }) => [canonicalHost(route.address), identity])));
-  refuseUnsafeUserData(stack, draft, urn, carried);
+  refuseUnfinishedEdit(stack, draft, urn, carried);
   const converted = chooseCluster(draft.resources, { stack: stack.stack, cluster: nameOfUrn(urn) });
-  const { drift, renderings, identities } = await checkNodes(talosctl, converted, choices.without ?? []);
+  const { drift, renderings, identities } = await checkNodes(talosctl, converted, facts.nodes, choices.without ?? []);
   const entries = findCluster(draft.resources, bundle.cluster.id);
   const registered = {
-    component: entries.component!.dependencies ?? [],
+    component: awaitedWithParents(entries.component!, draft.resources),
     nodes: entries.nodes.map(({ record, resource }) => ({ ...record, urns: resource.dependencies ?? [] })),
   };
   const ties = new Outside(stack).tiesOf(facts.nodes.map(({ address }) => address));
@@ -104,11 +102,12 @@ export async function planStack(talosctl: Talosctl, stack: MigratedStack, choice
     holdsRenewal: client?.crt === carried.credentials.talos.crt,
     lines: [
       `add     TalosCluster ${nameOfUrn(urn)}, with ${facts.nodes.map(({ name }) => name).join(", ")}`,
-      ...new Set(dropped.map(({ urn: from }) => `forget  ${nameOfUrn(from).replace(/-talos-\w+$/, "")}`)),
+      ...new Set(dropped.map((entry) => `forget  ${declaredNameOf(entry)}`)),
       ...[...moved.keys()].map((from) => `move    ${describeUrn(from)} to its new parent`),
     ],
     remarks: [
       ...unordered.map((name) => `${name} came after the cluster, and the program no longer has it wait.`),
+      ...ties.pauses.map(({ urn }) => `No node waits for ${describeUrn(urn)} any more, since that comes after a node.`),
       ...renewalNotes(carried.credentials),
     ],
   };
@@ -116,9 +115,8 @@ export async function planStack(talosctl: Talosctl, stack: MigratedStack, choice
 
 /** The secrets are the stack's own, or else a control plane's. */
 async function carriedBy(talosctl: Talosctl, stack: MigratedStack, named: readonly string[]) {
-  const { cluster, resources, nodes } = stack;
-  const [stash] = liveEntries(resources, "secrets");
-  const { client, commentedConfigs, ...own } = (unwrapSecrets(stash?.outputs?.output) ?? {}) as Partial<CompatSecrets>;
+  const { cluster, nodes } = stack;
+  const { client, commentedConfigs, ...own } = secretsOfEntry(stack.secrets);
   const routes = [...controlPlanesOf(stack), ...named.map(routeTo)];
   if (routes.length === 0)
     throw new InputError(`Stack ${stack.stack} records no control plane. Name one with --node ADDRESS.`);
@@ -153,7 +151,13 @@ function refuseLaterKeys({ stack }: MigratedStack, { releases, airgap, nodes }: 
     throw new InputError(`The spec of stack ${stack} has ${key}. Nothing was changed. Add that after the conversion.`);
 }
 
-function refuseUnsafeUserData({ stack }: MigratedStack, { resources }: Rewritten, component: string, carried: Carried) {
+export function refuseUnfinishedEdit(
+  old: MigratedStack,
+  { resources, dropped }: Pick<Rewritten, "resources" | "dropped">,
+  component: string,
+  carried: Pick<Carried, "secrets">,
+) {
+  const keepsSecrets = old.secrets !== undefined && !dropped.includes(old.secrets);
   const makesOwn = resources.some(
     ({ type, parent, urn }) =>
       type === COMMAND_TYPE && parent === component && nameOfUrn(urn) === `${nameOfUrn(component)}-secrets`,
@@ -162,7 +166,13 @@ function refuseUnsafeUserData({ stack }: MigratedStack, { resources }: Rewritten
     ...unignoredUserData(resources, carried.secrets.bundle).map(
       (line) => `${line}, since changed user data replaces a machine`,
     ),
-    ...(makesOwn && liveEntries(resources, "secrets").length > 0
+    ...otherSecretsOf(old)
+      .filter((entry) => dropped.includes(entry))
+      .map(
+        (entry) =>
+          `It has to keep machine.Secrets ${declaredNameOf(entry)}, whose keys are not this cluster's and would be lost`,
+      ),
+    ...(makesOwn && keepsSecrets
       ? [
           "It keeps its machine.Secrets, so the TalosCluster has to take that: new TalosCluster(name, { ...spec, secrets })",
         ]
@@ -170,7 +180,7 @@ function refuseUnsafeUserData({ stack }: MigratedStack, { resources }: Rewritten
   ];
   if (lines.length === 0) return;
   throw new InputError(
-    [`Stack ${stack} was left as it is. Its program needs more:`, ...lines.map((line) => `  ${line}`)].join("\n"),
+    [`Stack ${old.stack} was left as it is. Its program needs more:`, ...lines.map((line) => `  ${line}`)].join("\n"),
   );
 }
 

@@ -4,11 +4,9 @@ import type { Sealing } from "../adopt/sealing";
 import { layOut } from "../adopt/spec-files";
 import { SCHEMA_COMMENT } from "../project/new-spec";
 import type { ProjectFile } from "../project/plan";
-import { FROM_CODE } from "../runtime/spec/from-code";
-import { endpointOf } from "../runtime/spec/node-plan";
 import { findUserData, unignoredUserData } from "../runtime/stack/user-data";
 import { InputError } from "../runtime/support/errors";
-import { canonicalHost, hostOfUrl } from "../runtime/support/hosts";
+import { canonicalHost } from "../runtime/support/hosts";
 import { shortStackName } from "../runtime/support/project";
 import { shellWord } from "../runtime/support/shell";
 import { type NodeRoute, routeTo } from "../runtime/talos/node";
@@ -18,8 +16,10 @@ import { describeUrn } from "../runtime/tools/pulumi/state";
 import { differingSecrets, keysOfBundle, withOneEncryptionKey } from "../runtime/tools/talosctl/secrets-file";
 import type { Talosctl } from "../runtime/tools/talosctl/talosctl";
 import { inheritanceOf } from "./inheritance";
-import { actsOnNodes, controlPlanesOf, kindOfEntry, type MigratedStack, secretAddressesOf } from "./migrated-stack";
-import { Outside, type OutputSource } from "./outside";
+import { type KeyFromCode, leaveToCode, markDeletedMachines } from "./keys-from-code";
+import { actsOnNodes, controlPlanesOf, declaredNameOf, kindOfEntry, otherSecretsOf } from "./migrated-stack";
+import type { MigratedStack } from "./migrated-stack";
+import { Outside } from "./outside";
 import { programPatches } from "./program-patches";
 
 export interface Preparation {
@@ -41,9 +41,13 @@ export interface PreparedStack {
   readonly files: readonly ProjectFile[];
   readonly notes: readonly string[];
   /** The keys that the program has to set, each with what it is to be. */
-  readonly fromCode: readonly { readonly key: string; readonly value: string }[];
+  readonly fromCode: readonly KeyFromCode[];
   readonly dependsOn: readonly string[];
   readonly hasUserData: boolean;
+  /** Its `machine.Secrets` has the cluster's CAs. */
+  readonly hasOwnSecrets: boolean;
+  /** The names of those that do not. */
+  readonly otherSecrets: readonly string[];
   readonly unignored: readonly string[];
   /** Resources whose parent goes. */
   readonly children: readonly string[];
@@ -53,8 +57,9 @@ export async function prepareStack(stack: MigratedStack, preparation: Preparatio
   const { talosctl, sealing, isOneOfSeveral } = preparation;
   const { directory, cluster, resources } = stack;
   const short = shortStackName(stack.stack);
+  const secretConfig = Object.values(await readSecretConfig(stack));
   const inherited = {
-    ...inheritanceOf(stack, loadSettings(directory), Object.values(await readSecretConfig(stack))),
+    ...inheritanceOf(stack, loadSettings(directory), secretConfig),
     patches: programPatches(directory, preparation.files, preparation.code, stack.nodes),
   };
   const keys = cluster.bundle
@@ -76,30 +81,9 @@ export async function prepareStack(stack: MigratedStack, preparation: Preparatio
   );
 
   const document = parseDocument(specText);
-  const outside = new Outside(stack);
-  const ties = outside.tiesOf(Object.values(derived.spec.nodes).map(({ address }) => address));
-  const hidden = secretAddressesOf(stack);
-  const outputOf = ({ resource, output }: OutputSource) => `${output} of ${describeUrn(resource.urn)}`;
-  const fromCode = Object.entries(derived.spec.nodes).flatMap(([name, { address, endpoint }]) => {
-    const { source, own } = ties.nodes.get(address)!;
-    const dialled = endpoint === undefined ? undefined : outside.sourcesOf(routeTo(endpoint).address)[0];
-    const values = {
-      address: source ? outputOf(source) : hidden.includes(address) && "its address, in pulumi.unsecret()",
-      endpoint: dialled && outputOf(dialled),
-      machine: own.length > 0 && machineAmong(own.map(({ urn }) => describeUrn(urn))),
-    };
-    if (values.address) document.setIn(["nodes", name, "address"], FROM_CODE);
-    if (values.endpoint) document.deleteIn(["nodes", name, "endpoint"]);
-    const key = (field: string) => `nodes[${JSON.stringify(name)}].${field}`;
-    return Object.entries(values).flatMap(([field, value]) => (value ? { key: key(field), value } : []));
-  });
-  const url = endpointOf(derived.spec);
-  const [api] = outside.sourcesOf(hostOfUrl(url));
-  if (api ?? hidden.includes(hostOfUrl(url))) {
-    document.set("endpoint", FROM_CODE);
-    const host = api ? outputOf(api) : "its address, in pulumi.unsecret()";
-    fromCode.push({ key: "endpoint", value: `https://HOST:${new URL(url).port || 443}, where HOST is the ${host}` });
-  }
+  const ties = new Outside(stack).tiesOf(Object.values(derived.spec.nodes).map(({ address }) => address));
+  const fromCode = leaveToCode(document, derived.spec, stack, ties, secretConfig);
+  markDeletedMachines(document, derived.spec, ties);
 
   const specFile = isOneOfSeveral ? `cluster.${short}.yaml` : "cluster.yaml";
   const going = new Set(resources.filter(kindOfEntry).map(({ urn }) => urn));
@@ -111,17 +95,13 @@ export async function prepareStack(stack: MigratedStack, preparation: Preparatio
     fromCode,
     dependsOn: ties.shared.map(({ urn }) => describeUrn(urn)),
     hasUserData: findUserData(resources, derived.bundle).length > 0,
+    hasOwnSecrets: stack.secrets !== undefined,
+    otherSecrets: otherSecretsOf(stack).map(declaredNameOf),
     unignored: unignoredUserData(resources, derived.bundle),
     children: resources
       .filter((entry) => going.has(entry.parent!) && !going.has(entry.urn))
       .map(({ urn }) => describeUrn(urn)),
   };
-}
-
-/** A new value of `machine` means a new machine, so it must not hold the id of anything else. */
-function machineAmong(names: readonly string[]): string {
-  if (names.length === 1) return `id of ${names[0]}`;
-  return `the id of its machine, through ${names.join(" and ")}: pulumi.all([vm.id, other.id]).apply(([id]) => id)`;
 }
 
 /** An apply names its node's own route, which has to answer. A Bootstrap may name a load balancer. */

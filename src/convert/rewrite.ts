@@ -7,7 +7,7 @@ import { InputError } from "../runtime/support/errors";
 import { mapOf, withoutUndefined } from "../runtime/support/json";
 import { COMMAND_TYPE, describeUrn, nameOfUrn, type StateResource } from "../runtime/tools/pulumi/state";
 import type { Program } from "./ask-program";
-import { actsOnNodes, kindOfEntry } from "./migrated-stack";
+import { actsOnNodes, declaredNameOf, kindOfEntry } from "./migrated-stack";
 
 export interface Rewritten {
   readonly resources: StateResource[];
@@ -60,7 +60,7 @@ export function rewriteForProgram(
   const successors = successorsOf(present, program, isOurs);
   const acting = present.filter((entry) => actsOnNodes(entry) && successors.has(entry.urn));
   if (acting.length > 0) {
-    const names = acting.map(({ urn }) => nameOfUrn(urn).replace(/-talos-\w+$/, ""));
+    const names = acting.map(declaredNameOf);
     throw refusal("The program still declares these, whose work the TalosCluster takes over:", names, "Delete them.");
   }
   const dropped = droppedAmong(present, successors);

@@ -3,9 +3,12 @@ import { beforeAll, describe, expect, it } from "vitest";
 import YAML from "yaml";
 import { carriedCredentials } from "../../src/adopt/founded-entries";
 import { sourceIn } from "../../src/adopt/source-stack";
+import { checkNodes } from "../../src/convert/check-nodes";
 import { inheritanceOf } from "../../src/convert/inheritance";
-import { migratedStackIn } from "../../src/convert/migrated-stack";
+import { leaveToCode, markDeletedMachines } from "../../src/convert/keys-from-code";
+import { migratedStackIn, otherSecretsOf } from "../../src/convert/migrated-stack";
 import { lostDependencies, Outside } from "../../src/convert/outside";
+import { refuseUnfinishedEdit } from "../../src/convert/plan-stack";
 import { rewriteForProgram } from "../../src/convert/rewrite";
 import { defaultsInState, rewriteState } from "../../src/migrate/state";
 import { checkSpecText } from "../../src/runtime/spec/load";
@@ -13,13 +16,16 @@ import { likenessToMigrated, mayHaveMigratedTwin } from "../../src/runtime/stack
 import { unignoredUserData } from "../../src/runtime/stack/user-data";
 import { settingsSchema } from "../../src/runtime/talos/settings";
 import { describeUrn, nameOfUrn, unwrapSecrets, wrapSecret } from "../../src/runtime/tools/pulumi/state";
-import { sharedSecrets } from "../simulator";
+import { Talosctl } from "../../src/runtime/tools/talosctl/talosctl";
+import { newSecrets, sharedSecrets, simulate } from "../simulator";
 import { oldCredentials, OldState } from "../support/old-state";
-import { oldConfig } from "../support/pulumiverse-state";
+import { oldConfig, referenceStack, SCHEMATIC_ID } from "../support/pulumiverse-state";
+import { useTalosctl } from "../toolchain";
 
 const ENDPOINT = "https://10.0.0.10:6443";
 const ADDRESSES = ["10.0.0.1", "10.0.0.2"];
 let secrets: string, config: string;
+useTalosctl();
 beforeAll(async () => {
   secrets = await sharedSecrets();
   config = await oldConfig(secrets, "0.7.1", "controlplane", ENDPOINT);
@@ -104,6 +110,27 @@ describe("what the new program has to register", () => {
     expect(lost(build, [["vm0"], ["vm1"]], ["net"])).toBe("");
   });
 
+  it("is what a component around the nodes waited for", () => {
+    const build = (old: OldState) => {
+      const parent = old.add("x:y:Talos", "talos", { dependsOn: [resource(old, "Network", "net")] });
+      ADDRESSES.forEach((node, index) => old.apply(`n${index}`, config, { node }, { parent }));
+    };
+    expect(lost(build, [[], []])).toMatch(/x:y:Network net.*dependsOn/);
+    expect(lost(build, [[], []], ["net"])).toBe("");
+  });
+
+  it("is also a machine that came after another node, unless it took an input from the cluster", () => {
+    const build = (takesInput: boolean) => (old: OldState) => {
+      const first = old.apply("n0", config, { node: ADDRESSES[0] }, { dependsOn: [resource(old, "Vm", "vm0")] });
+      const propertyDependencies = takesInput ? { note: [first.urn] } : {};
+      const vm = resource(old, "Vm", "vm1", { dependsOn: [first], propertyDependencies });
+      old.apply("n1", config, { node: ADDRESSES[1] }, { dependsOn: [vm] });
+    };
+    expect(lost(build(false), [["vm0"], []])).toMatch(/^n1 no longer depends on x:y:Vm vm1/);
+    expect(lost(build(true), [["vm0"], []])).toBe("");
+    expect(new Outside(migrated(build(true))).tiesOf(ADDRESSES).pauses.map(({ id }) => id)).toEqual(["vm1"]);
+  });
+
   it("is whatever made an address, but no DNS record of it and no pause between two nodes", () => {
     const build = (old: OldState) => {
       resource(old, "Vm", "vm1", { outputs: { ips: [[`${ADDRESSES[1]}/24`]] } });
@@ -162,6 +189,86 @@ describe("the rewrite", () => {
     expect(() => rewrite(withChild, () => [{ ...moved, dependencies }])).toThrow(
       /does not have yet:\n.*x:y:Bucket new/,
     );
+  });
+});
+
+describe("a machine.Secrets whose keys no node has", () => {
+  async function besideUnusedSecrets(hasOwn: boolean) {
+    const unused = new OldState(oldCredentials(await newSecrets())).secrets("unused", {}, "v1.9");
+    const old = newState();
+    old.resources.push({ ...unused, provider: `${old.defaultProvider.urn}::${old.defaultProvider.id}` });
+    if (hasOwn) old.secrets("secrets");
+    old.apply("cp", config, { node: ADDRESSES[0] });
+    return migratedStackIn({ directory: "/", stack: "dev" }, rewriteState(old.export, { organization: "o" }).state)!;
+  }
+
+  it.each([true, false])("is no second cluster, and is never dropped (the cluster has its own: %s)", async (hasOwn) => {
+    const stack = await besideUnusedSecrets(hasOwn);
+    expect(stack.secrets && nameOfUrn(stack.secrets.urn)).toBe(hasOwn ? "secrets-talos-secrets" : undefined);
+    const { contract } = inheritanceOf(stack, settingsSchema.parse({ version: 1 }), []);
+    expect(contract!.likely).toBe(hasOwn ? 12 : undefined);
+    const carried = { secrets: { bundle: YAML.parse(secrets) } };
+    const dropping = (dropped) => () => refuseUnfinishedEdit(stack, { resources: [], dropped }, "", carried as never);
+    expect(dropping(otherSecretsOf(stack))).toThrow(/has to keep machine\.Secrets unused/);
+    expect(dropping([stack.secrets])).not.toThrow();
+  });
+});
+
+it("leaves to the program each address that was secret, and the address of a node whose endpoint is an Output", () => {
+  const stack = migrated((old) => {
+    resource(old, "Vm", "vm", { outputs: { publicIp: "192.0.2.2" } });
+    old.apply("a", config, { node: ADDRESSES[0], endpoint: wrapSecret("192.0.2.1") });
+    old.apply("b", config, { node: ADDRESSES[1], endpoint: "192.0.2.2" });
+  });
+  const nodes = {
+    a: { role: "controlplane", address: ADDRESSES[0], endpoint: "192.0.2.1" },
+    b: { role: "controlplane", address: ADDRESSES[1], endpoint: "192.0.2.2" },
+  };
+  const written = { endpoint: "https://api.hidden.example:6443", nodes };
+  const document = new YAML.Document(written);
+  const keys = leaveToCode(document, specOf(written), stack, new Outside(stack).tiesOf(ADDRESSES), ["hidden.example"]);
+  const fromCode = { role: "controlplane", address: "from-code" };
+  expect(document.toJS()).toEqual({ endpoint: "from-code", nodes: { a: fromCode, b: fromCode } });
+  expect(keys).toContainEqual({ key: 'nodes["b"].address', value: ADDRESSES[1] });
+  expect(keys).toContainEqual({ key: 'nodes["b"].endpoint', value: "publicIp of x:y:Vm vm" });
+  expect(JSON.stringify(keys)).not.toMatch(/hidden\.example|192\.0\.2\.1/);
+});
+
+it.each([
+  [["x:y:Vm", "x:y:Vm"], "keep", { onRemove: "delete" }],
+  [["x:y:Vm", "time:index/sleep:Sleep"], "keep", { nodes: { n0: { onRemove: "delete" } } }],
+  [["x:y:Vm", "x:y:Vm"], "reset", {}],
+])("has the volumes checked of nodes that waited for %j, under onRemove: %s", (types, onRemove, added) => {
+  const stack = migrated((old) =>
+    ADDRESSES.forEach((node, index) =>
+      old.apply(`n${index}`, config, { node }, { dependsOn: [old.add(types[index], `r${index}`, { id: "id" })] }),
+    ),
+  );
+  const nodes = Object.fromEntries(ADDRESSES.map((address, index) => [`n${index}`, { role: "controlplane", address }]));
+  const document = new YAML.Document({});
+  markDeletedMachines(document, specOf({ nodes, onRemove }), new Outside(stack).tiesOf(ADDRESSES));
+  expect(document.toJS()).toEqual(added);
+});
+
+it("finds a node that runs another schematic than the spec has, even though its config is right", async () => {
+  const { state } = await referenceStack({ simulator: await simulate({ talosVersion: "v1.12.6" }) });
+  const { cluster } = migratedStackIn(
+    { directory: "/", stack: "dev" },
+    rewriteState(state, { organization: "o" }).state,
+  )!;
+  const talosctl = await Talosctl.open();
+  const check = (id: string) => {
+    const planned = {
+      name: "cp-1",
+      talosVersion: "v1.12.6",
+      installerImage: `factory.example/installer/${id}:v1.12.6`,
+    };
+    return checkNodes(talosctl, cluster, [planned as never], []);
+  };
+  expect(await check(SCHEMATIC_ID)).toMatchObject({ drift: [], renderings: [] });
+  expect(await check("a".repeat(64))).toMatchObject({
+    drift: [expect.stringMatching(/^cp-1 runs schematic/)],
+    renderings: [],
   });
 });
 
