@@ -25,10 +25,14 @@ export interface ReferenceOptions {
   /** Until the certificates expire. Negative ones have. */
   clientDays?: number;
   kubeconfigDays?: number;
+  /** The installer's tag in the configs. */
+  installerTag?: string;
 }
 
 const SCHEMATIC =
   "customization:\n    systemExtensions:\n        officialExtensions:\n            - siderolabs/iscsi-tools\n";
+export const SCHEMATIC_ID = sha256(SCHEMATIC);
+const INSTALLER_TAG = "v1.12.6";
 /** No simulator hands these out, and nothing listens on them. */
 const IDLE_NODES = {
   "cp-1": "127.0.9.1",
@@ -39,7 +43,12 @@ const IDLE_NODES = {
 };
 
 /** Nodes named cp-N are control planes. Tests edit the lines that define `nodes` and `zone`. */
-export function referenceProgram(nodes: Record<string, string>, endpoint: string, from = "@pulumiverse/talos"): string {
+export function referenceProgram(
+  nodes: Record<string, string>,
+  endpoint: string,
+  from = "@pulumiverse/talos",
+  tag = INSTALLER_TAG,
+): string {
   return `import * as command from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
 import * as talos from "${from}";
@@ -49,7 +58,7 @@ const zone = "a";
 
 const secrets = new talos.machine.Secrets("secrets", {});
 const image = new talos.imagefactory.Schematic("image", { schematic: ${JSON.stringify(SCHEMATIC)} });
-const installer = pulumi.interpolate\`factory.example/metal-installer/\${image.id}:v1.12.6\`;
+const installer = pulumi.interpolate\`factory.example/metal-installer/\${image.id}:${tag}\`;
 
 const configFor = (machineType: string) =>
   talos.machine.getConfigurationOutput({
@@ -143,15 +152,16 @@ export async function runConfigs(simulator: Simulator, configs: Record<string, s
  */
 export async function referenceStack(options: ReferenceOptions = {}) {
   const { simulator, project = "lab", stack = "dev", version = "0.7.1", factoryUrl = "http://127.0.9.9" } = options;
+  const { installerTag = INSTALLER_TAG } = options;
   const nodes: Record<string, string> = simulator
     ? Object.fromEntries(simulator.nodes.map((node) => [node.name, node.address]))
     : IDLE_NODES;
   const endpoint = simulator?.endpoint ?? `https://${nodes["cp-1"]}:6443`;
   const secrets = options.secrets ?? (await newSecrets());
   const credentials = oldCredentials(secrets, { ...options, endpoint });
-  const schematicId = sha256(SCHEMATIC);
+  const schematicId = SCHEMATIC_ID;
   const install = JSON.stringify({
-    machine: { install: { image: `factory.example/metal-installer/${schematicId}:v1.12.6` } },
+    machine: { install: { image: `factory.example/metal-installer/${schematicId}:${installerTag}` } },
   });
   const [controlplane, worker] = await Promise.all(
     ["controlplane", "worker"].map((role) => oldConfig(secrets, version, role, endpoint, [install])),
@@ -204,7 +214,7 @@ export async function referenceStack(options: ReferenceOptions = {}) {
     "Pulumi.yaml": `name: ${project}\nruntime: nodejs\n`,
     "package.json": `${JSON.stringify({ name: project, private: true, dependencies }, null, 2)}\n`,
     "tsconfig.json": `${JSON.stringify({ compilerOptions, files: ["index.ts"] }, null, 2)}\n`,
-    "index.ts": referenceProgram(nodes, endpoint),
+    "index.ts": referenceProgram(nodes, endpoint, undefined, installerTag),
   };
   return { files, state: old.export, outputs, configs, secrets, credentials, nodes, endpoint };
 }

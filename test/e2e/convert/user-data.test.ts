@@ -5,7 +5,7 @@ import { simulate } from "../../simulator";
 import { secretsIn, secretsOf, succeeds, workspaceForTest } from "../../support";
 import { editProgram } from "../../support/migrated-project";
 import { OldProject } from "../../support/old-project";
-import { referenceStack } from "../../support/pulumiverse-state";
+import { referenceStack, SCHEMATIC_ID } from "../../support/pulumiverse-state";
 import { SERVER, startCloud } from "../../support/server-stack";
 import { CONVERT, editLine, OLD_TALOS } from "./edits";
 
@@ -48,10 +48,12 @@ export const talosconfig = talos.client.getConfigurationOutput({
 `;
 
 it("converts a program with user data and children, which then adds machines after an upgrade and a rotation", async () => {
-  const sim = await simulate({ workers: 1, ...OLD_TALOS });
+  // The machines booted a disk image, so they run a newer Talos than the installer that their configs name.
+  const booted = { installed: true, schematic: SCHEMATIC_ID };
+  const sim = await simulate({ workers: 1, ...OLD_TALOS, nodes: { "cp-1": booted, "w-1": booted } });
   const [workspace, cloud] = [workspaceForTest({ watchProcesses: true }), await startCloud(sim)];
   Object.assign(workspace.env, cloud.env);
-  const reference = await referenceStack({ simulator: sim });
+  const reference = await referenceStack({ simulator: sim, installerTag: "v1.11.5" });
   const project = await OldProject.create(workspace, reference.files, { dev: reference.state });
   let journal = sim.journal.fromNow();
   const migrated = await succeeds(project.cli(["migrate", "--yes"]));
@@ -66,7 +68,11 @@ it("converts a program with user data and children, which then adds machines aft
     /index\.ts:8: `machine\.Secrets`\. Keep it[^]*index\.ts:24: `machine\.ConfigurationApply`\. Delete/,
   );
   expect(stdout).toMatch(/after-bootstrap[^]*user-data needs ignoreChanges: \["stdin","triggers"\]/);
-  expect(YAML.parse(project.read("cluster.yaml"))).toMatchObject({ contract: "v1.12", onRemove: "reset" });
+  expect(YAML.parse(project.read("cluster.yaml"))).toMatchObject({
+    ...OLD_TALOS,
+    contract: "v1.12",
+    onRemove: "reset",
+  });
   expect(existsSync(project.path("sdks/cluster.schema.json"))).toBe(true);
 
   const schematic = /schematic: (".*")/.exec(project.read("index.ts"))![1];
@@ -97,13 +103,16 @@ it("converts a program with user data and children, which then adds machines aft
   expect(journal.changes()).toEqual([]);
 
   editLine(project, "cluster.yaml", /^kubernetesVersion: v1\.35\.0$/m, "kubernetesVersion: v1.35.1");
+  editLine(project, "cluster.yaml", /^talosVersion: v1\.12\.6$/m, "talosVersion: v1.12.7");
   const upgraded = await project.up();
+  expect(journal.nodes("upgrade")).toEqual(["cp-1", "w-1"]);
   expect(upgraded.stdout).not.toMatch(/(user-data|kubernetes|after-bootstrap) +(creat|updat|replac|delet)/);
   expect(await project.outputs()).toEqual({ ...reference.outputs, host: sim.endpoint });
   editProgram(project, ["of [] as", 'of ["w-2"] as']);
   journal = sim.journal.fromNow();
   await project.up();
   expect(sim.node("w-2").config!.text).toContain("kubelet:v1.35.1");
+  expect(sim.node("w-2").config!.installImage).toContain(`${SCHEMATIC_ID}:v1.12.7`);
   expect(journal.harmed()).toEqual([]);
 
   const secrets = secretsOf(sim);
@@ -121,6 +130,13 @@ it("converts a program with user data and children, which then adds machines aft
   journal = sim.journal.fromNow();
   await succeeds(project.talosStack(["recover", backup, "--yes"]));
   expect(journal.changes()).toEqual(["apply cp-1", "bootstrap cp-1"]);
+
+  journal = sim.journal.fromNow();
+  editProgram(project, ['Secrets("secrets"', 'Secrets("other"']);
+  const foreign = await project.tryUp();
+  expect(foreign.code).not.toBe(0);
+  expect(foreign.output).toContain("are not the secrets that it has");
+  expect([journal.changes(), cloud.changes().length]).toEqual([[], 3]);
 
   const state = await project.exportState();
   for (const entry of state.deployment.resources) if (entry.type === "cloud:index:Server") delete entry.ignoreChanges;
