@@ -118,6 +118,8 @@ it("converts a program with user data and children, which then adds machines aft
   const secrets = secretsOf(sim);
   await succeeds(project.talosStack(["rotate-ca", "--only=talos", "--yes"]));
   editProgram(project, ['of ["w-2"] as', 'of ["w-3"] as']);
+  // As the note of --prepare asks. These hold the installer that the configs named.
+  for (const name of ["cp-1", "w-1"]) rmSync(project.path("patches", "node", name, "90-installer.yaml"));
   await project.up();
   expect(cloud.changes()).toEqual(["create w-2", "create w-3", "delete w-2"]);
   expect(cloud.deletedTooEarly).toEqual([]);
@@ -131,13 +133,6 @@ it("converts a program with user data and children, which then adds machines aft
   await succeeds(project.talosStack(["recover", backup, "--yes"]));
   expect(journal.changes()).toEqual(["apply cp-1", "bootstrap cp-1"]);
 
-  journal = sim.journal.fromNow();
-  editProgram(project, ['Secrets("secrets"', 'Secrets("other"']);
-  const foreign = await project.tryUp();
-  expect(foreign.code).not.toBe(0);
-  expect(foreign.output).toContain("are not the secrets that it has");
-  expect([journal.changes(), cloud.changes().length]).toEqual([[], 3]);
-
   const state = await project.exportState();
   for (const entry of state.deployment.resources) if (entry.type === "cloud:index:Server") delete entry.ignoreChanges;
   await succeeds(project.pulumi(["stack", "import"], { stdin: JSON.stringify(state) }));
@@ -145,6 +140,14 @@ it("converts a program with user data and children, which then adds machines aft
     code: 2,
     stderr: expect.stringContaining('Server w-3 needs ignoreChanges: ["userData"]'),
   });
+
+  journal = sim.journal.fromNow();
+  editProgram(project, ['Secrets("secrets"', 'Secrets("other"']);
+  const foreign = await project.tryUp();
+  expect(foreign.code).not.toBe(0);
+  expect(foreign.output).toContain("are not the secrets that it has");
+  expect([journal.changes(), cloud.changes().length]).toEqual([[], 3]);
+
   const handedOut = secretsIn(reference.outputs.kubeconfig, reference.outputs.talosconfig);
   expect(workspace.leaks([...secrets, ...secretsOf(sim), ...handedOut])).toEqual([]);
 });
