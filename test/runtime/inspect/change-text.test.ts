@@ -29,6 +29,12 @@ describe("a change as text", () => {
     expect(shown(args("30s"), {})).toEqual(["- 30s"]);
   });
 
+  it("shows a module's name and withholds its parameters, in both layouts", () => {
+    const module = { name: "zfs", parameters: ["free=text"] };
+    const layouts = [{ machine: { kernel: { modules: [module] } } }, { kind: "KernelModuleConfig", ...module }];
+    for (const live of layouts) expect(shown(live, {}).join("\n")).toMatch(/^(?![^]*free=text)[^]*zfs/);
+  });
+
   it("hides what stood in the place of a secret, even under a harmless key", () => {
     const label = (tier) => ({ machine: { nodeLabels: { tier } } });
     expect(shown(label("old-secret"), label("new-secret"), label("new-secret"))).toEqual([

@@ -6,12 +6,39 @@ import type { ConfigChange, MachineConfig } from "../../talos/machine-config";
 import { MASK } from "../../talos/mask";
 import { isCredentialPath } from "../../talos/credential-places";
 import type { Masker } from "../../talos/mask";
+import { isAt } from "../../talos/setting-places";
+import type { SettingName } from "../../talos/setting-table";
 
 const WITHHELD = "[withheld]";
 
 /** Settings whose text is a name, an address or a version, whoever set it. */
-const HARMLESS =
-  /^(machine\.(type|sysctls|sysfs|certSANs|nodeLabels|nodeTaints|time|features|kernel\.modules\.name|install\.(disk|diskSelector))|cluster\.(clusterName|controlPlane|network\.(dnsDomain|cni\.name)|apiServer\.certSANs)|Kube(Node|Cluster|Network)Config\.(?!annotations)|(Hostname|Resolver|TimeSync|Sysctl|Sysfs|Layer2VIP|Link|KernelModule)Config)|\.(image|hostname|interface|link|apiVersion|kind|certExtraSANs)$/;
+const HARMLESS: readonly SettingName[] = [
+  "machineType",
+  "clusterName",
+  "endpoint",
+  "machineSans",
+  "apiServerSans",
+  "dnsDomain",
+  "cniName",
+  "installDiskPath",
+  "installDiskSelector",
+  "installDiskExpression",
+  "sysctls",
+  "sysfs",
+  "time",
+  "nodeLabels",
+  "nodeTaints",
+  "nodeSubnets",
+  "talosApiAccess",
+  "kubePrism",
+  "addressOrder",
+  "automaticHostname",
+  "resolver",
+  "searchDomains",
+];
+/** In these, only the names are. */
+const NAMED: readonly SettingName[] = ["links", "vips", "kernelModules"];
+const HARMLESS_KEY = /^(image|hostname|interface|link|apiVersion|kind)$/;
 const MEASURE = /^(true|false|yes|no|on|off|\d{1,5}|(\d+(\.\d+)?(ms|s|m|h|%|[KMGT]i?B?))+|v\d+\.\d+\.\d+|)$/;
 const CONTEXT_LINES = 2;
 
@@ -70,7 +97,9 @@ export class ChangeText {
 }
 
 function isHarmless(text: string, path: readonly string[]): boolean {
-  return MEASURE.test(text) || isIP(text.replace(/\/\d+$/, "")) !== 0 || HARMLESS.test(path.join("."));
+  const key = path.at(-1) ?? "";
+  const isHarmlessPlace = isAt(path, ...HARMLESS) || HARMLESS_KEY.test(key) || (key === "name" && isAt(path, ...NAMED));
+  return isHarmlessPlace || MEASURE.test(text) || isIP(text.replace(/\/\d+$/, "")) !== 0;
 }
 
 type Scalar = string | number | boolean | null;

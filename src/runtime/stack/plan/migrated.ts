@@ -15,6 +15,7 @@ import type { Peer } from "../../talos/firewall";
 import { isAuthorityPath } from "../../talos/cluster-keys";
 import { tagOf } from "../../talos/image-names";
 import { MachineConfig } from "../../talos/machine-config";
+import { isAt } from "../../talos/setting-places";
 import { SETTINGS_FILE } from "../../talos/talosctl-pin";
 import type { StateResource } from "../../tools/pulumi/state";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
@@ -152,7 +153,7 @@ async function planApply(input: MigratedInput, request: ApplyRequest, applies: r
   });
   // A rotation either keeps the machine token or rewrites it in the stored request. So another token and another CA
   // mean that the node is given to a new cluster.
-  const isOtherCluster = compared.changes.some(({ path }) => path === "machine.token");
+  const isOtherCluster = compared.changes.some(({ path }) => isAt(path.split("."), "machineToken"));
   if (isOtherCluster && last.credentials.ca !== request.credentials.ca) return install();
   // An apply never changes the CAs: they only follow the nodes after a rotation.
   const own = { ...compared, changes: compared.changes.filter(({ path }) => !isAuthorityPath(path)) };
