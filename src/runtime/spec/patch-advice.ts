@@ -85,6 +85,8 @@ const OWNERS: readonly [settings: readonly SettingName[], advice: string][] = [
   [["machineType"], "Set the node's role in the spec."],
   [["clusterName"], "Set name in the spec."],
   [["endpoint"], "Set endpoint in the spec."],
+  [["hostname"], "The hostname is the node's name, or its hostname key, in the spec."],
+  [["installDiskPath"], "Set installDisk in the spec."],
 ];
 
 /** For a placeholder at a setting that a patch may not fill in, whatever its value. */

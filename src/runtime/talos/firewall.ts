@@ -34,8 +34,21 @@ interface Need extends Omit<ClosedPort, "shutOut" | "protocol"> {
 }
 
 const TALOS_API = { port: 50000, service: "the Talos API" };
+const POD_NETWORK = { protocol: "udp", from: "all", harm: "pods on different nodes cannot reach each other" } as const;
 
-function needsOf(config: MachineConfig, peers: readonly Peer[], isProxied: boolean): Need[] {
+export interface FirewallContext {
+  /** The name of the config's own node, if it is for one node. */
+  readonly self?: string;
+  readonly isProxied?: boolean;
+  /** The UDP port of Cilium's tunnels, which no machine config tells. */
+  readonly ciliumPort?: number;
+}
+
+function needsOf(
+  config: MachineConfig,
+  peers: readonly Peer[],
+  { isProxied = false, ciliumPort }: FirewallContext,
+): Need[] {
   const operator: Need[] = [
     { ...TALOS_API, from: "operator", isVital: true, harm: "no update could reach the node again" },
   ];
@@ -48,6 +61,7 @@ function needsOf(config: MachineConfig, peers: readonly Peer[], isProxied: boole
     },
     { port: 10250, service: "the kubelet", from: "controlplane", isVital: false, harm: "kubectl logs and exec fail" },
     ...flannelNeeds(config),
+    ...(ciliumPort ? [{ ...POD_NETWORK, port: ciliumPort, service: "Cilium", isVital: false }] : []),
   ];
   if (config.role === "controlplane") {
     const api = { port: Number(config.get("apiServerPort") ?? 6443), service: "the Kubernetes API" };
@@ -83,11 +97,10 @@ function needsOf(config: MachineConfig, peers: readonly Peer[], isProxied: boole
 function flannelNeeds(config: MachineConfig): Need[] {
   if (cniOf(config) !== "flannel") return [];
   const { backendType = "vxlan", backendPort = 4789 } = config.hasDocument("cni") ? config.map("cni") : {};
-  const harm = "pods on different nodes cannot reach each other";
   if (backendType !== "vxlan") return [];
   // The control planes decide on the CNI, so a worker's config may name one that does not run.
   const isVital = config.role === "controlplane";
-  return [{ port: Number(backendPort), protocol: "udp", service: "flannel", from: "all", isVital, harm }];
+  return [{ ...POD_NETWORK, port: Number(backendPort), service: "flannel", isVital }];
 }
 
 interface IngressRule {
@@ -120,17 +133,17 @@ function secondNetworksOf(config: MachineConfig): Subnet[] {
     .filter((subnet) => subnet !== undefined);
 }
 
-/** What this config closes to `peers`, which should hold its own node too, named by `self`, if it is for one node. */
+/** What this config closes to `peers`, which should hold its own node too. */
 export function closedPorts(
   config: MachineConfig,
   peers: readonly Peer[],
-  { self, isProxied = false }: { self?: string; isProxied?: boolean } = {},
+  context: FirewallContext = {},
 ): ClosedPort[] {
   const blocksByDefault = config.textOf("firewallDefault") === "block";
   if (!blocksByDefault && !config.hasDocument("firewallRules")) return [];
   const known = peers.map((peer) => ({ ...peer, at: parseSubnet(peer.address) }));
   const second = secondNetworksOf(config).filter((subnet) => !known.some(({ at }) => at && covers(subnet, at)));
-  const closed = needsOf(config, peers, isProxied).flatMap(({ from, protocol = "tcp" as const, ...need }) => {
+  const closed = needsOf(config, peers, context).flatMap(({ from, protocol = "tcp" as const, ...need }) => {
     const rules = rulesFor(config, need.port, protocol);
     // Under `block`, any rule for the port can let a source in. Under `accept`, each one drops what it does not name.
     const passes = (admits: (rule: IngressRule) => boolean) =>
@@ -141,10 +154,15 @@ export function closedPorts(
           allowed.some((one) => overlaps(one, source)) && !excepted.some((one) => covers(one, source)),
       );
     const isOpen = passes(({ allowed }) => allowed.length > 0);
-    if (from === "operator") return isOpen ? [] : [{ ...need, protocol, shutOut: [] }];
+    // Nobody reaches an IPv4 address from an IPv6 one.
+    const isUsable = ([source]: Subnet) =>
+      need.port !== TALOS_API.port ||
+      [...known.map(({ at }) => at), ...second].some((at) => !at || at[0].kind() === source.kind());
+    if (from === "operator")
+      return passes(({ allowed }) => allowed.some(isUsable)) ? [] : [{ ...need, protocol, shutOut: [] }];
     if (second.some(passesFrom)) return [];
     const shutOut = known
-      .filter(({ name, role }) => name !== self && (from === "all" || from === role))
+      .filter(({ name, role }) => name !== context.self && (from === "all" || from === role))
       .filter(({ at }) => !(at ? passesFrom(at) : isOpen))
       .map(({ name }) => name);
     return shutOut.length > 0 ? [{ ...need, protocol, shutOut }] : [];

@@ -132,6 +132,8 @@ const REMOVED_LOG_FLAGS: ByVersion = {
 
 const REMOVED_FLAGS: Partial<Record<Component, ByVersion>> = {
   kubelet: {
+    24: `cni-bin-dir cni-cache-dir cni-conf-dir docker-endpoint dynamic-config-dir image-pull-progress-deadline
+      network-plugin network-plugin-mtu`,
     25: "experimental-kernel-memcg-notification",
     27: "master-service-namespace",
     31: "iptables-drop-bit iptables-masquerade-bit keep-terminated-pod-volumes",

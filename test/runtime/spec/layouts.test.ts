@@ -23,6 +23,7 @@ const TPM = [
 const ZFS = ["machine: { kernel: { modules: [{ name: zfs }] } }", "KernelModuleConfig name: zfs"] as const;
 const ONLY_OUTSIDERS =
   "NetworkRuleConfig name: a, portSelector: { protocol: tcp, ports: [8443] }, ingress: [{ subnet: 203.0.113.0/24 }]";
+const NO_TUNNELS = ONLY_OUTSIDERS.replace("tcp, ports: [8443]", "udp, ports: [8472]");
 const cilium = (values) => `cni: cilium
 releases:
   - { chart: "oci://r.example/cilium", version: 1.18.2, namespace: kube-system, values: { ${values}, kubeProxyReplacement: true,
@@ -126,6 +127,30 @@ const FIRST_CONFIGS: Row[] = [
     [/^refused .*no KubeAuthenticationConfig/, /^refused .*type Node/, /^refused .*type RBAC/],
   ],
   [
+    "a list and an image of a scheduler that is off",
+    "machine: { controlPlane: { scheduler: { disabled: true } } } | cluster: { scheduler: { $patch: delete } } | cluster: { scheduler: { config: { profiles: [{}, {}] } } }",
+    "KubeSchedulerConfig $patch: delete | KubeSchedulerConfig enabled: false, config: { profiles: [{}, {}] }",
+    [],
+  ],
+  [
+    "two profiles without a name",
+    "cluster: { scheduler: { config: { profiles: [{}, {}] } } }",
+    "KubeSchedulerConfig config: { profiles: [{}, {}] }",
+    [/^refused 1.yaml .*profile default-scheduler twice/],
+  ],
+  [
+    "plugins that are turned off",
+    "cluster: { apiServer: { extraArgs: { disable-admission-plugins: 'PodSecurity,NodeRestriction' }, admissionControl: [{ name: PodSecurity, configuration: { exemptions: { namespaces: [kube-system] } } }] } }",
+    "KubeAPIServerConfig extraArgs: { disable-admission-plugins: 'PodSecurity,NodeRestriction' } | KubeAdmissionControlConfig name: PodSecurity, configuration: { exemptions: { namespaces: [kube-system] } }",
+    [/^refused 1.yaml .*NodeRestriction is both enabled and disabled/],
+  ],
+  [
+    "a flag with its dashes",
+    "machine: { kubelet: { extraArgs: { --max-pods: '9' } } }",
+    "KubeletConfig extraArgs: { --max-pods: '9' }",
+    [/^refused 1.yaml .*----max-pods.*Write max-pods/],
+  ],
+  [
     "a cluster without a network",
     "cluster: { network: { $patch: delete } }",
     "KubeNetworkConfig $patch: delete",
@@ -154,6 +179,12 @@ const FIRST_CONFIGS: Row[] = [
     "machine: { network: { interfaces: [{ interface: eth0, mtu: 9000 }] } }",
     "DummyLinkConfig name: anycast, addresses: [{ address: 203.0.113.1/32 }]",
     [/^warned 1.yaml .*DHCP/],
+  ],
+  [
+    "a link that has only an IPv6 address",
+    "machine: { network: { interfaces: [{ interface: eth0, addresses: ['2001:db8::1/64'] }] } }",
+    "LinkConfig name: eth0, addresses: [{ address: '2001:db8::1/64' }]",
+    [/^warned 1.yaml .*DHCP.*IPv4/],
   ],
   [
     "a link that keeps it",
@@ -209,7 +240,28 @@ const FIRST_CONFIGS: Row[] = [
     `KubeAPIServerConfig apiPort: 8443 | ${ONLY_OUTSIDERS}`,
     [/^warned 2.yaml .*port 8443.*to cp-2, w-1/],
   ],
+  [
+    "a firewall that closes Cilium's tunnels",
+    NO_TUNNELS,
+    NO_TUNNELS,
+    [/^warned 1.yaml .*UDP port 8472, of Cilium, to cp-2, w-1/],
+    { spec: cilium("ipam: { mode: kubernetes }") },
+  ],
+  ["a Cilium without tunnels", NO_TUNNELS, NO_TUNNELS, [], { spec: cilium("routingMode: native") }],
 ];
+
+const anonymous = (body) => `KubeAuthenticationConfig configuration: { anonymous: { ${body} } }`;
+
+it.skipIf(known < 14).each<[string, RegExp[]]>([
+  [anonymous("enabled: false"), [/^refused 1.yaml .*probes \/livez and \/readyz.*startupProbes: false/]],
+  [`${anonymous("enabled: false")} | KubeAPIServerConfig startupProbes: false`, []],
+  [anonymous("enabled: true, conditions: [{ path: /livez }]"), [/^refused 1.yaml .*probes \/readyz without/]],
+  [anonymous("conditions: [{ path: /livez }]"), [/^refused 1.yaml .*does not enable them/]],
+  [anonymous("enabled: true"), []],
+  ["KubeAuthenticationConfig configuration: { jwt: [] }", [/^warned 1.yaml .*on every path/]],
+])("holds the API server's probes against %s", async (patches, found) => {
+  expect(await judged(patches, { contract: 14 })).toEqual(matching(found));
+});
 
 describe.skipIf(known < 14).each([13, 14])("under contract 1.%i", (contract) => {
   const pick = (older, newer) => (contract === 13 ? older : newer);

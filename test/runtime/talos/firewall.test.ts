@@ -52,6 +52,7 @@ it.each<[string, string[], string[]]>([
   ],
   ["the wrong protocol", SOUND.with(4, rule(4789, CLUSTER)), ["4789! cp-2 w-1"]],
   ["the other IP family", [rule(2380, '{ subnet: "::/0" }')], ["2380! cp-2"]],
+  ["a Talos API for the other IP family", [rule(50000, '{ subnet: "::/0" }')], ["50000! all"]],
   [
     "rules that add up under block",
     [...SOUND.with(2, rule(10250, CLUSTER)), rule(50001, CONTROL_PLANES), rule(50001, "{ subnet: 198.51.100.0/24 }")],

@@ -27,7 +27,9 @@ function* stoppedDhcp({ spec, node, members, config }: Rendering): Iterable<Conf
   const uplinks = uplinksOf(config);
   const hasOnlyDhcpV6 = (name?: string) =>
     config.documentsOf("dhcp").some(([, document]) => document.name === name) && !config.at([`DHCPv4Config/${name}`]);
-  if (uplinks.some(({ name, addresses, hasDhcp }) => addresses.length > 0 || (hasDhcp && !hasOnlyDhcpV6(name)))) return;
+  const mayBeIPv4 = (cidr: string) => isIP(cidr.split("/")[0]!) !== 6;
+  if (uplinks.some(({ name, addresses, hasDhcp }) => addresses.some(mayBeIPv4) || (hasDhcp && !hasOnlyDhcpV6(name))))
+    return;
   // An IPv6 address comes from router advertisements as well.
   const nodes = members.filter(({ address }) => isIP(address) !== 6);
   const named = uplinks.find(({ path, isIgnored }) => !isDocumentKey(path[0]!) && !isIgnored);
@@ -44,7 +46,7 @@ function* stoppedDhcp({ spec, node, members, config }: Rendering): Iterable<Conf
     yield {
       paths: [named.path],
       nodes,
-      message: `Naming ${named.name ?? "a link"} among the interfaces ends Talos's default DHCP on it, and no patch gives the node an address.`,
+      message: `Naming ${named.name ?? "a link"} among the interfaces ends Talos's default DHCP on it, and no patch gives the node an IPv4 address.`,
       fix: "Add dhcp: true to it, unless another link carries the node's address.",
     };
   }

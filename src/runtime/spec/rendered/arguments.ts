@@ -34,7 +34,33 @@ const DENIED: Record<Component, { flags: string; since14?: string; inDocument?: 
 export function* argumentFindings({ spec, config }: Rendering): Iterable<ConfigFinding> {
   for (const component of runningComponents(config)) {
     yield* deniedFlags(config, component, minorOf(spec.talosVersion));
+    yield* dashedFlags(config, component);
     if (component !== "etcd") yield* removedArguments(config, component, spec.kubernetesVersion);
+    if (component === "kube-apiserver") yield* contradictingPlugins(config);
+  }
+}
+
+function* dashedFlags(config: MachineConfig, component: Component): Iterable<ConfigFinding> {
+  for (const flag of Object.keys(flagsOf(config, component)).filter((name) => name.startsWith("-"))) {
+    yield {
+      paths: placesOfKey(COMPONENT_ARGS[component], flag),
+      message: `Talos puts two dashes before each key of extraArgs, so ${component} would get --${flag} and exit.`,
+      fix: `Write ${flag.replace(/^-+/, "")}.`,
+      phrase: `accept ${component} --${flag}`,
+    };
+  }
+}
+
+function* contradictingPlugins(config: MachineConfig): Iterable<ConfigFinding> {
+  const flags = flagsOf(config, "kube-apiserver");
+  const enabled = ["NodeRestriction", ...itemsOf(flags["enable-admission-plugins"])];
+  for (const name of itemsOf(flags["disable-admission-plugins"]).filter((plugin) => enabled.includes(plugin))) {
+    yield {
+      paths: placesOfKey("apiServerArgs", "disable-admission-plugins"),
+      message: `The admission plugin ${name} is both enabled and disabled, so kube-apiserver exits.`,
+      fix: `Take it out of disable-admission-plugins${name === enabled[0] ? ", since Talos always enables it" : " or enable-admission-plugins"}.`,
+      phrase: `accept kube-apiserver ${name}`,
+    };
   }
 }
 

@@ -6,6 +6,7 @@ import { dataOf, parsePatch } from "../patch-values";
 import { toPatch } from "../patches";
 import { kindOfChart } from "../releases/chart-source";
 import type { SpecRelease } from "../releases/schema";
+import type { Spec } from "../schema";
 import type { ConfigFinding, Rendering } from "./finding";
 import { dividesPodSubnets } from "./network";
 
@@ -24,9 +25,20 @@ function readerOf({ values = [] }: SpecRelease): ((path: string) => unknown) | u
       .findLast((value) => value !== undefined);
 }
 
+/** A chart in a folder may wrap Cilium's, and keep its values elsewhere. */
+const releaseIn = ({ releases }: Spec) =>
+  releases.find(({ chart }) => /(^|[/:])cilium$/.test(chart) && kindOfChart(chart) !== "path");
+
+/** Undefined if Cilium has no tunnels between nodes, wraps them in its encryption, or has values that cannot be read. */
+export function ciliumTunnelPort(spec: Spec): number | undefined {
+  const release = releaseIn(spec);
+  const read = release && readerOf(release);
+  if (!read || read("routingMode") === "native" || String(read("encryption.enabled")) === "true") return undefined;
+  return Number(read("tunnelPort")) || (read("tunnelProtocol") === "geneve" ? 6081 : 8472);
+}
+
 export function* ciliumFindings({ spec, config }: Rendering): Iterable<ConfigFinding> {
-  // A chart in a folder may wrap Cilium's, and keep its values elsewhere.
-  const release = spec.releases.find(({ chart }) => /(^|[/:])cilium$/.test(chart) && kindOfChart(chart) !== "path");
+  const release = releaseIn(spec);
   const read = release && config.role === "controlplane" ? readerOf(release) : undefined;
   if (!read) return;
   const isOn = (path: string) => /^(true|strict)$/.test(String(read(path)));

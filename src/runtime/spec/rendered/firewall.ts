@@ -3,6 +3,7 @@ import { closedPorts } from "../../talos/firewall";
 import type { ClosedPort } from "../../talos/firewall";
 import { placesOf } from "../../talos/setting-places";
 import { listNames } from "../patches";
+import { ciliumTunnelPort } from "./cilium";
 import type { ConfigFinding, Rendering } from "./finding";
 
 export function* firewallFindings({ spec, config, members }: Rendering): Iterable<ConfigFinding> {
@@ -10,7 +11,7 @@ export function* firewallFindings({ spec, config, members }: Rendering): Iterabl
   const peers = Object.entries(spec.nodes).map(([name, { role, address }]) => ({ name, role, address }));
   const self = members.length === 1 ? members[0]!.name : undefined;
   const isProxied = members.some(({ route }) => route.proxied);
-  for (const closed of closedPorts(config, peers, { self, isProxied })) {
+  for (const closed of closedPorts(config, peers, { self, isProxied, ciliumPort: ciliumTunnelPort(spec) })) {
     const paths = placesOf("firewallDefault", "firewallRules");
     yield { paths, value: String(closed.port), ...describeClosedPort(closed) };
   }

@@ -24,6 +24,7 @@ const NO_INSTALLERS: readonly [name: RegExp, since: number, reason: string][] = 
     14,
     "is not published, as the Image Factory builds all installers from Talos 1.14 on",
   ],
+  [/^ghcr\.io\/siderolabs\/installer:\d/, 0, "is not published, as its tags start with v"],
   [/^ghcr\.io\/talos-systems\/installer:/, 0, "is not published, as that name ended before Talos 1.0"],
   [/^ghcr\.io\/siderolabs\/(installer-base|imager|talos):/, 0, "is no installer"],
   [

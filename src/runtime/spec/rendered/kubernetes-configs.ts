@@ -1,5 +1,7 @@
 // Kubernetes's own configuration inside a machine config, which Talos passes on unread.
 import { listOf, mapOf, recordsOf } from "../../support/json";
+import { flagsOf, itemsOf, runs } from "../../talos/components";
+import type { Component } from "../../talos/components";
 import type { MachineConfig } from "../../talos/machine-config";
 import { placesOf } from "../../talos/setting-places";
 import type { SettingName } from "../../talos/setting-table";
@@ -8,6 +10,7 @@ import type { ConfigFinding, Rendering } from "./finding";
 export function* kubernetesFindings({ config }: Rendering): Iterable<ConfigFinding> {
   yield* duplicates(config);
   yield* missingDocuments(config);
+  yield* anonymousRequests(config);
 }
 
 /** A list whose entries have names, which the newer layout keeps as one document each. */
@@ -17,24 +20,30 @@ const entriesOf = (config: MachineConfig, setting: SettingName) => [
 ];
 
 interface UniqueList {
+  readonly component: Component;
   readonly setting: SettingName;
   /** One entry, as in "the exempt namespace". */
   readonly what: string;
-  readonly harm: string;
+  /** By default the component exits. */
+  readonly harm?: string;
   readonly read: (config: MachineConfig) => unknown[];
 }
 
 const API_SERVER = "kube-apiserver exits";
+/** The API server does not read the configuration of a plugin that is off. */
+const hasPodSecurity = (config: MachineConfig) =>
+  !itemsOf(flagsOf(config, "kube-apiserver")["disable-admission-plugins"]).includes("PodSecurity");
 const exempt = (key: string, what: string): UniqueList => ({
+  component: "kube-apiserver",
   setting: "admissionPlugins",
   what: `PodSecurity's exempt ${what}`,
-  harm: API_SERVER,
   read: (config) =>
     entriesOf(config, "admissionPlugins")
-      .filter(({ name }) => name === "PodSecurity")
+      .filter(({ name }) => name === "PodSecurity" && hasPodSecurity(config))
       .flatMap(({ configuration }) => listOf(mapOf(mapOf(configuration).exemptions)[key])),
 });
-const mounts = (setting: SettingName, component: string): UniqueList => ({
+const mounts = (setting: SettingName, component: Component): UniqueList => ({
+  component,
   setting,
   what: "the mountPath",
   harm: `the pod of ${component} is not valid`,
@@ -46,42 +55,41 @@ const UNIQUE_LISTS: readonly UniqueList[] = [
   exempt("runtimeClasses", "runtime class"),
   exempt("usernames", "user"),
   {
+    component: "kube-apiserver",
     setting: "authorizers",
     what: "the authorizer",
-    harm: API_SERVER,
     read: (config) => entriesOf(config, "authorizers").map(({ name }) => name),
   },
   {
+    component: "kube-apiserver",
     setting: "authorizers",
     what: "the type of authorizer",
-    harm: API_SERVER,
     read: (config) => entriesOf(config, "authorizers").flatMap(({ type }) => (type === "Webhook" ? [] : type)),
   },
   {
+    component: "kube-apiserver",
     setting: "authentication",
     what: "the issuer",
-    harm: API_SERVER,
     read: (config) => recordsOf(config.map("authentication").jwt).map(({ issuer }) => mapOf(issuer).url),
   },
   mounts("apiServerVolumes", "kube-apiserver"),
   mounts("controllerManagerVolumes", "kube-controller-manager"),
   mounts("schedulerVolumes", "kube-scheduler"),
   {
+    component: "kube-scheduler",
     setting: "schedulerConfig",
     what: "the profile",
-    harm: "kube-scheduler exits",
-    read: (config) => recordsOf(config.map("schedulerConfig").profiles).map(({ schedulerName }) => schedulerName),
+    read: (config) =>
+      recordsOf(config.map("schedulerConfig").profiles).map(({ schedulerName = "default-scheduler" }) => schedulerName),
   },
-];
-
-const UNIQUE_ON_EVERY_NODE: readonly UniqueList[] = [
   {
+    component: "kubelet",
     setting: "credentialProviders",
     what: "the credential provider",
-    harm: "the kubelet exits",
     read: (config) => recordsOf(config.map("credentialProviders").providers).map(({ name }) => name),
   },
   {
+    component: "kubelet",
     setting: "registrationTaints",
     what: "the taint",
     harm: "the Node cannot register",
@@ -91,8 +99,8 @@ const UNIQUE_ON_EVERY_NODE: readonly UniqueList[] = [
 
 /** A patch appends to a list, so one that repeats a default or another patch lists that entry twice. */
 function* duplicates(config: MachineConfig): Iterable<ConfigFinding> {
-  const lists = [...(config.role === "controlplane" ? UNIQUE_LISTS : []), ...UNIQUE_ON_EVERY_NODE];
-  for (const { setting, what, harm, read } of lists) {
+  for (const { component, setting, what, harm = `${component} exits`, read } of UNIQUE_LISTS) {
+    if (!runs(config, component)) continue;
     const entries = read(config).filter((entry) => typeof entry === "string");
     for (const value of new Set(entries.filter((entry, index) => entries.indexOf(entry) < index))) {
       yield {
@@ -105,6 +113,9 @@ function* duplicates(config: MachineConfig): Iterable<ConfigFinding> {
     }
   }
 }
+
+const ANONYMOUS_PROBES =
+  "anonymous: { enabled: true, conditions: [{ path: /livez }, { path: /readyz }, { path: /healthz }] }";
 
 /** The fields came with defaults. The documents that replace them have none, and need others beside them. */
 function* missingDocuments(config: MachineConfig): Iterable<ConfigFinding> {
@@ -133,7 +144,7 @@ function* missingDocuments(config: MachineConfig): Iterable<ConfigFinding> {
       setting: "authentication" as const,
       document: "KubeAuthenticationConfig",
       harm: API_SERVER,
-      body: "configuration: { anonymous: { enabled: true, conditions: [{ path: /livez }, { path: /readyz }, { path: /healthz }] } }",
+      body: `configuration: { ${ANONYMOUS_PROBES} }`,
     },
     ...["Node", "RBAC"].map(
       (type) =>
@@ -152,6 +163,38 @@ function* missingDocuments(config: MachineConfig): Iterable<ConfigFinding> {
       message: `The config has a KubeAPIServerConfig and no ${document}, so ${harm}.`,
       fix: `Add one with ${body}.`,
       phrase: `accept no ${document}`,
+    };
+  }
+}
+
+const PROBED_PATHS = ["/livez", "/readyz"];
+
+/** A patch takes the place of Talos's whole configuration here, so one for OIDC alone drops what it says of these. */
+function* anonymousRequests(config: MachineConfig): Iterable<ConfigFinding> {
+  if (config.role !== "controlplane" || !config.hasDocument("apiServer") || !config.hasDocument("authentication"))
+    return;
+  const { anonymous } = config.map("authentication");
+  const paths = placesOf("authentication");
+  const fix = `Give the configuration ${ANONYMOUS_PROBES}.`;
+  if (!anonymous) {
+    const message =
+      "KubeAuthenticationConfig does not limit anonymous requests, so the API server takes them on every path.";
+    yield { paths, message, fix };
+    return;
+  }
+  const isEnabled = mapOf(anonymous).enabled === true;
+  const allowed = recordsOf(mapOf(anonymous).conditions).map(({ path }) => path);
+  const closed = PROBED_PATHS.filter((path) => !isEnabled || (allowed.length > 0 && !allowed.includes(path)));
+  const phrase = "accept anonymous configuration";
+  if (!isEnabled && allowed.length > 0) {
+    const message = `KubeAuthenticationConfig has conditions for anonymous requests and does not enable them, so ${API_SERVER}.`;
+    yield { paths, message, fix, phrase };
+  } else if (closed.length > 0 && config.get("apiServerProbes") !== false) {
+    yield {
+      paths: placesOf("authentication", "apiServerProbes"),
+      message: `The kubelet probes ${closed.join(" and ")} without a login, which KubeAuthenticationConfig refuses, so kube-apiserver is never ready.`,
+      fix: `${fix} Or give KubeAPIServerConfig startupProbes: false.`,
+      phrase,
     };
   }
 }

@@ -1,6 +1,7 @@
 // What no patch may take from a node: its versions, its role, and what makes it part of this cluster.
 import { basename } from "node:path";
 import { CLUSTER_KEYS } from "../../talos/cluster-keys";
+import { runningComponents } from "../../talos/components";
 import { KUBERNETES_IMAGES } from "../../talos/machine-config";
 import type { MachineConfig } from "../../talos/machine-config";
 import { placesOf } from "../../talos/setting-places";
@@ -58,7 +59,7 @@ function* lostVersions({ spec, node, unpatched, config }: Rendering): Iterable<C
   for (const [component, setting] of Object.entries(KUBERNETES_IMAGES)) {
     const image = unpatched.kubernetesImages[component];
     if (image === undefined || config.kubernetesImages[component] !== undefined) continue;
-    if (component === "proxy" && !config.isOn("proxyEnabled")) continue;
+    if (!runningComponents(config).some((running) => running.endsWith(component))) continue;
     const [document, field] = placesOf(setting).map((place) => place.join("."));
     const pin = `Set ${config.hasDocument(setting) ? document : field} to ${image} in a later patch, and raise it with kubernetesVersion.`;
     const isMeantOff = component === "proxy" && unpatched.hasDocument("proxy") && config.get("proxy") === undefined;
