@@ -68,6 +68,26 @@ enabled: false
   ]);
 });
 
+it("keeps a comment above its entry of a list, and says which field that is left out another was about", () => {
+  const { text } = convertPatch(`machine:
+  install:
+    wipe: false # never
+  network:
+    nameservers:
+      - 192.0.2.1 # first
+      # The fallback.
+      - 192.0.2.2
+`);
+  expect(text).toBe(`${HEAD} ResolverConfig
+nameservers:
+  - address: 192.0.2.1 # first
+  # The fallback.
+  - address: 192.0.2.2
+# About machine.install.wipe, which is no longer needed:
+# never
+`);
+});
+
 it("joins a document that the patch has, copies what an alias names, and overwrites nothing", () => {
   const { text, kept } = convertPatch(`machine:
   nodeLabels: &shared { a: b }

@@ -138,7 +138,7 @@ class Converter {
     if (value.items.length > 0) return false;
     // Even an empty section clashes with its document.
     if (wasEmpty) this.moved.push({ field: path.join("."), kinds: [] });
-    this.attach(this.anchors[first], commentsIn(key, value));
+    this.attach(this.anchors[first], commentsIn(key, value), path);
     return true;
   }
 
@@ -159,7 +159,7 @@ class Converter {
     const anchors = placements.map((placement) => this.target.put(placement));
     // A value brings its own comments along. Those of the keys around it go above its new key.
     const brought = before.length > 0 ? without(count(), known) : [];
-    this.attach(anchors[0], without(before, brought));
+    this.attach(anchors[0], without(before, brought), path);
     this.anchors.push(...anchors);
     const kinds = [...new Set(placements.map(({ path: [top] }) => kindOf(top!)))];
     this.moved.push({ field: path.join("."), kinds });
@@ -170,9 +170,10 @@ class Converter {
       if (CONTROL_PLANE_KINDS.has(kindOf(top!)) && !("$patch" in mapOf(body))) this.forControlPlanes.add(kindOf(top!));
   }
 
-  private attach(anchor: Node | undefined, comments: readonly string[]): void {
-    if (!anchor) this.orphans.push(...comments);
-    else if (comments.length > 0) anchor.commentBefore = [...comments, anchor.commentBefore].filter(Boolean).join("\n");
+  private attach(anchor: Node | undefined, comments: readonly string[], path: ConfigPath): void {
+    if (comments.length === 0) return;
+    if (anchor) anchor.commentBefore = [...comments, anchor.commentBefore].filter(Boolean).join("\n");
+    else this.orphans.push(` About ${path.join(".")}, which is no longer needed:`, ...comments);
   }
 }
 

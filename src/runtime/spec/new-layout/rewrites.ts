@@ -10,6 +10,7 @@ import { NOW_ALWAYS, PROXY_FLAGS } from "../../talos/layouts";
 import type { ConfigPath } from "../../talos/setting-places";
 import { SETTINGS } from "../../talos/setting-table";
 import type { SettingName } from "../../talos/setting-table";
+import { underKey } from "./yaml-nodes";
 
 export interface Placement {
   /** As in `MachineConfig.tree`. With only a document's key, the value holds keys for that document. */
@@ -200,7 +201,9 @@ const RULES: Partial<Record<SettingName, RewriteRule>> = {
     other("hostname") ? [] : [{ path: placeOf("automaticHostname"), value: quoted("off") }],
   ),
   links: () => stays("any document for a link ends the default DHCP on all others, and this field still works"),
-  nameservers: ({ node }) => [{ path: placeOf("nameservers"), value: itemsOf(node).map((address) => ({ address })) }],
+  nameservers: ({ node }) => [
+    { path: placeOf("nameservers"), value: itemsOf(node).map((entry) => underKey("address", entry)) },
+  ],
   staticHosts: eachNamed("staticHosts", (item) => ({
     name: child(item, "ip"),
     value: { hostnames: child(item, "aliases") },
@@ -222,7 +225,7 @@ const RULES: Partial<Record<SettingName, RewriteRule>> = {
     if (!endpoints && child(node, "overridePath")) return stays("overridePath now belongs to each endpoint");
     const overridePath = (child(node, "overridePath") as Scalar | undefined)?.value;
     const value = {
-      endpoints: endpoints && itemsOf(endpoints).map((url) => ({ url, overridePath })),
+      endpoints: endpoints && itemsOf(endpoints).map((url) => underKey("url", url, { overridePath })),
       skipFallback: child(node, "skipFallback"),
     };
     return [{ path: placeOf("registryMirrors"), name: key, value }];

@@ -1,12 +1,21 @@
 // Edits of a parsed patch that lose no comment.
-import { isAlias, isCollection, isMap, isNode, isPair, isScalar, visit } from "yaml";
-import type { Document, Node, Pair, YAMLMap } from "yaml";
+import { isAlias, isCollection, isMap, isNode, isPair, isScalar, Pair, Scalar, visit, YAMLMap } from "yaml";
+import type { Document, Node } from "yaml";
 
 export const keyOf = (pair: Pair): string => String(isScalar(pair.key) ? pair.key.value : pair.key);
 
 export function addComment(node: { commentBefore?: string | null }, comments: readonly string[]): void {
   const all = [node.commentBefore, ...comments].filter(Boolean);
   if (all.length > 0) node.commentBefore = all.join("\n");
+}
+
+/** An entry of a list as a map that has it under a key. What stood above the entry stays above it. */
+export function underKey(key: string, entry: Node, more: Record<string, unknown> = {}): YAMLMap {
+  const { commentBefore, spaceBefore } = entry;
+  const value = Object.assign(entry.clone(), { commentBefore: undefined, spaceBefore: undefined });
+  const pairs = Object.entries({ [key]: value, ...more }).filter(([, one]) => one !== undefined);
+  const items = pairs.map(([name, one]) => new Pair(new Scalar(name), isNode(one) ? one : new Scalar(one)));
+  return Object.assign(new YAMLMap(), { items, commentBefore, spaceBefore });
 }
 
 /** Every comment in and around these nodes, by the line. */
