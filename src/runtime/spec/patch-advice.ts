@@ -76,8 +76,7 @@ export function adviceFor(error: string, contract: string, role: Role, patch: st
 
 const OWNERS: readonly [settings: readonly SettingName[], advice: string][] = [
   [
-    // A patch may well add an accepted CA, or a key for other resources than Secrets.
-    CLUSTER_KEYS.flatMap(({ settings }) => settings).filter((name) => !/Accepted|secretsEncryption/.test(name)),
+    CLUSTER_KEYS.flatMap(({ settings }) => settings),
     "The stack's secrets decide it. To use secrets of your own, run talos-stack secrets import.",
   ],
   [["installerImage"], "Set talosVersion, and image or installerImage, in the spec."],
@@ -91,6 +90,8 @@ const OWNERS: readonly [settings: readonly SettingName[], advice: string][] = [
 
 /** For a placeholder at a setting that a patch may not fill in, whatever its value. */
 export function ownerAdviceFor(path: ConfigPath): string | undefined {
+  // A patch may well add an accepted CA, or an encryption key beside the stack's.
+  if (isAt(path, "kubernetesAcceptedCas", "secretsEncryption", "aescbcKey")) return undefined;
   const advice = OWNERS.find(([settings]) => isAt(path, ...settings))?.[1];
   return advice && `Take it out of the patch. ${advice}`;
 }

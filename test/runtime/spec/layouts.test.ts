@@ -247,6 +247,13 @@ const FIRST_CONFIGS: Row[] = [
     [/^warned 1.yaml .*UDP port 8472, of Cilium, to cp-2, w-1/],
     { spec: cilium("ipam: { mode: kubernetes }") },
   ],
+  [
+    "a Cilium beside flannel",
+    "",
+    "",
+    [/^warned spec .*two CNIs/],
+    { spec: cilium("debug: {}").replace("cni: cilium", "") },
+  ],
   ["a Cilium without tunnels", NO_TUNNELS, NO_TUNNELS, [], { spec: cilium("routingMode: native") }],
 ];
 

@@ -1,7 +1,7 @@
 // Helm values of Cilium that clash with the machine config, by Cilium's own guide for Talos.
 import { isRecord } from "../../support/json";
 import { compareVersions, parseVersion } from "../../support/versions";
-import { kubePrismPortOf } from "../../talos/components";
+import { cniOf, kubePrismPortOf } from "../../talos/components";
 import { dataOf, parsePatch } from "../patch-values";
 import { toPatch } from "../patches";
 import { kindOfChart } from "../releases/chart-source";
@@ -51,6 +51,12 @@ export function* ciliumFindings({ spec, config }: Rendering): Iterable<ConfigFin
     yield warn(
       "bpf.masquerade turns on eBPF host routing, with which CoreDNS cannot reach Talos's host DNS, so pods resolve no outside name.",
       "Set bpf.hostLegacyRouting to true, or turn forwardKubeDNSToHost off in a patch.",
+    );
+  }
+  if (cniOf(config) === "flannel" && !read("cni.chainingMode") && !read("cni.customConf")) {
+    yield warn(
+      "no cni.chainingMode is set, and Talos runs flannel as well, so the cluster has two CNIs.",
+      "Set cni: cilium in the spec, or cni: none to keep kube-proxy.",
     );
   }
   const capabilities = read("securityContext.capabilities.ciliumAgent") ?? "SYS_MODULE";
