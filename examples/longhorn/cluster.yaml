@@ -29,6 +29,7 @@ releases:
     version: 1.12.1
     namespace: longhorn-system
     namespaceLabels: { pod-security.kubernetes.io/enforce: privileged }
+    onFailure: keep
     values:
       defaultSettings:
         defaultDataPath: /var/mnt/longhorn

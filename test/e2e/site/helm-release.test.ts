@@ -126,6 +126,18 @@ describe.runIf(hasTools("etcd", "kube-apiserver", "helm", "kubectl", "registry")
     });
   });
 
+  it.concurrent("keeps a failed upgrade when told to, and goes only forward from there", async () => {
+    const { deploy, attempt, state } = command("keeping", { onFailure: "keep" });
+    await deploy();
+    expect(await attempt({ version: "1.9.0", values: { invalid: true } })).toMatchObject(
+      failure(/stays at revision 2/),
+    );
+    expect(await attempt({ values: { greeting: "hi" } })).toMatchObject(failure(/1.0.0 would be a downgrade/));
+    expect(await state()).toMatchObject({ chart: "1.9.0", history: ["1 deployed", "2 failed"] });
+    await deploy({ version: "1.9.0" });
+    expect((await state()).history.at(-1)).toBe("3 deployed");
+  });
+
   it.concurrent("overrides a field that was edited by hand, in an upgrade and in a rollback", async () => {
     const { deploy, attempt, state } = command("edited");
     const patch = JSON.stringify({ data: { greeting: "by hand" } });

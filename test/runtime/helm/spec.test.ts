@@ -41,6 +41,12 @@ describe("a release in the spec", () => {
     expect(plans(offlineSpec({ releases })).map((plan) => "mode" in plan && plan.mode)).toEqual([false, false, "once"]);
   });
 
+  it("stores onFailure only when it is keep", () => {
+    const releases = [undefined, "undo", "keep"].map((onFailure, at) => ({ ...REMOTE, name: `r${at}`, onFailure }));
+    const stored = plans(offlineSpec({ releases })).map((plan) => "onFailure" in plan && plan.onFailure);
+    expect(stored).toEqual([false, false, "keep"]);
+  });
+
   it("hands helm its values as they were typed, in order", () => {
     const releases =
       'releases:\n  - chart: ./chart\n    values:\n      - { tag: "1.10", port: 80, on: yes }\n      - more.yaml\n';

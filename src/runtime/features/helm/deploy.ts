@@ -31,12 +31,12 @@ export interface Deployment {
   readonly requireImages?: (manifests: string, more: readonly string[]) => void;
 }
 
-/** Installs or upgrades a release and verifies it, or leaves it as it was. Gives its revision. */
+/** Installs or upgrades a release and verifies it. A failure is undone, unless the plan keeps it. Gives its revision. */
 export async function deployRelease(deployment: Deployment): Promise<number> {
   const { api, log, installed, plan, chart, values } = deployment;
   const history = await settledHistory(deployment);
   const before = lastGood(history);
-  if (before) await installed.requireUpgradableTo(chart, before);
+  if (before) await installed.requireUpgradableTo(chart, installed.standing(history)!);
   if (before && !deployment.isKnown && !plan.values && (await installed.hasValues(before))) {
     throw new InputError(
       `The release ${installed.id} exists with values that the spec would drop, so it was left as it is. Put them ` +
@@ -82,7 +82,7 @@ export async function deployRelease(deployment: Deployment): Promise<number> {
 async function settledHistory({ installed, plan, log }: Deployment): Promise<Revision[]> {
   const isPending = (revision?: Revision) => revision?.status.startsWith("pending-") ?? false;
   // A killed install may have been serving ever since, so it is rolled back to itself, never uninstalled.
-  const targetOf = (revisions: readonly Revision[]) => lastGood(revisions) ?? revisions.at(-1)!;
+  const targetOf = (revisions: readonly Revision[]) => installed.standing(revisions) ?? revisions.at(-1)!;
   // A pre-hook, the wait and a post-hook may each take the whole timeout.
   const longestRun = 3 * installed.timeoutMs;
   const what = `another helm to finish with ${installed.id}`;
@@ -122,6 +122,8 @@ async function undo({ installed, plan }: Deployment, historyBefore: readonly Rev
   try {
     const last = (await installed.history()).at(-1);
     if (last?.revision === historyBefore.at(-1)?.revision) return "The release is as it was.";
+    if (plan.onFailure === "keep")
+      return `It stays at revision ${last?.revision}, since it has onFailure: keep. The next pulumi up tries again. ${look}`;
     if (before) await installed.rollBack(before);
     else if (historyBefore.length === 0) await installed.uninstall();
     else return `It has no good revision to roll back to. ${look}`;

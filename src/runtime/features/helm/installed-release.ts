@@ -22,7 +22,7 @@ export class InstalledRelease {
   constructor(
     private readonly helm: Helm,
     private readonly kubeconfig: string,
-    private readonly plan: Pick<ReleasePlan, "name" | "namespace" | "timeout">,
+    private readonly plan: Pick<ReleasePlan, "name" | "namespace" | "timeout" | "onFailure">,
   ) {
     this.id = idOf(plan);
     this.timeoutMs = parseDuration(plan.timeout)!;
@@ -37,6 +37,11 @@ export class InstalledRelease {
       if (hasCode(error, "no-such-release")) return [];
       throw error;
     }
+  }
+
+  /** The revision whose chart runs, or is returned to. A failure that was kept has taken the place of the last good one. */
+  standing(history: readonly Revision[]): Revision | undefined {
+    return this.plan.onFailure === "keep" ? history.at(-1) : lastGood(history);
   }
 
   /** Its objects, with the hooks. */
@@ -69,7 +74,8 @@ export class InstalledRelease {
 
   /** Without `--reset-values`, helm would keep the old values once the spec has none. */
   async upgrade(chart: Chart, values: readonly Argument[], from?: Revision, description?: string): Promise<void> {
-    const flags = ["--install", "--wait", "--reset-values", "--wait-for-jobs", "--cleanup-on-fail"];
+    const flags = ["--install", "--wait", "--reset-values", "--wait-for-jobs"];
+    if (this.plan.onFailure !== "keep") flags.push("--cleanup-on-fail");
     if (description) flags.push(`--description=${description}`);
     await this.change("upgrade", chart.path, ...flags, ...(await this.applyFlags(from)), ...values);
   }

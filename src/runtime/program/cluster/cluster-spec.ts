@@ -117,6 +117,8 @@ export interface ReleaseSpec {
   apiVersions?: string[];
   /** `once` installs it if it is absent, and then leaves it alone. */
   mode?: "always" | "once";
+  /** `keep` leaves a failed install or upgrade as it is, for a chart that cannot go back. */
+  onFailure?: "undo" | "keep";
   onRemove?: "keep" | "uninstall";
 }
 

@@ -22,6 +22,8 @@ export interface ReleasePlan extends Pick<
   readonly values?: readonly Patch[];
   /** Absent by default, so that the requests which were stored without it stay as they are. */
   readonly mode?: "once";
+  /** Absent by default, for the same reason. */
+  readonly onFailure?: "keep";
 }
 
 export function idOf({ namespace, name }: Pick<ReleasePlan, "namespace" | "name">): string {
@@ -29,7 +31,7 @@ export function idOf({ namespace, name }: Pick<ReleasePlan, "namespace" | "name"
 }
 
 export function planRelease(release: SpecRelease, project = projectDirectory()): ReleasePlan {
-  const { chart, repository, version, plainHttp, values, mode, ...rest } = release;
+  const { chart, repository, version, plainHttp, values, mode, onFailure, ...rest } = release;
   const name = releaseNameOf(release);
   const kind = kindOfChart(chart);
   const digest = kind === "path" ? digestOfChart(resolve(project, chart), chart) : undefined;
@@ -37,6 +39,7 @@ export function planRelease(release: SpecRelease, project = projectDirectory()):
   return {
     ...rest,
     ...(mode === "once" && { mode }),
+    ...(onFailure === "keep" && { onFailure }),
     name,
     chart: { kind, reference: chart.replace(/^bundle:/, ""), repository, version, plainHttp, digest },
     // Without their lines, or a comment added higher up in the spec would change the request.

@@ -37,7 +37,10 @@ export const releaseSchema = z.strictObject({
     .union([values, z.array(values)], "Give a mapping, the path of a YAML or .age file, or a list of these.")
     .optional()
     .describe("A mapping, a path, or a list in which the last wins."),
-  probes: z.array(probeSchema).default([]).describe("If one fails, the release is rolled back."),
+  probes: z
+    .array(probeSchema)
+    .default([])
+    .describe("If one fails, the release is rolled back, unless onFailure is keep."),
   timeout: field.duration.default("10m").describe("For helm, and again for the probes."),
   plainHttp: field.flag.default(false).describe("Reaches an OCI registry without TLS."),
   images: z.array(imageReference).default([]).describe("For bundles: images that its manifests do not name."),
@@ -49,6 +52,12 @@ export const releaseSchema = z.strictObject({
     .oneOf("always", "once")
     .optional()
     .describe("once installs it if it is absent, and then leaves it alone. The default is always."),
+  onFailure: field
+    .oneOf("undo", "keep")
+    .optional()
+    .describe(
+      "keep leaves a failed install or upgrade as it is, for a chart that cannot go back. The default is undo.",
+    ),
   onRemove: field.oneOf("keep", "uninstall").default("keep").describe("keep or uninstall."),
 });
 

@@ -86,6 +86,6 @@ function deployedKeys({ chart, values, namespaceLabels, mode }: ReleasePlan) {
   return { chart: { ...chart, version: undefined }, values: values?.map(({ text }) => text), namespaceLabels, mode };
 }
 
-function storedKeys({ probes, timeout, images, apiVersions, onRemove }: ReleasePlan) {
-  return { probes, timeout, images, apiVersions, onRemove };
+function storedKeys({ probes, timeout, images, apiVersions, onFailure, onRemove }: ReleasePlan) {
+  return { probes, timeout, images, apiVersions, onFailure, onRemove };
 }

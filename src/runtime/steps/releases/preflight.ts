@@ -50,11 +50,12 @@ async function checkReleases(
     const manifests: string[] = [];
     for (const release of releases) {
       const installed = new InstalledRelease(helm, kubeconfig, release);
-      const current = owners ? lastGood(await installed.history()) : undefined;
+      const history = owners ? await installed.history() : [];
+      const current = lastGood(history);
       const isLeftAlone = (release.mode === "once" && current !== undefined) || owners?.has(installed.id) === true;
       if (isLeftAlone && !airgap) continue;
       const chart = await fetchChart(helm, release.chart, { directory, bundle: airgap?.bundle });
-      if (current && !isLeftAlone) await installed.requireUpgradableTo(chart, current);
+      if (current && !isLeftAlone) await installed.requireUpgradableTo(chart, installed.standing(history)!);
       if (airgap) manifests.push(await renderRelease(helm, release, chart, airgap.kubernetesVersion));
     }
     return manifests;
