@@ -1,5 +1,6 @@
 import type { Drift } from "../features/inspect/drift";
 import type { OwedWork } from "../features/inspect/owed";
+import { isForRepair } from "../features/inspect/owed-kinds";
 import { ownCommand } from "../support/own-command";
 import { aimed } from "./aim";
 
@@ -21,7 +22,6 @@ export function describeFindings(findings: OwedWork): string[] {
 
 export function needsRepair({ owed, strays }: Pick<Drift, "owed" | "strays">): boolean {
   return (
-    !owed.some(({ kind }) => kind === "rotation") &&
-    (owed.some(({ kind }) => kind !== "etcd-alarm") || strays.some(({ isDead }) => isDead))
+    !owed.some(({ kind }) => kind === "rotation") && (owed.some(isForRepair) || strays.some(({ isDead }) => isDead))
   );
 }

@@ -11,7 +11,7 @@ export function ownCommand(...args: string[]): string {
 
 /** The commands that act on a stack, and of them those that take `--cluster`. */
 const STACK_COMMAND =
-  /(?<![\w-])talos-stack (backup|restore|(defrag|diff|status|repair|reboot|recover|rotate-ca|secrets import|talosctl|talosconfig|kubeconfig))\b(?![^\n]{0,40}--stack)/g;
+  /(?<![\w-])talos-stack (backup|restore|(defrag|diff|status|repair|reboot|recover|resume|rotate-ca|secrets import|talosctl|talosconfig|kubeconfig))\b(?![^\n]{0,40}--stack)/g;
 
 /** Makes each command that a message names go to this stack and cluster, and not to whichever is selected. */
 export function aimCommands(text: string, { stack, cluster }: { stack: string; cluster?: string }): string {

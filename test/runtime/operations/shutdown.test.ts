@@ -1,5 +1,7 @@
 // Each test goes on from the one before.
 import { expect, it } from "vitest";
+import { needsRepair } from "../../../src/runtime/cli/findings";
+import { readStatus } from "../../../src/runtime/features/inspect/status";
 import { targetsOf } from "../../../src/runtime/features/machines";
 import {
   byPower,
@@ -50,6 +52,13 @@ it("lifts no cordon while a node is missing, and then all of them", async () => 
   const { job, nodes, names, journal } = await open(/./, brief(2000));
   await expect(resumeNodes(job, nodes)).rejects.toThrow(/w-2 .* switched on[^]*talos-stack resume cp-1 cp-2 cp-3 w-1$/);
   expect(journal.changes()).toEqual([]);
+  const status = await readStatus(lab.session.talosctl, cluster);
+  const ofWorker = { ...status, owed: status.owed.filter(({ subject }) => subject === "w-1") };
+  expect([ofWorker.owed[0].text, status.advice.join(), needsRepair(ofWorker)]).toEqual([
+    "is still cordoned from the shutdown of the cluster",
+    expect.stringContaining("talos-stack resume"),
+    false,
+  ]);
   await lab.sim.node("w-2").powerOn();
   expect(await resumeNodes((await open(/./)).job, nodes)).toEqual(names);
   expect(journal.count("uncordon")).toBe(5);

@@ -11,7 +11,7 @@ import { MachineConfig } from "../../talos/machine-config";
 import { KubernetesApi } from "../../tools/kubernetes/api";
 import { readManifestNote } from "../../tools/kubernetes/manifest-note";
 import { labelEdits } from "../../tools/kubernetes/node-labels";
-import { hasOurCordon, listNodes } from "../../tools/kubernetes/nodes";
+import { hasOurCordon, hasOurDrain, listNodes } from "../../tools/kubernetes/nodes";
 import type { KubernetesNode } from "../../tools/kubernetes/nodes";
 import { configsAmong } from "../../tools/talosctl/node-client";
 import type { NodeClient } from "../../tools/talosctl/node-client";
@@ -35,6 +35,7 @@ export interface Owed {
     | "etcd-alarm"
     | "kubernetes-node"
     | "cordon"
+    | "shutdown"
     | "labels"
     | "manifests"
     | "release"
@@ -213,9 +214,11 @@ async function checkKubernetes(
 }
 
 function checkNodeObjects(found: Collector, nodes: readonly Answering[], objects: readonly KubernetesNode[]): void {
-  for (const { metadata } of objects.filter(hasOurCordon)) {
-    const owner = nodes.find((node) => nodeNameOf(node).nodename === metadata.name);
-    found.owe("cordon", owner?.client.route.name ?? metadata.name, "is still cordoned from a drain by talos-stack");
+  for (const object of objects.filter(hasOurCordon)) {
+    const { name } = object.metadata;
+    const subject = nodes.find((node) => nodeNameOf(node).nodename === name)?.client.route.name ?? name;
+    if (hasOurDrain(object)) found.owe("cordon", subject, "is still cordoned from a drain by talos-stack");
+    else found.owe("shutdown", subject, "is still cordoned from the shutdown of the cluster");
   }
   for (const node of nodes) {
     const { name } = node.client.route;

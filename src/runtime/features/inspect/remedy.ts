@@ -9,6 +9,7 @@ import { isAuthorityPath } from "../../talos/cluster-keys";
 import { sameMachinePhrase } from "../../talos/machine-identity";
 import { unfinishedRotation } from "../../talos/pki/rotation";
 import type { Drift, NodeDrift } from "./drift";
+import { isForRepair } from "./owed-kinds";
 import type { SurveyedNode } from "./survey";
 
 export interface Remedy {
@@ -82,8 +83,7 @@ export function remedyFor(
   const isUpgraded = (path: string) => versionsNeedUp && path.endsWith(".image");
   const differsAfterUp = ({ pending, changes, versions: own }: NodeDrift) =>
     (own.length > 0 && !versionsNeedUp) || (!pending && changes.some(({ path }) => !isUpgraded(path)));
-  const needsRepair =
-    owed.some(({ kind }) => kind !== "etcd-alarm") || strays.some(({ isDead }) => isDead) || nodes.some(differsAfterUp);
+  const needsRepair = owed.some(isForRepair) || strays.some(({ isDead }) => isDead) || nodes.some(differsAfterUp);
   // A node that has dropped out of etcd or Kubernetes would fail the health check of an update.
   const isOut = ({ name, state }: NodeDrift) =>
     needsUp &&
@@ -120,6 +120,9 @@ export function adviceOn(
 ): string[] {
   return [
     ...(rotation && owed.some(({ kind }) => kind === "rotation") ? [unfinishedRotation(rotation)] : []),
+    ...(owed.some(({ kind }) => kind === "shutdown")
+      ? ["Once the nodes are switched on, lift their cordons together with: talos-stack resume"]
+      : []),
     ...(entries && strays.some(({ isDead }) => !isDead)
       ? [
           "A machine that the stack lacks still has the cluster's keys. List it in the spec, to keep it or to remove it " +

@@ -84,7 +84,7 @@ export async function planNode(facts: NodeFacts): Promise<NodeRepair | string | 
     ...edits.map((words) => words.join(" ")),
     owed.includes("etcd-member") && "join etcd again",
     owed.includes("kubernetes-node") && "register its Node again",
-    owed.includes("cordon") && "lift the cordon",
+    (owed.includes("cordon") || owed.includes("shutdown")) && "lift the cordon",
     owed.includes("labels") && "set its labels and taints, where a NoExecute taint evicts pods",
   ].filter((action) => typeof action === "string");
   return {

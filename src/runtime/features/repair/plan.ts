@@ -79,7 +79,7 @@ export async function planRepair(
   const owed = found.owed.filter(isChosen);
   const isNode = (subject: string) => surveyed.some(({ client }) => client.route.name === subject);
   const strangers = owed
-    .filter(({ kind, subject }) => kind === "cordon" && !isNode(subject))
+    .filter(({ kind, subject }) => (kind === "cordon" || kind === "shutdown") && !isNode(subject))
     .map(({ subject }) => ({
       subject,
       reason:
