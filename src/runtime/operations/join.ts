@@ -9,7 +9,7 @@ import { isBootstrapped } from "./bootstrap";
 import type { ChangePolicy, Install, Target } from "./change";
 import { firstAnswer } from "./cluster";
 import type { Cluster } from "./cluster";
-import { isMemberNamed, removeMember, viewEtcd } from "./etcd";
+import { isMemberNamed, nameOfMember, removeMember, viewEtcd } from "./etcd";
 import type { EtcdView } from "./etcd";
 import { lastingPresence } from "./gates/liveness";
 import { findDeadMembers } from "./gates/vacancy";
@@ -93,7 +93,10 @@ export async function makeRoomInEtcd(cluster: Cluster, joiner: NodeClient, vacan
   if (dead.length === 0 && !hasNamesake) return;
   const through = [...healthy.values()];
   await snapshotBeforeRemoval(cluster, through[0]!, joiner);
-  for (const member of dead) await removeMember(cluster, member, through);
+  for (const member of dead) {
+    await removeMember(cluster, member, through);
+    cluster.log.did("etcd", `dead member ${nameOfMember(member)} at ${member.peerHosts[0]} removed`);
+  }
 }
 
 /** Through the other members, for a control plane that may have left the address at which it got its config. */
