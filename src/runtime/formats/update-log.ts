@@ -26,6 +26,10 @@ export interface Announcement {
   readonly gates?: string;
   /** The installer that a migrated program's node can pull already. */
   readonly installer?: string;
+  /** A migrated program's apply changes this machine's config. */
+  readonly isEdited?: boolean;
+  /** The version that a migrated program upgrades Kubernetes to, through this machine. */
+  readonly kubernetes?: string;
   /** The nodes whose machines Pulumi deletes once they have left the cluster. */
   readonly deletedMachines?: readonly string[];
   /** Those that the spec has and does not skip. */

@@ -25,27 +25,46 @@ export async function pruneConfirmed(cluster: Cluster, confirmed: (phrase: strin
     const api = await cluster.kubernetes();
     const inventory = await cluster.wait("the list of Talos's manifests", "health", () => readInventory(api));
     if (inventory.length === 0) return false;
-    const wanted = await wantedObjects(cluster.controlPlanes.filter(({ route }) => !route.skipped));
-    const dropped = inventory.filter((entry) => !wanted.some((object) => isObject(entry, object)));
-    const paths = await mapLimited(dropped, 8, (entry) => findObject(api, entry));
-    const left: string[] = [];
-    for (const [index, entry] of dropped.entries()) {
-      const path = paths[index];
-      if (path === undefined) continue;
-      const names = namesOf(entry, inventory);
-      if (!names.some((name) => confirmed(`prune ${name}`))) {
-        left.push(names[0]!);
-        continue;
-      }
+    const { pruned, left } = await findDropped(cluster, inventory, confirmed);
+    for (const { entry, path, name } of pruned) {
       await api.send("DELETE", `${path}?propagationPolicy=Background`);
       await dropFromInventory(api, entry);
-      log.did("Kubernetes", `pruned ${names[0]}`);
+      log.did("Kubernetes", `pruned ${name}`);
     }
-    if (left.length > 0) log.warn(describeLeft(left.sort()));
+    if (left.length > 0) log.warn(describeLeft(left));
   } catch (error) {
     log.warn(`What has left the manifests could not be pruned or listed, and stays in Kubernetes. ${messageOf(error)}`);
   }
   return true;
+}
+
+/** What `pruneConfirmed` would do and say, going by the manifests that the control planes have now. It only reads. */
+export async function describePruning(cluster: Cluster, confirmed: (phrase: string) => boolean): Promise<string[]> {
+  const inventory = await readInventory(await cluster.kubernetes());
+  if (inventory.length === 0) return [];
+  const { pruned, left } = await findDropped(cluster, inventory, confirmed);
+  return [
+    ...pruned.map(({ name }) => `${name} has left the manifests, and this update deletes it as confirmed.`),
+    ...(left.length > 0 ? [describeLeft(left)] : []),
+  ];
+}
+
+/** The objects that have left the manifests and still exist: those that have their phrases, and the others' names. */
+async function findDropped(
+  cluster: Cluster,
+  inventory: readonly InventoryEntry[],
+  confirmed: (phrase: string) => boolean,
+) {
+  const api = await cluster.kubernetes();
+  const wanted = await wantedObjects(cluster.controlPlanes.filter(({ route }) => !route.skipped));
+  const dropped = inventory.filter((entry) => !wanted.some((object) => isObject(entry, object)));
+  const found = await mapLimited(dropped, 8, async (entry) => {
+    const [path, names] = [await findObject(api, entry), namesOf(entry, inventory)];
+    const isConfirmed = names.some((name) => confirmed(`prune ${name}`));
+    return path === undefined ? [] : { entry, path, name: names[0]!, isConfirmed };
+  });
+  const left = found.flat().flatMap(({ name, isConfirmed }) => (isConfirmed ? [] : name));
+  return { pruned: found.flat().filter(({ isConfirmed }) => isConfirmed), left: left.sort() };
 }
 
 /** The objects in the manifests of all control planes, since any one of them would create a deleted object again. */

@@ -9,6 +9,7 @@ import type { DepartingWorker } from "./dead-workers";
 import { requireDrainable } from "./drain";
 import { viewEtcd } from "./etcd";
 import { lookBeforeChange } from "./gates/ahead";
+import { requireKubernetesCanMove } from "./gates/kubernetes-upgrade";
 import { requireRecorded } from "./gates/recorded-machine";
 import { pullInstallers } from "./pull";
 import { reachNode } from "./reach";
@@ -120,10 +121,16 @@ async function prepareUpgrade(cluster: Cluster, nodes: readonly UpgradingNode[],
         skipped.map(({ client }) => client),
       );
     // An interrupted upgrade-k8s can leave every config new, and the kubelets or the manifests old.
-    return (
-      (await oldestBehind(cluster, nodes, kubernetesVersion)) !== undefined ||
-      lastKubernetesVersion !== kubernetesVersion
-    );
+    const isBehind = (await oldestBehind(cluster, nodes, kubernetesVersion)) !== undefined;
+    if (isBehind)
+      await requireKubernetesCanMove(cluster, {
+        version: kubernetesVersion,
+        nodes: nodes.map((node) => ({ ...node, upgradesTalos: behind.includes(node), isEdited: !!node.config })),
+        departing: departing.map(({ record }) => record),
+        isPartial: skipped.length > 0 || target.catchesUp,
+        plan: nodes[0]!.policy.plan,
+      });
+    return isBehind || lastKubernetesVersion !== kubernetesVersion;
   });
 
   // The older Talos may not read what the edit takes out.

@@ -162,6 +162,21 @@ const REMOVED_FLAGS: Partial<Record<Component, ByVersion>> = {
   "kube-proxy": { 26: "udp-timeout", 31: "proxy-port-range" },
 };
 
+/** Whose objects the API server of that version can no longer read. `upgrade-k8s` refuses while there are any. */
+const REMOVED_RESOURCES: ByVersion = {
+  25: "policy/v1beta1/podsecuritypolicies",
+  29: "networking.k8s.io/v1alpha1/clustercidrs",
+  32: "resource.k8s.io/v1alpha3/podschedulingcontexts",
+  37: "scheduling.k8s.io/v1alpha2/workloads scheduling.k8s.io/v1alpha2/podgroups",
+};
+
+export function resourcesRemovedIn(minor: number): { groupVersion: string; resource: string }[] {
+  return (REMOVED_RESOURCES[minor]?.split(" ") ?? []).map((path) => {
+    const [group, version, resource] = path.split("/");
+    return { groupVersion: `${group}/${version}`, resource: resource! };
+  });
+}
+
 function versionIn(table: ByVersion, name: string): number | undefined {
   const found = Object.entries(table).find(([, names]) => names.split(/\s+/).includes(name));
   return found && Number(found[0]);

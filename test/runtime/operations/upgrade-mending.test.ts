@@ -72,6 +72,10 @@ describe("the config around an upgrade", () => {
     await c.client("cp-1").apply(await c.patched("cp-1", gate), "no-reboot");
     await c.sim.settled();
     const journal = c.sim.journal.fromNow();
+    expect(await c.upgrade("v1.12.9", { kubernetesVersion: "v1.34.1" })).toMatch(
+      /config of cp-1 .* removed the feature gate DevicePluginCDIDevices[^]*this run changed no node/,
+    );
+    expect(journal.changes()).toEqual([]);
     const config = async (name) => c.configs[name].replaceAll(KUBERNETES, "v1.34.1");
     expect(await c.upgrade("v1.12.6", { config, kubernetesVersion: "v1.34.1" })).toBeUndefined();
     const [first] = journal.of("apply", "kubernetes-version");

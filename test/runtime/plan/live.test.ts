@@ -5,6 +5,7 @@ import { nodeAction } from "../../../src/runtime/stack/plan/plan";
 import { formatPlan } from "../../../src/runtime/stack/plan/text";
 import { DAY_MS } from "../../../src/runtime/talos/pki/certificate";
 import { issueTalosAdmin } from "../../../src/runtime/talos/pki/credentials";
+import { editConfig } from "../../simulator";
 import { startImageFactory } from "../../support/image-factory";
 import { useTalosctl } from "../../toolchain";
 import { cephCluster, localVolume } from "../gates/storage-objects";
@@ -113,6 +114,54 @@ it("names red probes, Nodes that are down, storage, budgets, volumes and alarms,
   sim.etcd.grow({ size: 2 ** 31, inUse: 2 ** 30 });
   expect((await ask(actions, stored, excused)).findings).toEqual([expect.stringContaining("NOSPACE")]);
   expect(journal.changes()).toEqual([]);
+});
+
+it("names what would stop upgrade-k8s, and what has left the manifests, and sends no config", async () => {
+  const { sim, stored, journal, ask } = await liveCluster({ workers: 3, talosVersion: "v1.12.6" });
+  const post = (path: string, name: string, more = {}) =>
+    sim.kubernetesRequest("POST", path, { metadata: { name }, ...more });
+  for (const node of sim.nodes) {
+    editConfig(node, ([{ machine, cluster }]) => {
+      for (const part of [
+        machine.kubelet,
+        cluster.apiServer,
+        cluster.controllerManager,
+        cluster.scheduler,
+        cluster.proxy,
+      ])
+        if (part?.image) part.image = part.image.replace(/:v.*/, node.name === "w-2" ? ":v1.35.0" : ":v1.36.0");
+      machine.kubelet.extraArgs = { "boot-id-file": "/id" };
+      if (node.isControlPlane) cluster.inlineManifests = [{ name: "paint", contents: "kind: ConfigMap" }];
+    });
+  }
+  await post("/apis/scheduling.k8s.io/v1alpha2/namespaces/default/workloads", "training");
+  await post("/api/v1/namespaces", "flux-system");
+  const data = { "_flux-system__Namespace": "" };
+  await post("/api/v1/namespaces/kube-system/configmaps", "talos-bootstrap-manifests-inventory", { data });
+  sim.node("w-3").powerOff();
+  await sim.kubernetes.settle();
+  const [kubernetes, talos] = [{ to: "v1.37.0" }, { to: "v1.12.9" }];
+  const changes = [{ path: "machine.kubelet.extraArgs", action: "remove", effect: "live" }] as never;
+  const actions = [
+    nodeAction("cp-1", { kubernetes, talos, changes }),
+    nodeAction("w-1", { kubernetes }),
+    nodeAction("w-2", { kubernetes, talos, changes }),
+  ];
+  const look = (confirm: string[]) => ask(actions, stored.slice(0, 3), { confirm });
+  const { findings, doubts } = await look([]);
+  expect(findings).toEqual([
+    expect.stringMatching(/config of w-1 .* removed the flag --boot-id-file.*"accept kubelet --boot-id-file"/),
+    expect.stringContaining("v1.35.0 to v1.37.0 skips 1.36"),
+    expect.stringContaining("w-1 runs Talos v1.12.6, which supports Kubernetes up to 1.35"),
+    expect.stringContaining("kubectl delete node w-3"),
+    expect.stringContaining("1 of the workloads of scheduling.k8s.io/v1alpha2"),
+  ]);
+  expect(doubts).toEqual([expect.stringContaining("still in Kubernetes: Namespace/flux-system")]);
+  expect(await look(["accept kubelet --boot-id-file", "prune Namespace/flux-system"])).toMatchObject({
+    findings: findings.slice(1),
+    doubts: [expect.stringMatching(/^Namespace\/flux-system .* this update deletes it/)],
+  });
+  expect([journal.changes(), journal.count("apply")]).toEqual([[], 0]);
 });
 
 it("names an installer or an extension that does not exist, and only doubts one that it cannot ask for", async () => {

@@ -15,6 +15,7 @@ export const KINDS: Record<string, [string, string, boolean]> = {
   poddisruptionbudgets: ["policy/v1", "PodDisruptionBudget", true],
   persistentvolumes: ["v1", "PersistentVolume", false],
   volumeattachments: ["storage.k8s.io/v1", "VolumeAttachment", false],
+  workloads: ["scheduling.k8s.io/v1alpha2", "Workload", true],
   volumes: ["longhorn.io/v1beta2", "Volume", true],
   replicas: ["longhorn.io/v1beta2", "Replica", true],
   cephclusters: ["ceph.rook.io/v1", "CephCluster", true],
@@ -47,7 +48,7 @@ function selects(selector: string | null, valueOf: (key: string) => unknown): bo
 function parse(path: string) {
   const { pathname, searchParams: query } = new URL(path, "https://kubernetes");
   const pattern =
-    /^\/(?:api|apis\/[^/]+)\/v1(?:beta\d)?(?:\/namespaces\/([^/]+)(?=\/))?\/([^/]+)(?:\/([^/]+))?(?:\/([^/]+))?$/;
+    /^\/(?:api|apis\/[^/]+)\/v1(?:(?:alpha|beta)\d)?(?:\/namespaces\/([^/]+)(?=\/))?\/([^/]+)(?:\/([^/]+))?(?:\/([^/]+))?$/;
   const [, namespace, plural = "", name, subresource] = pattern.exec(pathname) ?? [];
   const matches = (object: Message) =>
     object.kind === KINDS[plural]?.[1] &&

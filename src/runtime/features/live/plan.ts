@@ -3,8 +3,10 @@ import type { Permissions } from "../../operations/change";
 import { firstAnswer } from "../../operations/cluster";
 import type { Cluster } from "../../operations/cluster";
 import { describeAlarms, readEtcdHealth } from "../../operations/etcd-health";
+import { kubernetesMoveFindings } from "../../operations/gates/kubernetes-upgrade";
 import { requireEtcdCanRisk, requireEtcdCanSpare } from "../../operations/gates/quorum";
 import { describeWhereabouts, verdictOn } from "../../operations/gates/recorded-machine";
+import { describePruning } from "../../operations/prune";
 import { distanceFromTarget } from "../../operations/upgrade-talos";
 import { isConfirmed } from "../../spec/confirm";
 import { isStandIn } from "../../spec/from-code";
@@ -34,7 +36,7 @@ export interface LivePlan {
   readonly plan: Plan;
   /** What would stop the update. */
   readonly findings: readonly string[];
-  /** What could not be checked, and does not stop it. */
+  /** What does not stop it: what could not be checked, and what has left the manifests. */
   readonly doubts: readonly string[];
 }
 
@@ -72,8 +74,9 @@ export async function planLive(talosctl: Talosctl, plan: Plan, source: LiveSourc
   const live = { ...plan, nodes: seen.map(({ action }) => action) };
   const ofNodes = seen.flatMap(({ finding }) => finding ?? []);
   const ofCluster = reached && cluster.isFounded ? await clusterFindings(live, reached, source) : [];
+  const pruning = reached && cluster.isFounded ? await pruningRemarks(live, reached) : [];
   const findings = [...ofNodes, ...images.findings, ...ofCluster].map(talosctl.masker.mask);
-  return { plan: live, findings, doubts: images.doubts };
+  return { plan: live, findings, doubts: [...images.doubts, ...pruning.map(talosctl.masker.mask)] };
 }
 
 interface LiveCluster {
@@ -97,7 +100,8 @@ async function reach(
   return { gates, targets, permissions };
 }
 
-async function clusterFindings(plan: Plan, { gates, targets, permissions }: LiveCluster, { spec }: LiveSource) {
+async function clusterFindings(plan: Plan, reached: LiveCluster, { spec }: LiveSource) {
+  const { gates, targets, permissions } = reached;
   if (plan.nodes.every(({ skipped }) => skipped)) return [];
   const machines = targets.flatMap(({ recorded }) => recorded);
   const controlPlanes = gates.controlPlanes.filter(({ route }) => !route.skipped);
@@ -105,12 +109,38 @@ async function clusterFindings(plan: Plan, { gates, targets, permissions }: Live
     if ((await firstAnswer(controlPlanes, (node) => etcdAlarms(node))).length === 0) return [];
     return describeAlarms(await readEtcdHealth(controlPlanes)).map((text) => `The cluster ${text}`);
   };
-  const unknown = (what: string) => (error: unknown) => `${what} could not be read: ${messageOf(error)}`;
   const found = await Promise.all([
     alarms().catch(unknown("The alarms of etcd")),
     workloadFindings(plan, { gates, spec, machines, permissions }).catch(unknown("The workloads")),
+    kubernetesFindings(plan, reached).catch(unknown("What would stop the upgrade of Kubernetes")),
   ]);
   return found.flat();
+}
+
+const unknown = (what: string) => (error: unknown) => `${what} could not be read: ${messageOf(error)}`;
+
+async function kubernetesFindings(plan: Plan, { gates, targets, permissions }: LiveCluster): Promise<string[]> {
+  const version = plan.nodes.find(({ kubernetes }) => kubernetes)?.kubernetes?.to;
+  if (version === undefined) return [];
+  const planned = targets.map((target) => ({
+    ...target,
+    action: plan.nodes.find((action) => subjectOf(action) === target.route.name),
+  }));
+  const isPartial = planned.some(({ route, action }) => action?.skipped ?? route.skipped);
+  const nodes = planned.flatMap(({ action, ...target }) =>
+    action?.kubernetes ? { ...target, upgradesTalos: !!action.talos, isEdited: action.changes.length > 0 } : [],
+  );
+  const departing = planned.flatMap(({ action, recorded }) => (action?.kubernetes ? [] : recorded));
+  return kubernetesMoveFindings(gates, { version, nodes, departing, isPartial, plan: permissions });
+}
+
+/** Only `upgrade-k8s` is followed by a pruning, and it runs for a new version or for new manifests. */
+async function pruningRemarks({ nodes }: Plan, { gates, permissions }: LiveCluster): Promise<string[]> {
+  if (!nodes.some(({ kubernetes, changes }) => kubernetes ?? changes.some(({ effect }) => effect === "sync")))
+    return [];
+  return describePruning(gates, permissions.confirmed).catch((error) => [
+    unknown("What has left the manifests")(error),
+  ]);
 }
 
 /** Why the identity check or etcd's quorum would refuse an action on a machine of this cluster. */

@@ -20,7 +20,7 @@ export type Doomed = DeclaredNode & { readonly nodeName?: string };
 const MOST_NAMED = 20;
 const PATIENCE_MS = 5_000;
 
-const erasePhrase = (node: string) => `erase data on ${node}`;
+export const erasePhrase = (node: string) => `erase data on ${node}`;
 
 /** A machine that does not answer is not reset, but it can be deleted with all its disks. */
 export async function losingDisks(cluster: Cluster, machines: NonNullable<Outlook["erased"]>): Promise<Doomed[]> {

@@ -98,7 +98,11 @@ function gatesOf(config: MachineConfig, component: Component) {
   return [...asFlag, ...inFile].map((one) => ({ ...one, value: /^(t|true|1)$/i.test(one.value.trim()) }));
 }
 
-function* removedArguments(config: MachineConfig, component: Component, version: string): Iterable<ConfigFinding> {
+export function* removedArguments(
+  config: MachineConfig,
+  component: Component,
+  version: string,
+): Iterable<ConfigFinding> {
   const flags = flagsOf(config, component);
   const placesOfFlag = (flag: string) => placesOfKey(COMPONENT_ARGS[component], flag);
   const candidates = [

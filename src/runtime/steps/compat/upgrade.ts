@@ -3,9 +3,11 @@ import { machineKey, upgradeDigest } from "../../formats/compat/requests";
 import type { MachineUpgradeRequest, TalosUpgradeRequest } from "../../formats/compat/requests";
 import { readUpdateLog } from "../../formats/update-log";
 import { MIGRATED_RULES } from "../../operations/change";
+import type { Permissions } from "../../operations/change";
 import { changeNode } from "../../operations/change-node";
 import { firstAnswer } from "../../operations/cluster";
 import type { Cluster } from "../../operations/cluster";
+import { requireKubernetesCanMove } from "../../operations/gates/kubernetes-upgrade";
 import { requireRecorded } from "../../operations/gates/recorded-machine";
 import { pullInstallers } from "../../operations/pull";
 import type { Pull } from "../../operations/pull";
@@ -57,6 +59,7 @@ export const handleTalosUpgrade: Handler<TalosUpgradeRequest> = async (request, 
     if (distance) {
       policy.plan.allow("upgrade");
       await requireRecorded(cluster, target, policy);
+      await lookAheadAtKubernetes(access, cluster, policy.plan);
       await pullAhead(access, cluster, image);
       await snapshotOnce(cluster, request, `Talos ${version}`);
     }
@@ -94,6 +97,7 @@ export const handleKubernetesUpgrade: Handler<MachineUpgradeRequest> = async (re
   const policy = stepPolicy(request, access.node.route, MIGRATED_RULES);
   policy.plan.allow("kubernetes");
   await access.inTurn(async () => {
+    await requireKubernetesCanMove(cluster, { version, nodes, plan: policy.plan });
     await snapshotOnce(cluster, request, `Kubernetes ${version}`);
     await orStopRollout(request, access.node.route, upgradeKubernetes(cluster, nodes, version, policy));
   });
@@ -106,6 +110,28 @@ async function snapshotOnce(cluster: Cluster, request: MachineUpgradeRequest, ta
   if (notes.has("snapshot")) return;
   await cluster.log.step("snapshot", undefined, () => snapshotBeforeUpgrade(cluster, target));
   notes.add("snapshot");
+}
+
+/** Kubernetes goes last, so what would stop it would otherwise show only after every node has rebooted. */
+async function lookAheadAtKubernetes(access: MachineAccess, cluster: Cluster, plan: Permissions): Promise<void> {
+  const { request } = access;
+  const { announced } = readUpdateLog(request.stack);
+  const about = ({ address }: NodeRoute) =>
+    announced.filter(({ scope }) => scope === machineKey(request.credentials.ca, address));
+  const machines = access.machines();
+  const version = machines.flatMap(about).find(({ kubernetes }) => kubernetes)?.kubernetes;
+  const notes = sharedNotes(request);
+  if (version === undefined || notes.has("kubernetes")) return;
+  const nodes = await mapLimited(machines, 16, async (machine) => {
+    const client = access.client(machine);
+    const isEdited = about(machine).some((one) => one.isEdited);
+    // A node that does not answer is left to its own step.
+    return (await client.presence()).state === "ours"
+      ? { client, recorded: [machine], upgradesTalos: true, isEdited }
+      : [];
+  });
+  await requireKubernetesCanMove(cluster, { version, nodes: nodes.flat(), isPartial: true, plan });
+  notes.add("kubernetes");
 }
 
 /**

@@ -11,7 +11,12 @@ export interface KubernetesNode {
   readonly status?: {
     readonly conditions?: readonly { type: string; status: string; lastTransitionTime?: string }[];
     readonly addresses?: readonly { address: string }[];
-    readonly nodeInfo?: { readonly kubeletVersion?: string; readonly systemUUID?: string; readonly bootID?: string };
+    readonly nodeInfo?: {
+      readonly kubeletVersion?: string;
+      readonly osImage?: string;
+      readonly systemUUID?: string;
+      readonly bootID?: string;
+    };
   };
 }
 
@@ -54,6 +59,10 @@ export function readySince({ status }: KubernetesNode): number {
 /** Its kubelet has stopped reporting. */
 export function isSilent({ status }: KubernetesNode): boolean {
   return status?.conditions?.some(({ type, status }) => type === "Ready" && status === "Unknown") ?? false;
+}
+
+export function talosVersionOf({ status }: KubernetesNode): string | undefined {
+  return /^Talos \((v[^)]+)\)/.exec(status?.nodeInfo?.osImage ?? "")?.[1];
 }
 
 export function addressesOf({ status }: KubernetesNode): string[] {
