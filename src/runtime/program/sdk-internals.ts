@@ -242,6 +242,13 @@ export function watchEngine(watcher: EngineWatcher): void {
       });
     });
   whenEngineIsGone(() => watcher.gone());
+  if (isInline) return;
+  // When an update has failed, the SDK drops this client and ends with 0, unless Pulumi kills it first. That would pass
+  // for a program that has let the deletes go ahead. After any other code, no engine begins them.
+  const store: { terminated?: boolean } = stores.getStore();
+  process.prependListener("exit", () => {
+    if (wasTurnedAway || store.terminated) process.exitCode ||= 1;
+  });
 }
 
 /** Only for an inline program, whose process goes on after a run that failed. */
@@ -281,15 +288,28 @@ export function beforeDeletes(work: () => Promise<void>): void {
   };
 }
 
+async function askEngine<T>(token: string, args: object): Promise<T> {
+  const request = new ResourceInvokeRequest().setTok(token);
+  request.setArgs(Struct.fromJavaScript(args));
+  const response = await promisify(monitor().invoke.bind(monitor()))(request);
+  return response?.getReturn()?.toJavaScript() as T;
+}
+
+/** The id of the resource that this run has registered at a URN. Undefined unless the engine confirms one. */
+export function registeredId(urn: string): Promise<string | undefined> {
+  return askEngine<{ id?: string } | undefined>("pulumi:pulumi:getResource", { urn }).then(
+    (resource) => resource?.id,
+    () => undefined,
+  );
+}
+
 /**
  * The outputs of a stack's entries by URN, decrypted. `pulumi.runtime.invoke` would also look up each resource
  * that some component has among its outputs, and fail for those that the program has not declared yet.
  */
 export async function readStackOutputs(stackName: string): Promise<Map<string, Record<string, unknown>>> {
-  const request = new ResourceInvokeRequest().setTok("pulumi:pulumi:readStackResourceOutputs");
-  request.setArgs(Struct.fromJavaScript({ stackName }));
-  const response = await promisify(monitor().invoke.bind(monitor()))(request);
-  const { outputs } = response?.getReturn()?.toJavaScript() as { outputs: Record<string, { outputs?: object }> };
+  type Answer = { outputs: Record<string, { outputs?: object }> };
+  const { outputs } = await askEngine<Answer>("pulumi:pulumi:readStackResourceOutputs", { stackName });
   // A Stash's input has secrets inside its secret.
   const openAll = (values: object) =>
     Object.fromEntries(Object.entries(values).map(([key, value]) => [key, open(value)]));

@@ -55,6 +55,13 @@ class ConfigDraft {
   }
 }
 
+const isProxyVariable = (path: ConfigPath) => isAt(path, "environment") && PROXY_VARIABLE.test(path.at(-1)!);
+
+/** Whether a node may need this edit in order to pull its installer. */
+export function concernsInstaller(running: MachineConfig, wanted: MachineConfig): boolean {
+  return running.changesTo(wanted).some(({ path }) => isAt(path, ...FOR_INSTALLER) || isProxyVariable(path));
+}
+
 /** The running config with all that an upgrade needs of the wanted one, and without the flags that it drops. */
 export function configBeforeUpgrade(running: MachineConfig, wanted: MachineConfig): MachineConfig {
   const draft = new ConfigDraft(running);
@@ -65,7 +72,7 @@ export function configBeforeUpgrade(running: MachineConfig, wanted: MachineConfi
     const isNewService = isAt(path, "extensionServices") && !running.at(top);
     if (isAt(path, ...FOR_INSTALLER) || isNewService)
       copy(isAt(top, ...FOR_INSTALLER) || isNewService ? top : cut(path));
-    if (!isAt(path, "environment") || !PROXY_VARIABLE.test(path.at(-1)!)) continue;
+    if (!isProxyVariable(path)) continue;
     for (const key of ["apiVersion", "kind"]) if (mapOf(wanted.at(top)).kind) copy([...top, key]);
     copy(path);
   }

@@ -3,7 +3,7 @@ import { applyDigest, machineRecord } from "../../../src/runtime/formats/compat/
 import { machineKey, upgradeDigest } from "../../../src/runtime/formats/compat/requests";
 import { encodeRequest } from "../../../src/runtime/formats/request";
 import { harmsOfNode } from "../../../src/runtime/stack/plan/harms";
-import { lostEndpointProblems, planParts } from "../../../src/runtime/stack/plan/migrated";
+import { installerToPullAhead, lostEndpointProblems, planParts } from "../../../src/runtime/stack/plan/migrated";
 import { planDropped, settledIn } from "../../../src/runtime/stack/plan/migrated-parts";
 import { formatPlan } from "../../../src/runtime/stack/plan/text";
 import { COMMAND_TYPE } from "../../../src/runtime/tools/pulumi/state";
@@ -155,4 +155,19 @@ it("announces what a value that a preview does not know may bring, but no instal
     "install w-1",
     "upgrade cp-1",
   ]);
+});
+
+it("has an installer pulled ahead beside an edit of the node's config, unless the pull may need that edit", async () => {
+  const image = "ghcr.io/siderolabs/installer:v1.12.9";
+  const pulledBeside = async (patch: object) => {
+    const upgrade = part("upgrade", "talos-1", { release: "v1.12.9", image });
+    const declared = [apply("cp-1", { patches: [JSON.stringify({ machine: patch })] }), upgrade];
+    const { planned } = await planParts(inputOf([entryOf(apply("cp-1"))], declared) as never, declared);
+    return installerToPullAhead(upgrade, planned);
+  };
+  expect(await pulledBeside({ sysctls: { "vm.swappiness": "1" }, install: { image } })).toBe(image);
+  expect(await pulledBeside({ env: { https_proxy: "http://proxy.invalid" } })).toBeUndefined();
+  expect(
+    await pulledBeside({ registries: { mirrors: { "ghcr.io": { endpoints: ["https://a.invalid"] } } } }),
+  ).toBeUndefined();
 });

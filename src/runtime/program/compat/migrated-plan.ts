@@ -1,9 +1,9 @@
 // A migrated program has no component that knows all its nodes, so its resources gather here for one plan.
 import * as pulumi from "@pulumi/pulumi";
-import type { TalosUpgradeRequest } from "../../formats/compat/requests";
 import { addToUpdateLog } from "../../formats/update-log";
 import { isConfirmed } from "../../spec/confirm";
 import { migratedGatesOf, requireExpressions } from "../../spec/probe-checks";
+import { appliesOfLeftMachines } from "../../stack/deletes/left-machines";
 import { harmsAllowedBy, harmsOfNode } from "../../stack/plan/harms";
 import { machineOfPart, planDropped, settledIn } from "../../stack/plan/migrated-parts";
 import type { Part } from "../../stack/plan/migrated-parts";
@@ -115,6 +115,10 @@ class MigratedPlan {
     if (problems.length > 0) throw new ProblemsError(problems);
     if (!isMocked()) announce([...lines, ...(isLast ? dropped : [])].filter(({ machine }) => isPreview || machine));
     if (!isPreview && !isMocked() && (isLast || this.unknown.size === 0)) noteAway(dropped);
+    if (!isPreview && !isMocked() && appliesOfLeftMachines(resources, declared).length > 0) {
+      const { guardDroppedMachines, guardReplacedMachines } = await import("./data-guard.js");
+      await (isLast ? guardDroppedMachines(declared) : guardReplacedMachines(declared, due));
+    }
     const visitsNodes = held.size > 0 || (isLast && dropped.some(({ action }) => action.wipe));
     if (visitsNodes && !isPreview && !isMocked()) await noteStandIns();
     held.forEach((release) => release());
@@ -122,7 +126,7 @@ class MigratedPlan {
 
   private async plan(due: Part[], declared: Part[]): Promise<PlanFindings & { lines: Line[] }> {
     if (due.length === 0) return { lines: [], problems: [], warnings: [] };
-    const [{ planParts }, state, talosctl, resources, { confirm }] = await Promise.all([
+    const [{ installerToPullAhead, planParts }, state, talosctl, resources, { confirm }] = await Promise.all([
       import("../../stack/plan/migrated.js"),
       openState(),
       guardedTalosctl(),
@@ -135,16 +139,11 @@ class MigratedPlan {
       input,
       due.map((part) => ({ ...part })),
     );
-    const edited = planned.flatMap(({ part }) => (part.kind === "apply" ? machineOfPart(part) : []));
-    const lines = planned.map(({ part, action }) => {
-      const machine = machineOfPart(part);
-      const canPull = part.kind === "upgrade" && this.unknown.size === 0 && !edited.includes(machine);
-      return {
-        action,
-        machine,
-        installer: canPull ? (part.request as TalosUpgradeRequest | undefined)?.image : undefined,
-      };
-    });
+    const lines = planned.map(({ part, action }) => ({
+      action,
+      machine: machineOfPart(part),
+      installer: this.unknown.size === 0 ? installerToPullAhead(part, planned) : undefined,
+    }));
     return { ...findings, lines };
   }
 
@@ -207,6 +206,8 @@ function announce(lines: readonly Line[]): void {
       scope: machine!,
       harms: harmsOfNode(action),
       installer,
+      isEdited: action.changes.length > 0 || undefined,
+      kubernetes: action.kubernetes?.to,
       // A resource's first upgrade may find that its node runs the release already, so its drain is not certain.
       drains: action.drain && (!action.talos || action.talos.from) ? [action.name] : [],
     })),

@@ -60,7 +60,7 @@ export function planDropped(
     const urn = entry.urn.replace(/reset$/, "apply");
     const apply = resources.find((other) => other.urn === urn && isEntry(other, "apply"));
     const isMember = drain && parseMachineRecord(apply?.outputs?.stdout)?.role === "controlplane";
-    const notes = ["leaves the program, and the machine stays as it is", ...(isMember ? MEMBER_STAYS : [])];
+    const notes = ["leaves the program, and nothing is sent to its machine", ...(isMember ? MEMBER_STAYS : [])];
     return { machine, action: nodeAction(name, { notes }) };
   });
 }

@@ -14,6 +14,7 @@ import { parseVersion } from "../../support/versions";
 import type { Peer } from "../../talos/firewall";
 import { isAuthorityPath } from "../../talos/cluster-keys";
 import { tagOf } from "../../talos/image-names";
+import { concernsInstaller } from "../../talos/interim-config";
 import { MachineConfig } from "../../talos/machine-config";
 import { isAt } from "../../talos/setting-places";
 import { SETTINGS_FILE } from "../../talos/talosctl-pin";
@@ -25,6 +26,7 @@ import { compareConfigs, installDiskOf, renderConfig } from "./config-edit";
 import type { ConfigEdit, ConfigSource } from "./config-edit";
 import { checkEdits, endpointIn } from "./edit-checks";
 import { kubernetesProblems } from "./migrated-kubernetes";
+import { machineOfPart } from "./migrated-parts";
 import type { Part } from "./migrated-parts";
 import { decideNode } from "./node";
 import { doesAnything, nodeAction } from "./plan";
@@ -83,6 +85,16 @@ export async function planParts(
   };
   problems.push(...(await kubernetesProblems(input, planned, lastConfigOf)));
   return { planned: planned.filter(({ action }) => doesAnything(action)), problems, warnings };
+}
+
+/** The image that an upgrade's node can pull before its turn, unless that may need a config which it has yet to get. */
+export function installerToPullAhead(part: Part, planned: readonly PlannedPart[]): string | undefined {
+  if (part.kind !== "upgrade") return undefined;
+  const isAwaited = ({ part: other, edit }: PlannedPart) =>
+    other.kind === "apply" &&
+    machineOfPart(other) === machineOfPart(part) &&
+    (!edit || concernsInstaller(edit.before, edit.after));
+  return planned.some(isAwaited) ? undefined : (part.request as TalosUpgradeRequest | undefined)?.image;
 }
 
 interface StoredApply {
