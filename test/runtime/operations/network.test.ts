@@ -1,7 +1,7 @@
 import { expect, it } from "vitest";
 import { tryConfig } from "../../../src/runtime/operations/try-config";
 import { patchConfig } from "../../../src/runtime/tools/talosctl/configs";
-import { renderConfig } from "../../simulator";
+import { editConfig, renderConfig } from "../../simulator";
 import { useTalosctl } from "../../toolchain";
 import { addNode, sendConfig } from "../changes";
 import { runningCluster } from "./running-cluster";
@@ -80,6 +80,31 @@ it("moves a control plane with its etcd member, but never onto an address where 
   // As after a kill just before its record was stored.
   await move(free);
   expect([c.modes(), c.journal.count("down")]).toEqual([["staged", "try", "no-reboot"], 0]);
+});
+
+it("reboots a control plane whose etcd listens by subnet as part of its move, and only if etcd can spare it", async () => {
+  const c = await runningCluster({ controlPlanes: 3, nodes: { "cp-3": { followsNetwork: true } } });
+  const [former, address] = [c.client("cp-3"), await c.sim.claim()];
+  const patches = [link(address), { cluster: { etcd: { advertisedSubnets: ["127.0.0.0/8"] } } }];
+  const config = await patchConfig(
+    former.talosctl,
+    c.configs["cp-3"],
+    patches.map((one) => JSON.stringify(one)),
+  );
+  const move = (timeouts = {}) => {
+    const node = c.client("cp-3", { address });
+    const controlPlanes = [c.client("cp-1"), c.client("cp-2"), node, former];
+    return sendConfig(c.cluster(timeouts, { controlPlanes }), node, config, {}, { movesFrom: former });
+  };
+  editConfig(c.sim.node("cp-3"), ([main]) => void Object.assign(main.cluster.etcd, patches[1].cluster.etcd));
+  c.sim.node("cp-2").powerOff();
+  await expect(move({ health: 1 })).rejects.toThrow(/cp-2 is not healthy/);
+  expect(c.journal.changes()).toEqual([]);
+  await c.sim.node("cp-2").powerOn();
+  await c.sim.settled();
+  await move();
+  expect(c.journal.changes().slice(-4)).toEqual(["cordon cp-3", "evict cp-3", "reboot cp-3", "uncordon cp-3"]);
+  expect(c.sim.etcd.members.map(({ peerUrl }) => peerUrl)).toContain(`https://${address}:2380`);
 });
 
 it("sends a first config through the maintenanceAddress, and never dials it for a node that it knows", async () => {

@@ -1,6 +1,7 @@
 import { readdirSync } from "node:fs";
 import { expect, it } from "vitest";
 import { resetNode } from "../../../src/runtime/operations/reset";
+import { editConfig } from "../../simulator";
 import { describeEachTalosctl } from "../../toolchain";
 import { removeNode } from "../changes";
 import { runningCluster } from "./running-cluster";
@@ -44,6 +45,19 @@ describeEachTalosctl("removing a node", (talosctl) => {
     expect(c.journal.changes()).toEqual(["cordon w-1", "evict w-1", "reset w-1", "node-deleted w-1"]);
     expect(c.journal.of("reset")).toMatchObject([{ labels: ["STATE", "EPHEMERAL"], reboot: true }]);
     expect(c.sim.node("w-1").state).toBe("maintenance");
+  });
+
+  it.runIf(talosctl.minor >= 14)("also wipes the volumes that have partitions of their own", async () => {
+    const c = await start({ workers: 1 });
+    const volume = (name) => ({
+      apiVersion: "v1alpha1",
+      kind: "VolumeConfig",
+      name,
+      provisioning: { maxSize: "5GiB" },
+    });
+    editConfig(c.sim.node("w-1"), (documents) => void documents.push(...["KUBELET", "CRI", "LOG"].map(volume)));
+    await c.remove("w-1", { reset: true });
+    expect(c.journal.of("reset")).toMatchObject([{ labels: ["STATE", "EPHEMERAL", "CRI", "KUBELET", "LOG"] }]);
   });
 
   it("takes a dead control plane out through the others, and says that it still holds keys", async () => {

@@ -98,3 +98,13 @@ it.each([
   const texts = planNodes(inspectSpec(written).spec).map(({ generated }) => generated.join());
   expect(texts.slice(0, 3)).toEqual([/"eth0"/, onVlan, onBond].map((pattern) => expect.stringMatching(pattern)));
 });
+
+it("refuses an upgrade that needs a reboot for its config first, where reboots are not the update's to make", async () => {
+  const upgradeWith = async (reboot: string, env: object) => {
+    const edit = (spec) => (patchAll({ machine: { env } })(spec), (spec.talosVersion = "v1.12.9"));
+    return (await planOf((spec) => (spec.rollout = { reboot }), edit)).refusal;
+  };
+  const proxy = { https_proxy: "http://proxy.invalid:3128" };
+  expect(await upgradeWith("stage", proxy)).toMatch(/needs machine.env.https_proxy first.*is stage.*Make two updates/);
+  expect([await upgradeWith("drain", proxy), await upgradeWith("stage", { GREETING: "hello" })]).toEqual(["", ""]);
+});
