@@ -42,13 +42,13 @@ describe.runIf(hasTools("pulumi"))("machines with data, whose applies have no on
 
   it("keeps a machine that is replaced, and one that leaves the program, until the phrase is given", async () => {
     const journal = sim.journal.fromNow();
-    const refusal = /w-1 holds data[^]*shop\/of-w-1[^]*"erase data on w-1" to confirm in talos-stack.json[^]*vm-w-1/;
+    const refusal = /w-1 holds data[^]*shop\/of-w-1[^]*"erase data on w-1" to confirm in talos-stack.json/;
     vms["w-1"] = (await sim.addNode("w-3")).address;
     project.write(files(Object.keys(vms)));
     expect((await project.tryUp()).output).toMatch(refusal);
     delete vms["w-1"];
     project.write(files(Object.keys(vms)));
-    expect((await project.tryUp()).output).toMatch(refusal);
+    expect((await project.tryUp()).output).toMatch(new RegExp(`${refusal.source}[^]*may go with \\S+ vm-w-1\\.`));
     expect(await storedVms()).toEqual(["cp-1", "w-1", "w-1", "w-2"]);
     project.write({ "talos-stack.json": JSON.stringify({ version: 1, confirm: ["erase data on w-1"] }) });
     await project.up();

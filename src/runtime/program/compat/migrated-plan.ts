@@ -115,9 +115,10 @@ class MigratedPlan {
     if (problems.length > 0) throw new ProblemsError(problems);
     if (!isMocked()) announce([...lines, ...(isLast ? dropped : [])].filter(({ machine }) => isPreview || machine));
     if (!isPreview && !isMocked() && (isLast || this.unknown.size === 0)) noteAway(dropped);
-    if (!isPreview && !isMocked() && appliesOfLeftMachines(resources, declared).length > 0) {
+    const left = isPreview ? [] : appliesOfLeftMachines(resources, declared);
+    if (left.length > 0) {
       const { guardDroppedMachines, guardReplacedMachines } = await import("./data-guard.js");
-      await (isLast ? guardDroppedMachines(declared) : guardReplacedMachines(declared, due));
+      await (isLast ? guardDroppedMachines(left) : guardReplacedMachines(left, [...held.keys()]));
     }
     const visitsNodes = held.size > 0 || (isLast && dropped.some(({ action }) => action.wipe));
     if (visitsNodes && !isPreview && !isMocked()) await noteStandIns();

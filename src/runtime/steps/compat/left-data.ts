@@ -1,5 +1,5 @@
 // The guard for data of machines that Pulumi deletes with no step of ours before it. It only reads.
-import type { ApplyRequest } from "../../formats/compat/requests";
+import type { ApplyRequest, MachineRequest } from "../../formats/compat/requests";
 import { isBootstrapped } from "../../operations/bootstrap";
 import { howToConfirm } from "../../operations/change";
 import { answerOrRefuse } from "../../operations/gates/answer";
@@ -12,31 +12,35 @@ import { announcedFor } from "../../stack/announced";
 import { mapLimited } from "../../support/concurrency";
 import { TalosStackError } from "../../support/errors";
 import { MachineConfig } from "../../talos/machine-config";
+import type { NodeClient } from "../../tools/talosctl/node-client";
 import { MachineAccess } from "./access";
 
 const PATIENCE_MS = 5_000;
 
-export interface LeftMachines {
-  /** What their applies last sent. All are of one cluster. */
-  readonly requests: readonly ApplyRequest[];
-  /** Their applies have gone to other addresses. Where nothing answers any more, the machine has moved or is gone. */
-  readonly areReplaced: boolean;
-  /** Ends each refusal. */
-  readonly outcome: string;
+export interface LeftMachine {
+  /** What its apply last sent. */
+  readonly request: ApplyRequest;
+  /** What that apply wants now, at another address. */
+  readonly successor?: MachineRequest;
 }
 
-export async function requireNoDataLeft(session: Session, { requests, areReplaced, outcome }: LeftMachines) {
-  const accesses = requests.map((request) => new MachineAccess(request, { ...session, verb: "delete" }));
-  const first = accesses[0]!;
+/** For machines of one cluster. `outcome` ends each refusal. */
+export async function requireNoDataLeft(session: Session, left: readonly LeftMachine[], outcome: string) {
+  const accessTo = (request: MachineRequest) => new MachineAccess(request, { ...session, verb: "delete" });
+  const first = accessTo(left[0]!.request);
   const cluster = first.cluster(first.controlPlanes());
   const plan = announcedFor(first.request, first.node.route);
-  const isOwed = ({ name }: { name: string }) => !plan.confirmed(erasePhrase(name));
-  if (cluster.options.withoutKubernetes || !requests.some(isOwed)) return;
+  const isOwed = ({ name }: ApplyRequest) => !plan.confirmed(erasePhrase(name));
+  if (cluster.options.withoutKubernetes || !left.some(({ request }) => isOwed(request))) return;
 
-  const states = await mapLimited(accesses, 8, async ({ node }) => (await node.presence(undefined, PATIENCE_MS)).state);
-  const machines = accesses
-    .map(({ node }, index) => ({ node, request: requests[index]!, answers: states[index] === "ours" }))
-    .filter(({ answers }) => answers || !areReplaced);
+  const found = await mapLimited(left, 8, async ({ request, successor }) => {
+    const { node } = accessTo(request);
+    const answers = (await node.presence(undefined, PATIENCE_MS)).state === "ours";
+    // Where nothing answers any more, the machine has moved with its apply, or is being replaced because it is gone.
+    const isLeft = !successor || (answers && !(await isOneMachine(node, accessTo(successor).node)));
+    return isLeft ? { node, request, answers } : [];
+  });
+  const machines = found.flat();
   const names = machines.flatMap(({ request }) => (isOwed(request) ? request.name : []));
   if (names.length === 0) return;
   const advice = names.map(
@@ -61,4 +65,9 @@ export async function requireNoDataLeft(session: Session, { requests, areReplace
     return dataAtRisk(await cluster.kubernetes(), await mapLimited(machines, 8, named), plan);
   });
   if (risks.length > 0) throw new TalosStackError([...risks, outcome].join("\n"));
+}
+
+async function isOneMachine(...nodes: NodeClient[]): Promise<boolean> {
+  const [former, present] = await Promise.all(nodes.map((node) => node.bootId().catch(() => undefined)));
+  return former !== undefined && former === present;
 }
