@@ -8,6 +8,7 @@ import { noteKubernetesVersion } from "../program/boot-versions";
 import { defineFunction, guardedTalosctl } from "../program/compat/functions";
 import { migratedPlan } from "../program/compat/migrated-plan";
 import { stackDefaults } from "../program/compat/stack-defaults";
+import { guardUserData } from "../program/user-data-guard";
 import { usablePatches } from "../spec/node-config";
 import { InputError } from "../support/errors";
 import { stableJson } from "../support/json";
@@ -83,6 +84,7 @@ const definition = defineFunction<GetConfigurationArgs, GetConfigurationResult>(
       examples: args.examples ?? comments,
     };
     noteKubernetesVersion(bundle.certs.os.crt, "getConfiguration", settings.kubernetesVersion);
+    await guardUserData(bundle);
     const patches = usablePatches(talosctl, patchesOf(args.configPatches), hidden);
     migratedPlan().hasSecretConfigs ||= hidden.includes("configPatches");
     const key = stableJson([bundle, role, settings, patches]);

@@ -6,6 +6,7 @@ import * as pulumi from "@pulumi/pulumi";
 import type * as protocol from "@pulumi/pulumi/proto/resource_pb";
 import { isRecord } from "../support/json";
 import { NEWEST_TESTED_SDK, OLDEST_PULUMI } from "../talos/support-matrix";
+import type { StateResource } from "../tools/pulumi/state";
 
 const sdkRequire = createRequire(require.resolve("@pulumi/pulumi"));
 
@@ -310,14 +311,34 @@ export function registeredId(urn: string): Promise<string | undefined> {
 export async function readStackOutputs(stackName: string): Promise<Map<string, Record<string, unknown>>> {
   type Answer = { outputs: Record<string, { outputs?: object }> };
   const { outputs } = await askEngine<Answer>("pulumi:pulumi:readStackResourceOutputs", { stackName });
-  // A Stash's input has secrets inside its secret.
-  const openAll = (values: object) =>
-    Object.fromEntries(Object.entries(values).map(([key, value]) => [key, open(value)]));
+  return new Map(Object.entries(outputs).map(([urn, entry]) => [urn, openAll(entry.outputs ?? {})]));
+}
+
+/** At any depth, since a Stash's input has secrets inside its secret. */
+function openAll(values: object): Record<string, unknown> {
   const open = (value: unknown): unknown => {
     if (pulumi.runtime.isRpcSecret(value)) return open(Reflect.get(value as object, "value"));
     return Array.isArray(value) ? value.map(open) : isRecord(value) ? openAll(value) : value;
   };
-  return new Map(Object.entries(outputs).map(([urn, entry]) => [urn, openAll(entry.outputs ?? {})]));
+  return Object.fromEntries(Object.entries(values).map(([key, value]) => [key, open(value)]));
+}
+
+/** From now on, a resource reaches the engine only if `mayPass` says so. Its URN there lacks the types of its parents. */
+export function screenResources(mayPass: (resource: StateResource) => boolean): void {
+  const client = monitor();
+  const register = client.registerResource.bind(client);
+  const urnStart = `urn:pulumi:${pulumi.getStack()}::${pulumi.getProject()}`;
+  const isPassed = AsyncResource.bind((request: protocol.RegisterResourceRequest) =>
+    mayPass({
+      urn: `${urnStart}::${request.getType()}::${request.getName()}`,
+      type: request.getType(),
+      custom: request.getCustom(),
+      inputs: openAll((request.getObject() as { toJavaScript(): object } | undefined)?.toJavaScript() ?? {}),
+      ignoreChanges: request.getIgnorechangesList(),
+    }),
+  );
+  client.registerResource = (request, callback) =>
+    isPassed(request as protocol.RegisterResourceRequest) && register(request, callback);
 }
 
 /**

@@ -13,6 +13,10 @@ const used = new WeakMap<readonly string[], Set<string>>();
 /** These are asked for while the files are read, before the spec and its list exist. */
 const OF_FILES = /^(apply|ignore|literal) /;
 const usedByFiles = new Set<string>();
+/** The resource that needs this one may come after the plan. */
+const OF_RESOURCES = "update user data of ";
+
+export const userDataPhrase = (resource: string): string => OF_RESOURCES + resource;
 
 export function isConfirmed(confirm: readonly string[] | undefined, phrase: string): boolean {
   const wanted = plain(phrase);
@@ -24,7 +28,9 @@ export function isConfirmed(confirm: readonly string[] | undefined, phrase: stri
 
 /** Those of this very list that no check has asked for so far. */
 export function unusedPhrases(confirm: readonly string[]): string[] {
-  return confirm.filter((phrase) => !used.get(confirm)?.has(plain(phrase)) && !usedByFiles.has(plain(phrase)));
+  const isUsed = (phrase: string) =>
+    used.get(confirm)?.has(phrase) === true || usedByFiles.has(phrase) || phrase.startsWith(OF_RESOURCES);
+  return confirm.filter((phrase) => !isUsed(plain(phrase)));
 }
 
 /** No problem if `confirm` lists the act's phrase. Otherwise one, which ends with the phrase and where to put it. */

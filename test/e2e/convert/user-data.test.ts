@@ -104,6 +104,13 @@ it("converts a program with user data and children, which then adds machines aft
 
   editLine(project, "cluster.yaml", /^kubernetesVersion: v1\.35\.0$/m, "kubernetesVersion: v1.35.1");
   editLine(project, "cluster.yaml", /^talosVersion: v1\.12\.6$/m, "talosVersion: v1.12.7");
+  const ignoring = project.read("index.ts");
+  project.write({ "index.ts": ignoring.replace(/, \{ ignoreChanges: \["stdin".*\}/, "") });
+  const following = await project.pulumi(["up", "--yes", "--skip-preview"]);
+  expect(following.code).not.toBe(0);
+  expect(following.output).toMatch(/user-data needs ignoreChanges[^]*"update user data of user-data"/);
+  expect(following.output).not.toMatch(/user-data +(creat|updat|replac|delet)/);
+  project.write({ "index.ts": ignoring });
   const upgraded = await project.up();
   expect(journal.nodes("upgrade")).toEqual(["cp-1", "w-1"]);
   expect(upgraded.stdout).not.toMatch(/(user-data|kubernetes|after-bootstrap) +(creat|updat|replac|delet)/);

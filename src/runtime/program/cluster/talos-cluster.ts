@@ -10,6 +10,7 @@ import { talosconfigText } from "../../talos/pki/credentials";
 import { guardMigratedTwin, tellConvert } from "../conversion";
 import { declareCluster } from "../declarations";
 import { valueOf } from "../sdk-internals";
+import { notePhrases } from "../user-data-guard";
 import { announceDuringPreview } from "./announce";
 import { ClusterResources } from "./cluster-resources";
 import type { ClusterSpec } from "./cluster-spec";
@@ -42,6 +43,7 @@ export class TalosCluster extends pulumi.ComponentResource {
     const { secrets, ...keys } = { ...spec };
     // Anything but a mapping goes on as it is, to be refused for what it is.
     const inputs = readInputs("secrets" in Object(spec) ? keys : spec);
+    notePhrases(inputs.shape.confirm);
     const given = readGivenSecrets(secrets, inputs.shape.kubernetesVersion);
     const carried = guardMigratedTwin(name, () => inputs.resolve(), given?.bundle.certs.os.crt);
     const afterGuard = Promise.all([carried, encryptedFilesOpen(inputs.shape)]).then((): pulumi.Resource[] => []);
