@@ -68,9 +68,10 @@ export function addCredentialCommands(program: Command): void {
     .option("--role <role>", "issue one with this Talos role instead, such as os:reader; repeatable", repeated)
     .addOption(ttlOption())
     .action(async (options: OutputFlags & { role?: string[]; ttl?: string }) => {
-      const { talosAccess } = await import("../features/colleague-access.js");
+      const { requireRolesEnforced, talosAccess } = await import("../features/colleague-access.js");
       const issue = (options.role ?? options.ttl) === undefined ? undefined : talosAccess(options);
       const { cluster, talosconfig } = await open(options);
+      if (options.role) await requireRolesEnforced(cluster, options.role);
       await deliver("talosconfig", issue?.(cluster) ?? { text: talosconfig() }, options);
     });
 

@@ -1,13 +1,19 @@
 // Credentials for someone else, signed here with the stack's CAs. No node is contacted, and nothing is stored.
 import { readKubeconfig } from "../formats/compat/kubeconfig-text";
+import { listNames } from "../spec/patches";
+import { hasConfig } from "../stack/read";
 import { refuseDuringRotation, talosconfigOf } from "../stack/stack-cluster";
 import type { StackCluster } from "../stack/stack-cluster";
+import { mapLimited } from "../support/concurrency";
 import { InputError } from "../support/errors";
+import { minorOf } from "../support/versions";
 import { parseDuration } from "../support/wait";
+import { MachineConfig } from "../talos/machine-config";
 import { DAY_MS, expiryOf, issueCertificate } from "../talos/pki/certificate";
 import type { LeafOptions } from "../talos/pki/certificate";
 import { kubeconfigText } from "../talos/pki/credentials";
 import type { Authority } from "../talos/pki/rotation";
+import { Talosctl } from "../tools/talosctl/talosctl";
 import { requireBundle } from "./backup/import-secrets";
 
 export interface Grant {
@@ -22,6 +28,7 @@ type Issuer = (cluster: StackCluster) => Grant;
 const TALOS_ROLES = ["admin", "operator", "reader", "etcd:backup", "image:verifier", "meta:writer"].map(
   (role) => `os:${role}`,
 );
+const ALWAYS_WITH_ROLES = 12;
 const ADMINS = "system:masters";
 
 export function kubernetesAccess({ user, group = [], ttl }: { user?: string; group?: string[]; ttl?: string }): Issuer {
@@ -45,7 +52,7 @@ export function kubernetesAccess({ user, group = [], ttl }: { user?: string; gro
 
 export function talosAccess({ role = ["os:admin"], ttl }: { role?: string[]; ttl?: string }): Issuer {
   const lifetimeMs = lifetimeOf(ttl);
-  const roles = [...new Set(role.map((name) => name.trim().toLowerCase()))];
+  const roles = rolesOf(role);
   const unknown = roles.find((name) => !TALOS_ROLES.includes(name));
   if (unknown !== undefined)
     throw new InputError(`--role cannot be ${JSON.stringify(unknown)}. Use one of ${TALOS_ROLES.join(", ")}.`);
@@ -64,6 +71,32 @@ export function requireKubeconfig({ kubeconfig }: StackCluster): string {
   if (kubeconfig !== undefined) return kubeconfig;
   throw new InputError("The stack has no kubeconfig yet. Run pulumi up to finish the bootstrap.");
 }
+
+/** Before Talos 1.12, a node whose config does not turn roles on takes every certificate for an admin's. */
+export async function requireRolesEnforced({ nodes }: StackCluster, roles: readonly string[]): Promise<void> {
+  const older = nodes.filter(hasConfig).filter(({ talos }) => !talos || minorOf(talos.version) < ALWAYS_WITH_ROLES);
+  if (older.length === 0 || rolesOf(roles).includes("os:admin")) return;
+  const talosctl = await Talosctl.open();
+  const configs = await mapLimited(older, 4, async ({ render }) => new MachineConfig(await render(talosctl)));
+  const ignoring = older.filter((_, index) => !enforcesRoles(configs[index]!)).map(({ route }) => route.name);
+  if (ignoring.length === 0) return;
+  throw new InputError(
+    `The config of ${listNames(ignoring)} does not set machine.features.rbac to true. Talos before 1.12 then ignores ` +
+      "roles and takes every certificate for an admin's, so none was issued. Set it in a patch, and run pulumi up.",
+  );
+}
+
+/** A migrated stack may not know its Talos version, but no Talos before 1.12 accepts these other settings. */
+function enforcesRoles(config: MachineConfig): boolean {
+  return (
+    config.valueAt("machine.features.rbac") === true ||
+    config.get("bootsImageCmdline") !== undefined ||
+    config.hasDocument("hostname") ||
+    config.hasDocument("endpoint")
+  );
+}
+
+const rolesOf = (given: readonly string[]) => [...new Set(given.map((name) => name.trim().toLowerCase()))];
 
 function issue(cluster: StackCluster, which: Authority, subject: Omit<LeafOptions, "notAfter">, lifetimeMs: number) {
   refuseDuringRotation(cluster);

@@ -1,7 +1,7 @@
 import { X509Certificate } from "node:crypto";
 import { describe, expect, it } from "vitest";
 import YAML from "yaml";
-import { kubernetesAccess, talosAccess } from "../../../src/runtime/features/colleague-access";
+import { kubernetesAccess, requireRolesEnforced, talosAccess } from "../../../src/runtime/features/colleague-access";
 import { parseAddresses } from "../../../src/runtime/features/discover";
 import { fromBase64 } from "../../../src/runtime/talos/pki/certificate";
 import { KubernetesApi } from "../../../src/runtime/tools/kubernetes/api";
@@ -70,6 +70,22 @@ describe("credentials for a colleague", () => {
       code: 1,
       stderr: expect.stringContaining("not authorized"),
     });
+  });
+
+  it("get no Talos role while a node would ignore it", async () => {
+    const node = (name: string, config: string, version?: string) => ({
+      ...{ route: { name }, talos: version && { version } },
+      render: async () => config,
+    });
+    const nodes = [
+      node("on", "machine: { features: { rbac: true } }", "v1.11.5"),
+      node("unset", "machine: {}", "v1.11.5"),
+      node("new", "machine: {}", "v1.12.0"),
+      node("unknown", "machine: { features: { rbac: false } }"),
+      node("known-by-config", "machine: {}\n---\nkind: HostnameConfig\nauto: stable"),
+    ];
+    await expect(requireRolesEnforced({ nodes }, ["os:reader"])).rejects.toThrow(/config of unset(,| and) unknown does/);
+    await requireRolesEnforced({ nodes }, ["OS:Admin"]);
   });
 
   it.each([
