@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { joinNode } from "../../../src/runtime/features/enrolment/join";
 import { TOKEN_FILE, TokenFile } from "../../../src/runtime/features/enrolment/token-file";
@@ -32,6 +32,17 @@ describe("a token", () => {
     await join();
     const again = { token, node: { name: "w-2", address: "127.0.0.4" } };
     await expectRefusal(() => joinNode(new TokenFile(directory), again), "was used at");
+  });
+
+  it("works from the file of an earlier release, and stays spent when git brings that file back", async () => {
+    const { directory, join, expectRefusal } = await project();
+    const former = `${directory}/enrolment-tokens.json`;
+    renameSync(`${directory}/${TOKEN_FILE}`, former);
+    const committed = readFileSync(former);
+    await join();
+    expect([existsSync(former), readFileSync(`${directory}/.talos-stack/.gitignore`, "utf8")]).toEqual([false, "*\n"]);
+    writeFileSync(former, committed);
+    await expectRefusal(() => join({ node: { name: "w-2", address: "127.0.0.4" } }), "was used at");
   });
 
   it("is refused once it is revoked", async () => {

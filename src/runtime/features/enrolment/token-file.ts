@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
 import { InputError } from "../../support/errors";
@@ -9,7 +9,10 @@ import { makeIgnoredDirectory } from "../../support/project";
 import { newToken, statusOf } from "./tokens";
 import type { NewToken } from "./tokens";
 
-export const TOKEN_FILE = "enrolment-tokens.json";
+/** In a folder that git ignores, since a checkout of an older copy would make a spent token valid again. */
+export const TOKEN_FILE = ".talos-stack/enrolment-tokens.json";
+/** Where releases up to 0.2.0 kept it. It is read until the first change, which moves it. */
+const FORMER_FILE = "enrolment-tokens.json";
 const VERSION = 1;
 const KEPT_FOR_MS = 30 * 24 * 3_600_000;
 
@@ -49,30 +52,30 @@ export type NodeSettings = z.output<typeof nodeSettings>;
 
 /** A project's tokens, of which it keeps only the hashes. */
 export class TokenFile {
-  private readonly path: string;
   private turn: Promise<unknown> = Promise.resolve();
 
-  constructor(readonly project: string) {
-    this.path = join(project, TOKEN_FILE);
-  }
+  constructor(readonly project: string) {}
 
   /** A file that cannot be read accepts no token, and is never written over. */
   read(): TokenRecord[] {
-    if (!existsSync(this.path)) return [];
-    const data = tryParseJson(readTextFile(this.path, { label: TOKEN_FILE }));
+    const file = [TOKEN_FILE, FORMER_FILE].find((name) => existsSync(join(this.project, name)));
+    if (!file) return [];
+    const data = tryParseJson(readTextFile(join(this.project, file), { label: file }));
     if (isRecord(data) && Number(data.version) > VERSION) {
-      throw new InputError(`${TOKEN_FILE} has format ${Number(data.version)}, from a newer release. Use that one.`);
+      throw new InputError(`${file} has format ${Number(data.version)}, from a newer release. Use that one.`);
     }
     const tokens = fileSchema.safeParse(data).data?.tokens;
     if (tokens) return tokens;
-    throw new InputError(`${TOKEN_FILE} is damaged. Delete it, which revokes every token, and make new ones.`);
+    throw new InputError(`${file} is damaged. Delete it, which revokes every token, and make new ones.`);
   }
 
   /** Runs `work` alone, in this process and among all on this machine, with the records as they are by then. */
   exclusively<T>(work: (records: TokenRecord[], save: (records: TokenRecord[]) => void) => T | Promise<T>): Promise<T> {
     const lock = join(makeIgnoredDirectory(join(this.project, ".talos-stack")), "tokens");
-    const save = (tokens: TokenRecord[]) =>
-      writeFileAtomic(this.path, `${JSON.stringify({ version: VERSION, tokens }, null, 2)}\n`);
+    const save = (tokens: TokenRecord[]) => {
+      writeFileAtomic(join(this.project, TOKEN_FILE), `${JSON.stringify({ version: VERSION, tokens }, null, 2)}\n`);
+      rmSync(join(this.project, FORMER_FILE), { force: true });
+    };
     const result = this.turn.then(() => withLock(lock, 300_000, async () => work(this.read(), save)));
     this.turn = result.catch(() => {});
     return result;
