@@ -4,21 +4,24 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { explainFullDisk } from "./errors";
 
-function privateStorage(): string {
+const SHARED_MEMORY = "/dev/shm";
+
+/** macOS has none. */
+export function hasSharedMemory(): boolean {
   try {
-    fs.accessSync("/dev/shm", fs.constants.W_OK);
-    return "/dev/shm";
+    fs.accessSync(SHARED_MEMORY, fs.constants.W_OK);
+    return true;
   } catch {
-    return tmpdir();
+    return false;
   }
 }
 
 /**
- * Opens a file that has no name by the time it has content, so that not even a kill leaves it behind.
+ * Opens a file in shared memory that has no name by the time it has content, so that not even a kill leaves it behind.
  * A child reads it as /dev/fd/N, which does not work with Node's own pipes because they are sockets.
  */
 export function openNamelessFile(content: string | Uint8Array): number {
-  const path = join(privateStorage(), `talos-stack-${randomBytes(12).toString("hex")}`);
+  const path = join(SHARED_MEMORY, `talos-stack-${randomBytes(12).toString("hex")}`);
   const descriptor = fs.openSync(path, "wx+", 0o600);
   fs.unlinkSync(path);
   const bytes = typeof content === "string" ? Buffer.from(content) : content;
@@ -38,7 +41,7 @@ const TMPFS = 0x01021994;
 
 /** A folder that is in memory for certain, where the system has one. */
 export function memoryStorage(): string | undefined {
-  return ["/dev/shm", process.env.XDG_RUNTIME_DIR].find(
+  return [SHARED_MEMORY, process.env.XDG_RUNTIME_DIR].find(
     (path) => path && fs.existsSync(path) && fs.statfsSync(path).type === TMPFS,
   );
 }
@@ -46,7 +49,7 @@ export function memoryStorage(): string | undefined {
 /** For what a program can only write to a path: a 0700 folder, in memory where possible, removed afterwards. */
 export async function withPrivateDirectory<T>(
   work: (directory: string) => Promise<T>,
-  storage = privateStorage(),
+  storage = hasSharedMemory() ? SHARED_MEMORY : tmpdir(),
 ): Promise<T> {
   removeAbandonedDirectories(storage);
   const directory = fs.mkdtempSync(join(storage, `talos-stack-${process.pid}-`));

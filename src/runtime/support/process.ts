@@ -4,7 +4,7 @@ import { constants, getPriority, setPriority } from "node:os";
 import { delimiter, resolve } from "node:path";
 import { InputError } from "./errors";
 import { servingFiles } from "./named-pipes";
-import { openNamelessFile, withPrivateDirectory } from "./private-files";
+import { hasSharedMemory, openNamelessFile, withPrivateDirectory } from "./private-files";
 
 /** An argument that reaches the program as a path to read, but is in no file, after an optional prefix such as `@`. */
 export interface FileArgument {
@@ -19,8 +19,8 @@ export interface RunOptions {
   /** Variables that get such a path to this content. */
   readonly envFiles?: Readonly<Record<string, string>>;
   /**
-   * The program is known to open each such path once, so it gets descriptors, which are quicker than named pipes. On
-   * macOS a second read of /dev/fd/N finds it empty.
+   * The program is known to open each such path once, so it gets descriptors, which are quicker than named pipes. It
+   * gets pipes all the same where the files behind those descriptors would be on a disk.
    */
   readonly opensFilesOnce?: boolean;
   /** Kills the program. */
@@ -61,7 +61,7 @@ export async function runProgram(
     for (const [name] of variables) env[name] = paths[next++];
     return start(path, argv, descriptors, { ...options, env, signal });
   };
-  if (contents.length > 0 && !options.opensFilesOnce) {
+  if (contents.length > 0 && !(options.opensFilesOnce && hasSharedMemory())) {
     return withPrivateDirectory((directory) =>
       servingFiles(directory, contents, (paths, failed) =>
         run(paths, [], options.signal ? AbortSignal.any([options.signal, failed]) : failed),

@@ -2,6 +2,7 @@
 import { chmodSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
+import * as privateFiles from "../../../src/runtime/support/private-files";
 import { runProgram } from "../../../src/runtime/support/process";
 import { talosconfigText } from "../../../src/runtime/talos/pki/credentials";
 import { decryptSops } from "../../../src/runtime/tools/sops";
@@ -35,8 +36,15 @@ describe("a secret that a program reads by its path", () => {
   const shell = (script: string, content: string, options = {}) =>
     runProgram(readingOnce("/bin/sh"), ["-c", script, "sh", { content }], options);
 
-  it("is empty the second time as a descriptor under the wrapper", async () => {
+  it.runIf(privateFiles.hasSharedMemory())("is empty the second time as a descriptor under the wrapper", async () => {
     expect((await shell('cat "$1" "$1"', "a", { opensFilesOnce: true })).stdout).toBe("a");
+  });
+
+  it("is always a pipe on a system without shared memory", async () => {
+    const spy = vi.spyOn(privateFiles, "hasSharedMemory").mockReturnValue(false);
+    onTestFinished(() => spy.mockRestore());
+    const args = ["-c", 'test -p "$1" && cat "$1"', "sh", { content: "a" }];
+    expect((await runProgram("/bin/sh", args, { opensFilesOnce: true })).stdout).toBe("a");
   });
 
   it("can be read any number of times, also in part, and is in no file", async () => {
