@@ -1,4 +1,5 @@
 import { TalosStackError } from "../support/errors";
+import { minorOf } from "../support/versions";
 import { NotYet } from "../support/wait";
 import { breakingPhrase, classifyChanges, withEffect } from "../talos/change-classes";
 import type { ClassifiedChange } from "../talos/change-classes";
@@ -16,6 +17,8 @@ import { warnAboutInstall, warnAboutUpgrade } from "./owed-warnings";
 import { SECRETS_IMPORT_ADVICE } from "./reach";
 import { showStoredConfig, tryConfig } from "./try-config";
 import type { Trial } from "./try-config";
+
+const FIRST_TO_SHOW_STORED = 10;
 
 /** The way from a node's running config to the wanted one. */
 export interface ConfigTransition {
@@ -59,13 +62,17 @@ export async function compareConfig(
   const wanted = source instanceof MachineConfig ? source : new MachineConfig(text);
   const live = await comparableConfigs(node.talosctl, stored, wanted, spelling);
   const running = new MachineConfig(live.running);
-  const parseNext = (next: string) => (next === live.running ? running : new MachineConfig(next));
-  const nextBoot = live.nextBoot === undefined ? undefined : parseNext(live.nextBoot);
-  // A config staged earlier would otherwise come back at the next boot.
-  if ([running, nextBoot].every((config) => !config?.changesTo(wanted).length)) return undefined;
-
   const version =
     glance.version ?? (await cluster.wait(`the version of ${node.label}`, "node", () => node.version(), node));
+  const runsIt = running.changesTo(wanted).length === 0;
+  // It may run the config only on trial, from an update that was killed.
+  const mayBeOnTrial = runsIt && minorOf(version) < FIRST_TO_SHOW_STORED;
+  const next = mayBeOnTrial ? await readStoredConfig(cluster, node, wanted) : live.nextBoot;
+  const parseNext = (text: string) => (text === live.running ? running : new MachineConfig(text));
+  const nextBoot = next === undefined ? undefined : parseNext(next);
+  // A config staged earlier would otherwise come back at the next boot.
+  if (runsIt && !nextBoot?.changesTo(wanted).length) return undefined;
+
   const changes = classifyChanges(running, wanted, version);
   const needing = withEffect(changes, "reboot");
   const isTried = triesNetwork && (isLayoutMove(running, wanted) || changes.some(({ path }) => isNetworkPath(path)));
@@ -79,6 +86,14 @@ export async function compareConfig(
     atBoot: needing.length > 0 ? needing : changes,
     isTried,
   };
+}
+
+/** An older Talos keeps that file mounted. */
+async function readStoredConfig(cluster: Cluster, node: NodeClient, wanted: MachineConfig): Promise<string> {
+  const read = () => node.run(["read", "/system/state/config.yaml"], { secretOutput: true });
+  const text = await cluster.wait(`the stored config of ${node.label}`, "node", read, node);
+  node.talosctl.masker.addYaml(text);
+  return (await comparableConfigs(node.talosctl, { running: text }, wanted)).running;
 }
 
 /** Refuses what Talos would accept, and the node or its cluster would not survive. */

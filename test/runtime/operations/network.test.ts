@@ -55,6 +55,16 @@ it("confirms the trial of a run that was killed", async () => {
   expect([c.modes(), c.machine.trial]).toEqual([["staged", "try", "no-reboot"], undefined]);
 });
 
+it("confirms such a trial on a Talos that does not show its stored config", async () => {
+  const c = await runningCluster({ talosVersion: "v1.9.6" }, { contract: "v1.9", kubernetesVersion: "1.32.4" });
+  const config = await c.patched("cp-1", { machine: { network: { nameservers: ["127.0.0.53"] } } });
+  const [node, machine] = [c.client("cp-1"), c.sim.node("cp-1")];
+  await node.run(["apply-config", "--mode=try", "--timeout=5m", "--file", { content: config }]);
+  await sendConfig(c.cluster(), node, config);
+  await sendConfig(c.cluster(), node, config);
+  expect([c.journal.of("apply").map(({ mode }) => mode), machine.trial]).toEqual([["try", "no-reboot"], undefined]);
+});
+
 it("does not confirm a network that leaves a control plane in reach and without its etcd", async () => {
   const c = await start("cp-1");
   c.sim.hooks.fail({ method: "EtcdMemberList", where: ({ node }) => node.config.staticAddresses.length > 0 });

@@ -43,7 +43,11 @@ export const systemMethods: Methods = {
   },
   Read: {
     handle(node, { path }) {
-      const files = { "/proc/sys/kernel/random/boot_id": node.bootId, "/proc/cmdline": node.cmdline };
+      const files = {
+        "/proc/sys/kernel/random/boot_id": node.bootId,
+        "/proc/cmdline": node.cmdline,
+        "/system/state/config.yaml": node.minor < 10 ? node.persistentConfig?.text : undefined,
+      };
       const container = /^\/var\/log\/containers\/.*_kube-system_(.*)-0\.log$/.exec(path)?.[1];
       const text = container ? node.components.exitOf(container) : files[path as string];
       if (text === undefined) throw new ApiError("NOT_FOUND", `stat ${path}: no such file or directory`);
