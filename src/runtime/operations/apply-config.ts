@@ -54,7 +54,7 @@ export async function compareConfig(
   cluster: Cluster,
   node: NodeClient,
   source: MachineConfig | NonNullable<Wanted["edit"]>,
-  { triesNetwork, spelling, glance = {} }: { triesNetwork: boolean; spelling?: string; glance?: Glance },
+  { provesLayout, spelling, glance = {} }: { provesLayout: boolean; spelling?: string; glance?: Glance },
 ): Promise<ConfigTransition | undefined> {
   const stored = glance.stored ?? (await cluster.wait(`the config of ${node.label}`, "node", () => node.configs()));
   const text = source instanceof MachineConfig ? source.text : await source(stored.running);
@@ -75,7 +75,7 @@ export async function compareConfig(
 
   const changes = classifyChanges(running, wanted, version);
   const needing = withEffect(changes, "reboot");
-  const isTried = triesNetwork && (isLayoutMove(running, wanted) || changes.some(({ path }) => isNetworkPath(path)));
+  const isTried = isLayoutMove(running, wanted) ? provesLayout : changes.some(({ path }) => isNetworkPath(path));
   return {
     running,
     wanted,

@@ -84,14 +84,17 @@ export interface Permissions {
 /** Lets a change pass gates that fail, when the change is what will mend the failure. */
 export const unwellPhrase = (node: string): string => `unwell ${node}`;
 
+/** In a migrated program nothing else tells a machine that is to move from a new one that has yet to boot there. */
+export const movePhrase = (node: string, address: string): string => `move ${node} to ${address}`;
+
 export function howToConfirm({ place }: Pick<Permissions, "place">, phrase: string): string {
   return place ? `add ${JSON.stringify(phrase)} to confirm in ${place}` : `pass --confirm ${JSON.stringify(phrase)}`;
 }
 
 /** Everything in which the two APIs differ. */
 export interface ApiRules {
-  /** A change to the node's network goes in try mode first, and so the node has to stay at its address. */
-  readonly triesNetwork: boolean;
+  /** A config of another layout goes in try mode first, and has to mean what the running one does. */
+  readonly provesLayout: boolean;
   /** Without it, a change that needs no drain goes ahead while the Kubernetes API is out of reach. */
   readonly needsKubernetes: boolean;
   /**
@@ -100,6 +103,10 @@ export interface ApiRules {
    */
   readonly followsInstall: boolean;
   readonly setAddress: (node: string, address: string) => string;
+  /** Completes "To move the node, ...". */
+  readonly moveAdvice: (node: string) => string;
+  /** For another machine at the address to which a node was to move. */
+  readonly replaceAdvice: (node: string) => string;
   readonly reinstallAdvice: (node: string) => string;
   readonly kubernetesMoveAdvice: string;
   /** For another node that is down. */
@@ -107,10 +114,12 @@ export interface ApiRules {
 }
 
 export const CLUSTER_RULES: ApiRules = {
-  triesNetwork: true,
+  provesLayout: true,
   needsKubernetes: true,
   followsInstall: true,
   setAddress: (node, address) => `nodes.${node}.address to ${address}`,
+  moveAdvice: () => "change its address in the spec too",
+  replaceAdvice: (node) => `give nodes.${node}.machine a new value`,
   reinstallAdvice: (node) => `give nodes.${node}.machine a new value, and run pulumi up`,
   kubernetesMoveAdvice:
     "Set kubernetesVersion to what the cluster runs, or let the upgrade go first: run pulumi up without --target.",
@@ -118,10 +127,13 @@ export const CLUSTER_RULES: ApiRules = {
 };
 
 export const MIGRATED_RULES: ApiRules = {
-  triesNetwork: false,
+  provesLayout: false,
   needsKubernetes: false,
   followsInstall: false,
   setAddress: (node, address) => `the node argument of ${node} to ${address}`,
+  moveAdvice: (node) =>
+    `change its node argument too, and add "${movePhrase(node, "ADDRESS")}" to confirm in talos-stack.json`,
+  replaceAdvice: () => "take the phrase for the move out of confirm",
   reinstallAdvice: (node) => `run pulumi up --replace with the URN of the apply ${node}`,
   kubernetesMoveAdvice: "Set kubernetesVersion to what the cluster runs, or take it from a cluster.KubernetesUpgrade.",
   awayAdvice: "Bring that node back, or take it out of the program.",

@@ -24,15 +24,15 @@ const MOST_NAMED = 12;
 
 type Derived = ReadonlyMap<string, readonly DerivedResource[]>;
 
-/** A migrated program tries no config, and decides for itself what a new contract brings. */
+/** A migrated program decides for itself what a new contract brings. */
 async function needsProof(turn: Turn, { running, wanted }: ConfigTransition): Promise<boolean> {
-  return turn.policy.triesNetwork && isLayoutMove(running, wanted) && (await turn.isFounded());
+  return turn.policy.provesLayout && isLayoutMove(running, wanted) && (await turn.isFounded());
 }
 
 /** True once Talos has ended the trial of an update that was killed, after which the node has to be read again. */
 export async function outlastsTrial({ cluster, client, policy }: Turn, change: ConfigTransition): Promise<boolean> {
   const { running, nextBoot } = change;
-  if (!policy.triesNetwork || !nextBoot || !isLayoutMove(running, nextBoot)) return false;
+  if (!policy.provesLayout || !nextBoot || !isLayoutMove(running, nextBoot)) return false;
   await cluster.wait(`${client.label} to end its trial of another contract`, "node", async () => {
     if (isLayoutMove(new MachineConfig((await client.configs()).running), nextBoot))
       throw new NotYet("it runs another layout than it has stored");

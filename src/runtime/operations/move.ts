@@ -7,17 +7,17 @@ import { isProven } from "../talos/machine-verdict";
 import { MachineFacts } from "../tools/talosctl/machine-facts";
 import type { NodeClient } from "../tools/talosctl/node-client";
 import { describePresence } from "../tools/talosctl/probe";
-import type { Target } from "./change";
+import type { ApiRules, Target } from "./change";
 import type { Cluster } from "./cluster";
 
 /** Gives `former` while the machine has yet to move, and undefined once it answers as `node`. It only reads. */
-export function locateMover(cluster: Cluster, target: Target, former: NodeClient, config: MachineConfig) {
+export function locateMover(cluster: Cluster, target: Target, former: NodeClient, config: MachineConfig, rules: Pick<ApiRules, "replaceAdvice">) {
   const node = target.client;
   const { name, address, endpoint } = node.route;
   const refuse = (found: string) =>
     new TalosStackError(
       `${name} is to move from ${former.route.address} to ${address}, but ${found}, so nothing was sent. ` +
-        `Choose a free address. If that machine replaces ${name}, give nodes.${name}.machine a new value.`,
+        `Choose a free address. If that machine replaces ${name}, ${rules.replaceAdvice(name)}.`,
     );
   const attempt = async () => {
     const [there, here] = await Promise.all([node, former].map((client) => client.bootId().catch(() => undefined)));

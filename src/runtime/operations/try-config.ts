@@ -21,6 +21,7 @@ export interface Trial {
   /** Runs during the trial. If it throws, the config is not confirmed. */
   readonly check?: () => Promise<void>;
   readonly longestMs?: number;
+  readonly moveAdvice: string;
 }
 
 /**
@@ -79,7 +80,7 @@ export async function tryConfig(cluster: Cluster, node: NodeClient, trial: Trial
     );
     throw new TalosStackError(
       `The new network config cut ${node.label} off. ${outcome}\n${error.message}\n` +
-        "Correct the patch, and run pulumi up again. To move the node, change its address in the spec too.",
+        `Correct the patch, and run pulumi up again. To move the node, ${trial.moveAdvice}.`,
       { cause: error },
     );
   }

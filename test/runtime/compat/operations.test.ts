@@ -90,6 +90,27 @@ async function cluster(talosctl: TestedTalosctl, controlPlanes: number, workers 
 }
 
 describeEachTalosctl("an apply", (talosctl) => {
+  it("moves a running node through its former address, but only with the phrase", async () => {
+    inEmptyProject();
+    const nodes = { "cp-1": { followsNetwork: true } };
+    const simulator = await simulate({ talosVersion: talosctl.version, nodes });
+    const { configs } = await provision(simulator, { talosctl, secrets, contract: "v1.12" });
+    const [machine, node] = [simulator.node("cp-1"), await simulator.claim()];
+    const request = (more = {}) => requests.applyRequest(owner("cp-1"), argumentsOf(machine, configs["cp-1"]!, more));
+    setState((old) => old.apply("cp-1", configs["cp-1"]!, { node: machine.address }));
+    const record = await send("create", request());
+    const link = { apiVersion: "v1alpha1", kind: "LinkConfig", name: "eth0", addresses: [{ address: `${node}/8` }] };
+    const moved = (update: string) => request({ node, configPatches: [JSON.stringify(link)], timeouts: { update } });
+    const journal = simulator.journal.fromNow();
+
+    await expect(send("update", moved("1s"), record)).rejects.toThrow("to answer");
+    expect(journal.changes()).toEqual([]);
+    announce(request(), NAMES, { resources: resourcesOf(stack.state), confirm: [`move cp-1 to ${node}`] });
+    await step("update", moved("30s"), record);
+    expect(journal.of("apply").map(({ mode }) => mode)).toEqual(["staged", "try", "no-reboot"]);
+    expect(machine.persistentConfig.staticAddresses).toEqual([node]);
+  });
+
   it("configures a new worker without waiting for its API, and refuses it later if it is back in maintenance mode", async () => {
     inEmptyProject();
     const simulator = await simulate({ workers: 1, workersNeedBootstrap: true, talosVersion: talosctl.version });

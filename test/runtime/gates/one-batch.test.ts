@@ -1,7 +1,6 @@
 // Random edits, some of which break their node, through each API's own steps. UNDO_SEEDS=1-50 plays more.
 import { describe, expect, it, vi } from "vitest";
 import { Talosctl } from "../../../src/runtime/tools/talosctl/talosctl";
-import { MachineConfig } from "../../simulator/machine-config";
 import { useTalosctl } from "../../toolchain";
 import { CALLERS, repairTo, stackOf } from "./callers";
 import { Lab } from "./lab";
@@ -83,12 +82,8 @@ describe.each(["TalosCluster", "a migrated program"])("at most one batch is ever
       expect([...everWorse].filter((name) => name !== names[0])).toEqual([]);
       if (kind === "nothing") expect(lab.sim.node(names.at(-1)).config.machine.sysctls).toBeDefined();
       else if (mode !== "kill") expect([...everWorse]).toEqual([names[0]]);
-      const answering = () => lab.sim.nodes.filter((node) => node.address !== CUT_OFF && isWorse(node));
-      if (mode === "undo") expect(answering()).toEqual([]);
+      if (mode === "undo") expect(lab.sim.nodes.filter(isWorse)).toEqual([]);
 
-      // A migrated program tries no network first, and only a console brings such a node back.
-      for (const node of lab.sim.nodes.filter(({ address }) => address === CUT_OFF))
-        node.activate((node.persistentConfig = new MachineConfig(stack.find(({ name }) => name === node.name).config)));
       lab.patience = 60;
       await repairTo(lab, stack, names);
       expect(lab.sim.nodes.filter(isWorse)).toEqual([]);

@@ -68,7 +68,7 @@ it("confirms such a trial on a Talos that does not show its stored config", asyn
 it("does not confirm a network that leaves a control plane in reach and without its etcd", async () => {
   const c = await start("cp-1");
   c.sim.hooks.fail({ method: "EtcdMemberList", where: ({ node }) => node.config.staticAddresses.length > 0 });
-  const trial = { config: await c.withPatches(link(c.machine.address)), after: c.node };
+  const trial = { config: await c.withPatches(link(c.machine.address)), after: c.node, moveAdvice: "" };
   await expect(tryConfig(c.cluster({ node: 4000 }), c.node, trial)).rejects.toThrow(/Talos has undone it/);
 });
 

@@ -36,7 +36,7 @@ export async function carryOut(plan: RepairPlan, repair: Repair): Promise<void> 
     return {
       node: targets.find(({ route }) => route.name === name)!,
       wanted,
-      policy: { ...policy, triesNetwork: true, comesLater: () => true },
+      policy: { ...policy, provesLayout: true, comesLater: () => true },
     };
   };
   const removalOf = ({ name, address = "" }: Stray): NodeChange => {

@@ -111,7 +111,8 @@ export async function carryOut(turn: Turn, act: Act): Promise<Act[]> {
 }
 
 async function sendLive(turn: Turn, change: ConfigTransition, text: string): Promise<boolean> {
-  const trial = { config: text, after: turn.node.client, ...(await layoutProof(turn, change)) };
+  const moveAdvice = turn.policy.moveAdvice(turn.client.route.name);
+  const trial = { config: text, after: turn.node.client, moveAdvice, ...(await layoutProof(turn, change)) };
   const isTaken = await applyLive(turn.cluster, turn.client, change, trial);
   if (isTaken) turn.client = turn.node.client;
   return isTaken;

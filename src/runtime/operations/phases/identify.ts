@@ -27,7 +27,7 @@ export async function identify(turn: Turn): Promise<IdentifiedMachine> {
   const rendering = wanted.config?.().then((text) => (turn.config = new MachineConfig(text)));
   rendering?.catch(() => {});
   if (wanted.movesFrom && rendering)
-    turn.client = (await locateMover(cluster, node, wanted.movesFrom, await rendering)) ?? node.client;
+    turn.client = (await locateMover(cluster, node, wanted.movesFrom, await rendering, policy)) ?? node.client;
 
   const reached = await reachNode(cluster, turn.client, "node", wanted.install?.maintenanceAddress);
   if (reached.state === "ours") {

@@ -47,7 +47,7 @@ export async function prepare(turn: Turn, machine: IdentifiedMachine): Promise<A
 async function prepareConfig(turn: Turn, glance?: Glance): Promise<Act[]> {
   const { cluster, client, wanted, policy } = turn;
   const source = turn.config ?? wanted.edit;
-  const hints = { triesNetwork: policy.triesNetwork, spelling: wanted.spelling, glance };
+  const hints = { provesLayout: policy.provesLayout, spelling: wanted.spelling, glance };
   const change = source && (await compareConfig(cluster, client, source, hints));
   if (!change) return [];
   if (await outlastsTrial(turn, change)) return prepareConfig(turn);

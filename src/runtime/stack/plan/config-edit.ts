@@ -36,13 +36,13 @@ export async function compareConfigs(
   talosctl: Talosctl,
   sources: readonly [before: ConfigSource, after: ConfigSource],
   talosVersionOf: (after: MachineConfig) => string,
-  { triesNetwork = false } = {},
+  { provesLayout = false } = {},
 ): Promise<ConfigEdit> {
   const [before, after] = await Promise.all([renderConfig(talosctl, sources[0]), renderConfig(talosctl, sources[1])]);
   const isPublic = publicKeysOf(sources);
   const { mask } = talosctl.masker;
   const found = classifyChanges(before, after, talosVersionOf(after));
-  const otherSettings = triesNetwork && isLayoutMove(before, after) ? differingSettings(before, after) : undefined;
+  const otherSettings = provesLayout && isLayoutMove(before, after) ? differingSettings(before, after) : undefined;
   if (otherSettings?.length === 0) return { before, after, changes: layoutChanges(found, after) };
   const classified = withWholeDocuments(found, before, after);
   const changes = classified.map((change): PlannedChange => {
@@ -50,7 +50,7 @@ export async function compareConfigs(
     // A reason can name the document's volume.
     const name = path[0]!.split("/")[1];
     const shown = name && !/^(STATE|EPHEMERAL)$/.test(name) && !isPublic(name) ? reason?.replace(name, MASK) : reason;
-    const network = triesNetwork && isNetworkPath(path);
+    const network = isNetworkPath(path) && (provesLayout || !isLayoutMove(before, after));
     return {
       path: shownPath(path, isPublic, mask),
       action: actionOf(change),

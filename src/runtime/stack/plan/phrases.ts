@@ -4,7 +4,7 @@ import { unusedPhrases } from "../../spec/confirm";
 /**
  * The phrases that the plan cannot judge, because only a step that has asked the node knows whether they are needed.
  */
-const OF_STEPS = /^(?:same machine|encryption|unwell|differences on|erase data on) (.+)$/i;
+const OF_STEPS = /^(?:same machine|encryption|unwell|differences on|erase data on|move) (.+?)(?: to \S+)?$/i;
 
 /** Names each phrase that the plan has not used. Call it after every check. `names` are those of all known nodes. */
 export function phraseWarnings(confirm: readonly string[], names: readonly string[], place: string): string[] {

@@ -36,7 +36,7 @@ export class Renderings {
     const secrecy = [...last.patches, ...node.patches].map(({ secret }) => (secret ? 1 : 0)).join("");
     const key = [node.role, sha256(last.base), secrecy, this.shapes.keyOf(texts, patchTextsOf(node), READ_BY_CHECKS)];
     return once(this.edits, [node.talosVersion, ...key].join(), async () =>
-      compareConfigs(talosctl, [last, await this.sourceOf(node)], () => node.talosVersion, { triesNetwork: true }),
+      compareConfigs(talosctl, [last, await this.sourceOf(node)], () => node.talosVersion, { provesLayout: true }),
     );
   }
 
