@@ -211,5 +211,9 @@ export function planDeparture(input: PlanInput, { record, replaced, ...effects }
   const name = replaced ? `${record.name} at ${record.address}` : record.name;
   // The delete goes by its stored request, and the earliest records do not repeat what that says.
   const wipe = effects.wipe || (onRemove === "reset" && !replaced && !resource.delete);
-  return nodeAction(name, { remove: true, drain, deletesMachine, ...effects, wipe });
+  // A preview asks no machine, and without a `machine` value a new lease looks like a new machine.
+  const successor = resource.delete ? undefined : nodes.find((node) => node.name === record.name);
+  const mayHaveMoved = successor && record.machine === undefined && successor.machine === undefined && !deletesMachine;
+  const notes = mayHaveMoved ? [`unless this machine now answers at ${successor.address}: it then stays, with its data`] : [];
+  return nodeAction(name, { remove: true, drain, deletesMachine, ...effects, wipe, notes });
 }
