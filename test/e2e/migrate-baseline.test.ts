@@ -26,7 +26,7 @@ const config = talos.machine.getConfigurationOutput({
 const access = { clientConfiguration, node: "${node}" };
 new talos.machine.ConfigurationApply("cp-1", { ...access, machineConfigurationInput: config.machineConfiguration });
 
-export const kubeconfig = talos.cluster.getKubeconfigOutput(access).kubeconfigRaw;
+export const kubeconfig = talos.cluster.getKubeconfigOutput(access).kubeconfigRaw.apply(btoa);
 new command.local.Command("kubernetes", { stdin: kubeconfig, triggers: [kubeconfig] });
 new command.local.Command("stamp", { stdin: "same", triggers: ["same"] });
 `;
@@ -47,7 +47,7 @@ describe.runIf(hasTools("pulumi"))("a program that calls getKubeconfig, so that 
 
     const fetchKubeconfig = () => kubeconfigFor(new MachineConfig(config));
     const old = new OldState(oldCredentials(secrets, { endpoint }));
-    const kubeconfig = wrapSecret(fetchKubeconfig());
+    const kubeconfig = wrapSecret(btoa(fetchKubeconfig()));
     old.apply("cp-1", config, { node }, { dependsOn: [old.secrets("secrets")] });
     old.consumer("kubernetes", kubeconfig);
     old.consumer("stamp", "same");
@@ -103,5 +103,11 @@ describe.runIf(hasTools("pulumi"))("a program that calls getKubeconfig, so that 
       /allowed: replace command:local:Command kubernetes .*only the client certificate from getKubeconfig/,
     );
     expect(stdout).toMatch(/allowed: stack output kubeconfig .*only the client certificate/);
+  });
+
+  it("has a clean preview once the stack holds the kubeconfig as it is", async () => {
+    editProgram(project, [".apply(btoa)", ""]);
+    await project.up();
+    await succeeds(project.pulumi(["preview", "--expect-no-changes"]));
   });
 });

@@ -1,7 +1,9 @@
 import type * as pulumi from "@pulumi/pulumi";
+import { earlierKubeconfig } from "../formats/compat/earlier-kubeconfig";
 import { readKubeconfig } from "../formats/compat/kubeconfig-text";
 import { defineFunction } from "../program/compat/functions";
 import { openReading, routeOfArgs } from "../program/compat/reading";
+import { openState } from "../program/open-state";
 import type * as inputs from "../types/input";
 import type * as outputs from "../types/output";
 
@@ -38,7 +40,8 @@ const definition = defineFunction<GetKubeconfigArgs, GetKubeconfigResult>({
     const { fetchKubeconfig } = await import("../steps/compat/kubeconfig.js");
     const reading = await openReading(args, call);
     const node = reading.client(routeOfArgs(args));
-    const kubeconfigRaw = await reading.wait(`a kubeconfig from ${node.label}`, () => fetchKubeconfig(node));
+    const fresh = await reading.wait(`a kubeconfig from ${node.label}`, () => fetchKubeconfig(node));
+    const kubeconfigRaw = earlierKubeconfig(fresh, [...(await openState()).values()]);
     const { clusterName, client } = readKubeconfig(kubeconfigRaw);
     return {
       endpoint: args.endpoint ?? args.node,
@@ -49,7 +52,7 @@ const definition = defineFunction<GetKubeconfigArgs, GetKubeconfigResult>({
   },
 });
 
-/** Fetches a kubeconfig with a new certificate at each call, previews included. `Kubeconfig` keeps one instead. */
+/** Asks the node at each call, previews included. A kubeconfig that the stack has stays, until half its life is over. */
 export function getKubeconfig(args: GetKubeconfigArgs, opts?: pulumi.InvokeOptions): Promise<GetKubeconfigResult> {
   return definition.promise(args, opts);
 }
