@@ -11,7 +11,13 @@ import type { ApiRules, Target } from "./change";
 import type { Cluster } from "./cluster";
 
 /** Gives `former` while the machine has yet to move, and undefined once it answers as `node`. It only reads. */
-export function locateMover(cluster: Cluster, target: Target, former: NodeClient, config: MachineConfig, rules: Pick<ApiRules, "replaceAdvice">) {
+export function locateMover(
+  cluster: Cluster,
+  target: Target,
+  former: NodeClient,
+  config: MachineConfig,
+  rules: Pick<ApiRules, "replaceAdvice">,
+) {
   const node = target.client;
   const { name, address, endpoint } = node.route;
   const refuse = (found: string) =>

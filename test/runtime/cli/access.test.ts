@@ -84,7 +84,9 @@ describe("credentials for a colleague", () => {
       node("unknown", "machine: { features: { rbac: false } }"),
       node("known-by-config", "machine: {}\n---\nkind: HostnameConfig\nauto: stable"),
     ];
-    await expect(requireRolesEnforced({ nodes }, ["os:reader"])).rejects.toThrow(/config of unset(,| and) unknown does/);
+    await expect(requireRolesEnforced({ nodes }, ["os:reader"])).rejects.toThrow(
+      /config of unset(,| and) unknown does/,
+    );
     await requireRolesEnforced({ nodes }, ["OS:Admin"]);
   });
 

@@ -145,6 +145,7 @@ it("wipes by what was stored, and never for a rename or a replacement", async ()
     "w-2 | install: ERASES /dev/sda",
     "one | is renamed from w-1, with no drain and no wipe",
     "w-2 at 192.0.2.22 | remove: keeps its data",
+    "if this machine itself now answers at 192.0.2.32, it stays and nothing is erased",
   ]);
   const late = await planOf(asItIs, (spec) => delete resetting(spec).nodes["w-2"]);
   expect(late.lines).toEqual([

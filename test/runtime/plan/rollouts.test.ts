@@ -55,12 +55,14 @@ it("tells a move from a new machine", async () => {
     "add machine.network.interfaces: in try mode first",
   ]);
   const removal = "w-1 at 192.0.2.21 | remove: keeps its data";
+  const mayStay = expect.stringMatching(/^if this machine itself now answers at [\d.]+, it stays/);
   expect(await linesOf({ maintenanceAddress: "192.0.2.187" })).toEqual([
     "w-1 | install through 192.0.2.187: ERASES /dev/sda",
     removal,
+    mayStay,
   ]);
-  for (const other of [{ machine: "second board" }, { patches: [] }])
-    expect(await linesOf(other)).toEqual(["w-1 | install: ERASES /dev/sda", removal]);
+  expect(await linesOf({ machine: "second board" })).toEqual(["w-1 | install: ERASES /dev/sda", removal]);
+  expect(await linesOf({ patches: [] })).toEqual(["w-1 | install: ERASES /dev/sda", removal, mayStay]);
 });
 
 it.each([

@@ -214,6 +214,8 @@ export function planDeparture(input: PlanInput, { record, replaced, ...effects }
   // A preview asks no machine, and without a `machine` value a new lease looks like a new machine.
   const successor = resource.delete ? undefined : nodes.find((node) => node.name === record.name);
   const mayHaveMoved = successor && record.machine === undefined && successor.machine === undefined && !deletesMachine;
-  const notes = mayHaveMoved ? [`unless this machine now answers at ${successor.address}: it then stays, with its data`] : [];
+  const notes = mayHaveMoved
+    ? [`if this machine itself now answers at ${successor.address}, it stays and nothing is erased`]
+    : [];
   return nodeAction(name, { remove: true, drain, deletesMachine, ...effects, wipe, notes });
 }

@@ -57,7 +57,13 @@ export const handleApply: Handler<ApplyRequest> = async (request, context) => {
  * Without a record, any machine is accepted that is no other node's, since the program may have built it with this
  * config as user data.
  */
-function targetOf(access: MachineAccess, role: Role, previous: MachineRecord | undefined, former: string, isMove: boolean): Target {
+function targetOf(
+  access: MachineAccess,
+  role: Role,
+  previous: MachineRecord | undefined,
+  former: string,
+  isMove: boolean,
+): Target {
   const { node: client } = access;
   const machines = access.machines();
   const at = (address: string) => machines.filter((machine) => machine.address === address);
