@@ -145,7 +145,7 @@ describe("the remedy", () => {
     );
   });
 
-  it("never moves Kubernetes with an apply, nor downgrades", () => {
+  it("never moves Kubernetes with an apply, nor downgrades it", () => {
     const changes = [{ path: "machine.kubelet.image" }];
     const behind = remedy({ changes, versions: [{ of: "kubernetes", live: "v1.34.1", wanted: "v1.34.3" }] });
     expect(behind.command).toBe("repair");
@@ -154,6 +154,15 @@ describe("the remedy", () => {
       advice: [expect.stringContaining("set kubernetesVersion to v1.35.0")],
       command: "pulumi up --stack dev",
     });
+  });
+
+  it("offers both ways for a Talos that is ahead, until the downgrade is confirmed", () => {
+    const versions = [{ of: "talos", live: "v1.13.0", wanted: "v1.12.6" }];
+    expect(remedy({ versions }).advice).toEqual([
+      expect.stringMatching(/set talosVersion to v1\.13\.0\..* add "downgrade to v1\.12\.6" to confirm/),
+    ]);
+    const confirmed = { ...cluster.entries.upgrade.record, confirm: ["downgrade to v1.12.6"] };
+    expect(remedy({ versions }, confirmed)).toEqual({ advice: [], command: "pulumi up --stack dev" });
   });
 
   it("is no up at all after a rotation of a CA", () => {

@@ -1,11 +1,12 @@
 import { CLUSTER_RULES, MIGRATED_RULES } from "../../operations/change";
 import { editsFor } from "../../operations/gates/recorded-machine";
 import { SECRETS_IMPORT_ADVICE } from "../../operations/reach";
+import { isConfirmed } from "../../spec/confirm";
 import type { Spec } from "../../spec/schema";
 import type { StackCluster } from "../../stack/stack-cluster";
 import { shellWord } from "../../support/shell";
-import { compareVersions } from "../../support/versions";
 import { isAuthorityPath } from "../../talos/cluster-keys";
+import { downgradePhrase, isDowngrade } from "../../talos/downgrades";
 import { sameMachinePhrase } from "../../talos/machine-identity";
 import { unfinishedRotation } from "../../talos/pki/rotation";
 import type { Drift, NodeDrift } from "./drift";
@@ -18,8 +19,6 @@ export interface Remedy {
   /** The command that puts the rest right. */
   readonly command?: string;
 }
-
-const SPEC_KEYS = { talos: "talosVersion", kubernetes: "kubernetesVersion" } as const;
 
 export interface RemedyContext {
   readonly stack: string;
@@ -52,15 +51,11 @@ export function remedyFor(
   );
   const versions = nodes.flatMap((node) => node.versions);
   const ahead = versions.flatMap(({ of, live, wanted }) =>
-    of !== "schematic" && compareVersions(live, wanted) > 0
-      ? [
-          `Nothing is ever downgraded, so first set ${SPEC_KEYS[of]} to ${live}; the up then brings the other nodes there.`,
-        ]
-      : [],
+    of !== "schematic" && isDowngrade(live, wanted) ? [aheadAdvice(of, live, wanted, spec)] : [],
   );
   const advice = [
     ...rotated,
-    ...new Set(ahead),
+    ...new Set(ahead.flat()),
     ...adviceOn({ owed, strays }, cluster),
     ...about(
       ({ state }) => state === "maintenance",
@@ -94,6 +89,18 @@ export function remedyFor(
     advice: [...advice, ...about(isOut, `before the up, let it join again with ${repair} and its name.`)],
     command: commands.length > 0 && rotated.length === 0 ? commands.join(" && ") : undefined,
   };
+}
+
+/** For a node that runs a later version than is wanted. */
+function aheadAdvice(of: "talos" | "kubernetes", live: string, wanted: string, spec: Spec | undefined): string[] {
+  const follow = `first set ${of}Version to ${live}. The update then brings the other nodes there.`;
+  if (of === "kubernetes") return [`Kubernetes is never downgraded, so ${follow}`];
+  const phrase = downgradePhrase(wanted);
+  if (isConfirmed(spec?.confirm, phrase)) return [];
+  const back = spec
+    ? `first add ${JSON.stringify(phrase)} to confirm in the spec.`
+    : `run: talos-stack repair --confirm ${shellWord(phrase)}`;
+  return [`To keep the later Talos, ${follow} To go back instead, ${back}`];
 }
 
 /** Where each misplaced machine is, and then the edit that follows them all. */
