@@ -38,10 +38,22 @@ new TalosCluster("cluster", { ...loadClusterSpec(), installDisk: "/dev/nvme0n1" 
     expect(output).toMatch(/w-2 .* was already out of the cluster/);
   });
 
-  it("recover onto the disk that the program chose in code, and name it first", async () => {
+  it("recover onto the disk of the files or the one that the program chose in code, and never guess", async () => {
     const { stdout } = await succeeds(project.talosStack(["backup"]));
+    const recover = (...flags: string[]) => project.talosStack(["recover", stdout.split("\n")[0], "--yes", ...flags]);
+    const spec = project.read("cluster.yaml");
+    project.editSpec((edited) => (edited.installerImage = "127.0.0.1/own:v1"));
     await sim.node("cp-1").replaceMachine();
-    const { stderr } = await succeeds(project.talosStack(["recover", stdout.split("\n")[0], "--yes"]));
+    const refused = await recover();
+    expect(refused.stderr).toMatch(/cp-1 the install disk .*nvme0n1.*, and the files name .*sda/);
+    expect(refused.stderr).toMatch(/the installer \S+, and the files name \S+own:v1\./);
+    expect([refused.code, journal.changes()]).toEqual([2, []]);
+    expect((await succeeds(recover("--edited"))).stderr).toMatch(/erases \/dev\/sda .* installer \S+own:v1\./);
+    expect(sim.node("cp-1").installedDisk.path).toBe("/dev/sda");
+
+    project.write({ "cluster.yaml": spec });
+    await sim.node("cp-1").replaceMachine();
+    const { stderr } = await succeeds(recover("--applied"));
     expect(stderr).toMatch(/cp-1 .* maintenance mode .*\/dev\/nvme0n1/);
     expect(sim.node("cp-1").installedDisk.path).toBe("/dev/nvme0n1");
 

@@ -3,6 +3,7 @@ import { mapLimited } from "../support/concurrency";
 import { InputError, messageOf, TalosStackError } from "../support/errors";
 import { sha256OfFile, writeFileAtomic } from "../support/files";
 import { NotYet } from "../support/wait";
+import { MachineConfig } from "../talos/machine-config";
 import type { MachineIdentity } from "../talos/machine-identity";
 import { validateConfig } from "../tools/talosctl/configs";
 import type { DiskTraits } from "../talos/disks";
@@ -137,7 +138,8 @@ async function preflight(cluster: Cluster, { targets, former, consent }: Recover
   await consent([
     ...blank.map(
       ({ node, fingerprint, installation }) =>
-        `${node.label} is in maintenance mode (fingerprint ${fingerprint}). It gets the cluster's keys, and ${installation.effect}.`,
+        `${node.label} is in maintenance mode (fingerprint ${fingerprint}). It gets the cluster's keys, and ${installation.effect}. ` +
+        `Its config names the installer ${new MachineConfig(installation.config).installerImage ?? "(none)"}.`,
     ),
     ...former
       .filter((node) => !answering[everyone.indexOf(node)])

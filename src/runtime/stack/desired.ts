@@ -30,13 +30,13 @@ export interface Desired {
   /** The address of a new node is a stand-in if it comes from code. */
   readonly nodes: readonly ConfiguredNode[];
   readonly spec?: Spec;
+  /** By name, the config with the spec's addresses and endpoint, and the patches of the node's last update. */
+  readonly asSent?: ReadonlyMap<string, ConfiguredNode["render"]>;
 }
 
 export interface DesiredSource extends SpecLocation {
   readonly directory: string;
   readonly applied?: boolean;
-  /** Takes the nodes and their addresses from the spec, and each node's patches from its last up, where it had one. */
-  readonly appliedPatches?: boolean;
   /** Replace those of the spec and the state, by node name. */
   readonly addresses?: ReadonlyMap<string, string>;
 }
@@ -65,7 +65,7 @@ async function fromSpec(
   talosctl: Talosctl,
   cluster: StackCluster,
   resources: readonly StateResource[],
-  { addresses, appliedPatches, ...location }: DesiredSource,
+  { addresses, ...location }: DesiredSource,
 ): Promise<Desired> {
   const written = await unlockPatches(loadSpec(location));
   rememberSchematics(written, location.directory);
@@ -76,15 +76,13 @@ async function fromSpec(
   }
   const bundle = cluster.bundle!;
   let bases: Promise<StoredConfigs> | undefined;
+  const render = async ({ role }: NodePlan, patches: readonly ConfigPatch[]) => {
+    const base = (await (bases ??= renderBaseConfigs(talosctl, bundle, configSettingsOf(spec))))[role];
+    return renderNodeConfig(talosctl, { base, patches });
+  };
 
   const desiredOf = (plan: NodePlan): ConfiguredNode => {
     const last = applied.get(plan.name);
-    const render = async () => {
-      const base = (await (bases ??= renderBaseConfigs(talosctl, bundle, configSettingsOf(spec))))[plan.role];
-      const asApplied = appliedPatches && last?.request.role === plan.role;
-      const patches = asApplied ? atRoute(last.request, plan.route, spec) : patchesOfNode(plan);
-      return renderNodeConfig(talosctl, { base, patches });
-    };
     const stored = cluster.nodes.find(({ route }) => route.name === plan.name);
     return {
       role: plan.role,
@@ -92,7 +90,7 @@ async function fromSpec(
       fingerprint: plan.fingerprint,
       maintenanceAddress: plan.maintenanceAddress,
       diskTraits: traitsOf(plan.installDisk),
-      render,
+      render: () => render(plan, patchesOfNode(plan)),
       talos: { version: plan.talosVersion, image: plan.installerImage },
       hostname: stored?.hostname,
       identity: stored?.identity,
@@ -104,7 +102,12 @@ async function fromSpec(
         last.record.skipped !== plan.route.skipped,
     };
   };
-  return { spec, nodes: nodes.map(desiredOf) };
+  const asSent = nodes.flatMap((plan) => {
+    const request = applied.get(plan.name)?.request;
+    if (request?.role !== plan.role) return [];
+    return [[plan.name, () => render(plan, atRoute(request, plan.route, spec))] as const];
+  });
+  return { spec, nodes: nodes.map(desiredOf), asSent: new Map(asSent) };
 }
 
 /** The spec of the files, with what only code knows as the last update had it. `resources` are decrypted. */

@@ -13,8 +13,8 @@ export function etcdMinorOf(talosVersion: string): number {
 
 export const ETCD_WAY_BACK =
   "Workers can go back: give the lower talosVersion to them or their pool alone. Control planes can take another " +
-  "patch release of their own minor version. To take them back too, install them anew at the lower version and run " +
-  "talos-stack recover with the snapshot from before the upgrade.";
+  "patch release of their own minor version. To take them back too, set the lower talosVersion, boot them blank, " +
+  "and run talos-stack recover --edited with the snapshot from before the upgrade.";
 
 /** Talos's installer refuses a host that is more than one minor version ahead. */
 export function downgradeObstacle(from: string, to: string): string | undefined {

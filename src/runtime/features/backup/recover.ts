@@ -18,6 +18,7 @@ import type { StackPlace } from "../../tools/pulumi/project";
 import { commandPolicy, recordIdentities } from "../machines";
 import { connectTo, openCluster } from "../open-cluster";
 import { EARLIER_SNAPSHOT, withRetiredKeys } from "../rotation/earlier-snapshot";
+import { asLastSent } from "./as-sent";
 import { snapshotFileOf } from "./find-snapshot";
 import type { Fetched } from "./stored-backups";
 
@@ -62,10 +63,11 @@ export async function recoverFrom(backup: Fetched, options: RecoveryRequest): Pr
     ...place,
     file: options.spec,
     applied: options.applied,
-    appliedPatches: !options.edited,
     addresses,
   });
-  const controlPlanes = controlPlanesOf(desired, cluster, addresses);
+  const controlPlanes = controlPlanesOf(desired, cluster, addresses).map((node) =>
+    options.edited ? node : asLastSent(node, desired.asSent?.get(node.route.name)),
+  );
   const etcdKey =
     cluster.bundle?.certs.etcd.key ?? new MachineConfig(await controlPlanes[0]!.render(talosctl)).textOf("etcdCaKey")!;
 
