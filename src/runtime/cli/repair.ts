@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import type { RepairPlan } from "../features/repair/plan";
+import { UnrecordedConfigs } from "../formats/unrecorded-configs";
 import { ExitCode, InputError, messageOf, TalosStackError } from "../support/errors";
 import { aimed } from "./aim";
 import { projectOption } from "./backup";
@@ -41,7 +42,13 @@ async function runRepair(names: readonly string[], options: MachineOptions): Pro
     throw new InputError(`The first up of cluster ${cluster.clusterName} has not finished. Run pulumi up.`);
   await requireNoUpdate();
 
-  const plan = await planRepair(talosctl, cluster, names, options.confirm);
+  const unrecorded = new UnrecordedConfigs(gates.log.workDirectory);
+  const look = async () => {
+    const found = await planRepair(talosctl, cluster, names, options.confirm);
+    for (const address of found.asApplied) unrecorded.remove(address);
+    return found;
+  };
+  const plan = await look();
   const repairs = repairsOf(plan);
   const finish = (now: RepairPlan, lines: readonly string[], done: boolean) => {
     const { left, unknown, handedOver } = now;
@@ -69,7 +76,7 @@ async function runRepair(names: readonly string[], options: MachineOptions): Pro
     throw new TalosStackError(talosctl.masker.mask(lines.join("\n")), { cause: error });
   });
 
-  const after = await planRepair(talosctl, cluster, names, options.confirm);
+  const after = await look();
   const again = repairsOf(after).map(({ subject, actions }) => ({
     subject,
     reason: `It still needs this: ${actions.join("; ")}. Run the same command again.`,

@@ -1,4 +1,6 @@
 // The one way in which a node is changed, for both APIs and for every command.
+import { UnrecordedConfigs } from "../formats/unrecorded-configs";
+import { hasCode } from "../support/errors";
 import type { ChangePolicy, Outcome, Target, Wanted } from "./change";
 import type { Cluster } from "./cluster";
 import { withPoolGates } from "./connection";
@@ -13,10 +15,28 @@ import { Turn } from "./phases/turn";
 /** It reads the node before each act and checks the effect, so it can be run again after a failure or a kill. */
 export function changeNode(cluster: Cluster, node: Target, wanted: Wanted, policy: ChangePolicy): Promise<Outcome> {
   const turn = new Turn(withPoolGates(cluster, node.poolGates), node, wanted, policy);
-  return cluster.log.inTurn(`${policy.count ?? ""} ${node.client.route.name}`.trim(), () => takeTurn(turn));
+  return cluster.log.inTurn(`${policy.count ?? ""} ${node.client.route.name}`.trim(), () => withNote(turn));
 }
 
-async function takeTurn(turn: Turn): Promise<Outcome> {
+/** A note outlives a failure or a kill, for as long as the node may have a config that the stack has not recorded. */
+async function withNote(turn: Turn): Promise<Outcome> {
+  const { cluster, node, wanted } = turn;
+  if (!wanted.config) return takeTurn(turn);
+  const notes = new UnrecordedConfigs(cluster.log.workDirectory);
+  const { route } = wanted.movesFrom ?? node.client;
+  const wasNoted = notes.has(route.address);
+  try {
+    const outcome = await takeTurn(turn, () => notes.add(route));
+    notes.remove(route.address);
+    return outcome;
+  } catch (error) {
+    // The config that an undo brings back may be that of an earlier failure.
+    if (hasCode(error, "undone") && !wasNoted) notes.remove(route.address);
+    throw error;
+  }
+}
+
+async function takeTurn(turn: Turn, beforeSending?: () => void): Promise<Outcome> {
   const { cluster, node } = turn;
   await cluster.log.step(turn.phase, node.client.route.name, async () => {
     // The machine that answers is the recorded one.
@@ -35,6 +55,7 @@ async function takeTurn(turn: Turn): Promise<Outcome> {
         // A drain can take minutes, in which another member may have failed, or another machine got the address.
         await ask(turn, act);
       }
+      if ("change" in act && act.change) beforeSending?.();
       // Talos may answer that a change needs a reboot after all.
       acts = [...(await carryOut(turn, act)), ...acts.slice(1)];
     }

@@ -6,8 +6,9 @@ import { outcomeLines } from "../operations/rollout-report";
 import { workDirectory } from "../support/project";
 import { groupedLines, RunReport } from "../support/run-report";
 import type { ReportEntry } from "../support/run-report";
+import type { StateResource } from "../tools/pulumi/state";
 import type { Talosctl } from "../tools/talosctl/talosctl";
-import { stillOwed } from "./owed";
+import { stillOwed, unrecordedConfigs } from "./owed";
 import { afterLastStep, isMocked, whenEngineIsGone } from "./sdk-internals";
 
 const RELAY_EVERY_MS = 200;
@@ -19,7 +20,10 @@ class Ending {
   private isClosed = false;
   private status?: string;
 
-  constructor(private readonly openTalosctl: () => Promise<Talosctl>) {
+  constructor(
+    private readonly resources: readonly StateResource[],
+    private readonly openTalosctl: () => Promise<Talosctl>,
+  ) {
     // The report is opened before the check, so that if an update and a repair start together, at least one sees the
     // other.
     this.report.open();
@@ -66,8 +70,7 @@ class Ending {
     for (const warning of this.newWarnings(entries)) await pulumi.log.warn(warning);
     const done = describeDone(entries);
     if (done) await pulumi.log.info(done);
-    const owed = await stillOwed(entries, this.openTalosctl);
-    if (owed.length > 0) await pulumi.log.warn(["Still to do:", ...groupedLines(owed, " ")].join("\n"));
+    await warnOfOwed(await stillOwed(entries, this.resources, this.openTalosctl));
   }
 
   /** The program failed, or some resource did. */
@@ -87,6 +90,10 @@ class Ending {
   };
 }
 
+async function warnOfOwed(owed: readonly ReportEntry[]): Promise<void> {
+  if (owed.length > 0) await pulumi.log.warn(["Still to do:", ...groupedLines(owed, " ")].join("\n"));
+}
+
 function describeDone(entries: readonly ReportEntry[]): string | undefined {
   const lines = outcomeLines(entries);
   if (lines.length > 0) return ["What this update did:", ...lines].join("\n");
@@ -94,6 +101,8 @@ function describeDone(entries: readonly ReportEntry[]): string | undefined {
 }
 
 /** Starts to listen to this run's steps, before the first of them. A preview runs none. */
-export function openEnding(openTalosctl: () => Promise<Talosctl>): void {
-  if (!pulumi.runtime.isDryRun() && !isMocked()) new Ending(openTalosctl);
+export function openEnding(resources: readonly StateResource[], openTalosctl: () => Promise<Talosctl>): void {
+  if (isMocked()) return;
+  if (pulumi.runtime.isDryRun()) void warnOfOwed(unrecordedConfigs(resources));
+  else new Ending(resources, openTalosctl);
 }

@@ -3,11 +3,16 @@ import type { Command } from "@pulumi/command/local/command";
 import * as pulumi from "@pulumi/pulumi";
 import { parseClusterRecord } from "../formats/cluster/records";
 import type { NodeRecord, UpgradeRecord } from "../formats/cluster/records";
+import { entryName } from "../formats/compat/entries";
 import { parseMachineRecord } from "../formats/compat/records";
+import { UnrecordedConfigs } from "../formats/unrecorded-configs";
+import type { NotedNode } from "../formats/unrecorded-configs";
 import type { Spec } from "../spec/schema";
 import type { Plan } from "../stack/plan/plan";
 import { messageOf } from "../support/errors";
+import { workDirectory } from "../support/project";
 import type { ReportEntry } from "../support/run-report";
+import type { StateResource } from "../tools/pulumi/state";
 import type { Talosctl } from "../tools/talosctl/talosctl";
 import { perRun, valueOf } from "./sdk-internals";
 
@@ -68,9 +73,25 @@ export function watchForRemovals({ nodes, releases }: Pick<Plan, "nodes" | "rele
   noted().removals.push(...leaving.filter(({ deletedWith }) => !deletedWith).map(({ name }) => name));
 }
 
-/** `entries` are the report of the whole run. */
+/** The nodes of the state to which a failed step of this checkout has sent a config. */
+export function unrecordedConfigs(resources: readonly StateResource[]): ReportEntry[] {
+  const isStored = ({ name, address }: NotedNode) =>
+    resources.some(
+      ({ urn, outputs }) =>
+        urn.endsWith(`::${entryName(name, "apply")}`) ||
+        parseClusterRecord<NodeRecord>(outputs?.stdout)?.address === address,
+    );
+  const text =
+    "It may still have the config of an update that failed or was stopped. " +
+    "Unless an update changes it, run talos-stack repair.";
+  const nodes = new UnrecordedConfigs(workDirectory(pulumi.getStack())).list().filter(isStored);
+  return nodes.map(({ name }) => owing(name, text));
+}
+
+/** `entries` are the report of the whole run, and `resources` the state before it. */
 export async function stillOwed(
   entries: readonly ReportEntry[],
+  resources: readonly StateResource[],
   openTalosctl: () => Promise<Talosctl>,
 ): Promise<ReportEntry[]> {
   const { owed, removals, stagedRequests } = noted();
@@ -82,7 +103,8 @@ export async function stillOwed(
   // The plan names a replaced machine by its address too.
   const left = removals.filter((name) => !handled.some((subject) => `${name} at `.startsWith(`${subject} at `)));
   const unremoved = left.map((name) => owing(name, leftOut("The removal")));
-  return [...owed, ...unremoved, ...staged];
+  const unrecorded = unrecordedConfigs(resources).filter(({ subject }) => !handled.includes(subject));
+  return [...owed, ...unremoved, ...staged, ...unrecorded];
 }
 
 function subjectsOf(entries: readonly ReportEntry[], kinds: readonly ReportEntry["kind"][]): string[] {

@@ -85,7 +85,7 @@ async function readGuardedState(): Promise<StateResource[]> {
   planBinding();
   runningRoster()?.open(qualifiedStack(), factsOf(resources));
   if (runningRoster()) startUpdateLog(qualifiedStack(), entriesWithRecords(resources));
-  openEnding(openTalosctl);
+  openEnding(resources, openTalosctl);
   return resources;
 }
 

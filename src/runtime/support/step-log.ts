@@ -36,6 +36,7 @@ export interface Attempt {
 
 /** One JSON line a step, and each node's masked output, in a folder of the stack's own. Nothing is sent anywhere. */
 export class StepLog {
+  readonly workDirectory: string;
   readonly directory: string;
   /** What this process has reported. */
   readonly entries: ReportEntry[] = [];
@@ -45,9 +46,9 @@ export class StepLog {
   private warnings = 0;
 
   constructor(private readonly options: StepLogOptions) {
-    const work = workDirectory(options.stack, options.project);
-    this.directory = join(work, "logs");
-    this.report = options.inCommand ? new RunReport(work) : undefined;
+    this.workDirectory = workDirectory(options.stack, options.project);
+    this.directory = join(this.workDirectory, "logs");
+    this.report = options.inCommand ? new RunReport(this.workDirectory) : undefined;
     makeDirectory(this.directory);
   }
 

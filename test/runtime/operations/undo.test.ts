@@ -1,4 +1,5 @@
 import { expect, it } from "vitest";
+import { UnrecordedConfigs } from "../../../src/runtime/formats/unrecorded-configs";
 import { useTalosctl } from "../../toolchain";
 import { sendConfig } from "../changes";
 import { runningCluster } from "./running-cluster";
@@ -26,7 +27,8 @@ async function start(options = {}) {
       () => undefined,
       (error) => error.message,
     );
-  return { ...c, change };
+  const noted = () => new UnrecordedConfigs(c.cluster().log.workDirectory).list().map(({ name }) => name);
+  return { ...c, change, noted };
 }
 
 it("takes back a config that needed a reboot with another, and lifts the cordon", async () => {
@@ -41,20 +43,20 @@ it("takes back a config that needed a reboot with another, and lifts the cordon"
 });
 
 it("takes back what stops the only API server", async () => {
-  const { change, sim } = await start();
+  const { change, sim, noted } = await start();
   const former = sim.node("cp-1").config.text;
   expect(await change("cp-1", { cluster: { apiServer: BOGUS } })).toMatch(/kube-apiserver keeps crashing.*--bogus/);
-  expect(sim.node("cp-1").config.text).toBe(former);
+  expect([sim.node("cp-1").config.text, noted()]).toEqual([former, []]);
 });
 
 it("leaves the node as it is with onFailure: keep, and fails there again until the config is corrected", async () => {
-  const { change, journal } = await start();
+  const { change, journal, noted } = await start();
   expect(await change("w-1", CRASHES_KUBELET, { onFailure: "keep" })).toMatch(
     /keeps its new config, because onFailure/,
   );
   expect(await change("w-1", CRASHES_KUBELET, { confirm: ["unwell w-1"] })).toMatch(/kubelet.*--bogus/);
-  expect(journal.changes()).toEqual(["apply w-1"]);
-  expect(await change("w-1", SYSCTL)).toBeUndefined();
+  expect([journal.changes(), noted()]).toEqual([["apply w-1"], ["w-1"]]);
+  expect([await change("w-1", SYSCTL), noted()]).toEqual([undefined, []]);
 });
 
 it("does not blame a change for what was wrong before it, and goes on at the operator's word", async () => {

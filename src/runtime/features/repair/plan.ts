@@ -31,6 +31,8 @@ export interface RepairPlan {
   /** What it will not touch, and what to do instead. */
   readonly left: readonly { readonly subject: string; readonly reason: string }[];
   readonly unknown: readonly Unknown[];
+  /** The addresses of the nodes that have the config which the stack last applied. */
+  readonly asApplied: readonly string[];
 }
 
 /** Only reads. With `names`, it is about those nodes alone. */
@@ -100,6 +102,9 @@ export async function planRepair(
     syncsManifests: isOwed("manifests", WHOLE_CLUSTER) || nodes.some(({ changesManifests }) => changesManifests),
     releases: cluster.releases.filter(({ record }) => isOwed("release", record.release)),
     handedOver: found.handedOver.filter(isChosen),
+    asApplied: found.nodes.flatMap(({ address, state, changes }) =>
+      (state === "matches" || state === "differs") && changes.length === 0 ? address! : [],
+    ),
     left: [...left, ...strangers, ...alarms],
     unknown: [...silent, ...found.unknown.filter((item) => isChosen(item) || item.subject === WHOLE_CLUSTER)],
   };
