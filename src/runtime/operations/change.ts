@@ -58,6 +58,8 @@ export interface Install {
   readonly diskTraits?: DiskTraits;
   /** The control planes that this update removes. */
   readonly departing: readonly Omit<DeclaredNode, "name">[];
+  /** The machine that has had this hostname so far. */
+  readonly predecessor?: Omit<DeclaredNode, "name">;
 }
 
 export interface Removal {

@@ -233,6 +233,24 @@ describe("before a machine is erased", () => {
     expect(await change("w-1", { config }, { outlook })).toEqual(refused(/w-2 holds[^]*shop\/twice[^]*w-3 holds/));
   });
 
+  it("keeps a machine and the Node name of its volumes together, at a rename and at a replacement", async () => {
+    const named = (hostname: string) => () =>
+      patchConfig(lab.session.talosctl, lab.configs["w-1"], [
+        JSON.stringify({ apiVersion: "v1alpha1", kind: "HostnameConfig", auto: "off", hostname }),
+      ]);
+    await create(localVolume("data", "w-1"));
+    const renaming = await change("w-1", { config: named("one") }, { confirm: ["erase data on w-1"] });
+    expect(renaming).toEqual(refused(/shop\/data[^]*Node name w-1.*"leave data on w-1"[^]*was not renamed/));
+
+    await lab.sim.node("w-1").replaceMachine();
+    const replacement = { config: named("w-1"), install: { departing: [], predecessor: lab.record("w-1") } };
+    expect(await change("w-1", replacement)).toEqual(refused(/shop\/data[^]*"erase data on w-1"[^]*was not replaced/));
+    const gates = { timeouts: { node: 30_000, health: 30_000, drain: 30_000, upgrade: 30_000 } };
+    expect(await change("w-1", replacement, { gates, confirm: ["erase data on w-1"] })).toEqual({
+      acts: ["apply w-1"],
+    });
+  });
+
   it("asks again after the drain, and goes on with the phrase", async () => {
     const { path, object } = localVolume("late", "w-3");
     atNextCordon(() => lab.sim.kubernetesRequest("POST", path, object));

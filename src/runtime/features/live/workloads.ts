@@ -3,7 +3,7 @@ import { howToConfirm, unwellPhrase } from "../../operations/change";
 import type { Permissions } from "../../operations/change";
 import type { Cluster } from "../../operations/cluster";
 import { heldPods, nodeNamesOf } from "../../operations/drain";
-import { dataAtRisk, losingDisks } from "../../operations/gates/data";
+import { dataAtRisk, losingDisks, RENAMED, REPLACED } from "../../operations/gates/data";
 import { fits } from "../../operations/gates/identity";
 import { downAmong } from "../../operations/gates/spare";
 import { probeAccess } from "../../operations/probes";
@@ -12,6 +12,7 @@ import type { Spec } from "../../spec/schema";
 import { subjectOf } from "../../stack/plan/harms";
 import type { NodeAction, Plan } from "../../stack/plan/plan";
 import type { RecordedMachine } from "../../talos/machine-identity";
+import { AUTO_HOSTNAME } from "../../talos/node";
 import { hasOurDrain, isReady, listNodes } from "../../tools/kubernetes/nodes";
 import { describeProbe, lookAtProbes } from "../../tools/kubernetes/probes";
 import { storageShortfalls } from "../../tools/kubernetes/storage";
@@ -30,7 +31,15 @@ export async function workloadFindings(plan: Plan, source: WorkloadSource): Prom
   const having = (holds: (action: NodeAction) => unknown) =>
     machines.filter(({ name }) => plan.nodes.some((action) => subjectOf(action) === name && holds(action)));
   const changed = having(({ apply, talos, kubernetes, remove }) => apply ?? talos ?? kubernetes ?? remove);
-  if (changed.length === 0) return [];
+  const replaced = having(({ install }) => install);
+  const renamed = machines.flatMap((machine) =>
+    Object.entries(spec.nodes).flatMap(([name, { address, hostname = name }]) => {
+      const isRenamed = hostname !== AUTO_HOSTNAME && hostname !== (machine.hostname ?? hostname);
+      const isChanged = plan.nodes.some((action) => action.name === name && action.apply);
+      return address === machine.address && isRenamed && isChanged ? { ...machine, name } : [];
+    }),
+  );
+  if (changed.length + replaced.length + renamed.length === 0) return [];
   const api = await gates.kubernetes();
   const nodes = await listNodes(api);
   const nodeOf = (machine: RecordedMachine) => nodes.find((node) => fits(node, machine));
@@ -59,11 +68,13 @@ export async function workloadFindings(plan: Plan, source: WorkloadSource): Prom
         )
       : [];
 
-  const [reasons, storage, budgets, risks] = await Promise.all([
+  const [reasons, storage, budgets, ...risks] = await Promise.all([
     lookAtProbes(probeAccess(gates, probed[0]?.name), probes),
     asksStorage ? storageShortfalls(api, nodes) : [],
     drained.length > 0 ? heldPods(api, drained, spec.rollout.ignoreBudgets ?? []) : undefined,
     erased.length > 0 ? dataAtRisk(api, erased, permissions) : [],
+    replaced.length > 0 ? dataAtRisk(api, replaced, permissions, REPLACED) : [],
+    renamed.length > 0 ? dataAtRisk(api, renamed, permissions, RENAMED) : [],
   ]);
   const down = goingDown.length > 0 ? downAmong(machines, nodes).filter((one) => !away.includes(one)) : [];
   const unwell = [
@@ -79,6 +90,6 @@ export async function workloadFindings(plan: Plan, source: WorkloadSource): Prom
     ...(budgets?.lines ?? []).map((line, index) =>
       index === budgets!.lines.length - 1 ? `${line} ${budgets!.advice}` : line,
     ),
-    ...risks,
+    ...risks.flat(),
   ];
 }

@@ -22,6 +22,36 @@ const PATIENCE_MS = 5_000;
 
 export const erasePhrase = (node: string) => `erase data on ${node}`;
 
+/** A way in which a machine's data is lost to the cluster. */
+interface Loss {
+  readonly phrase: (node: string) => string;
+  /** Completes "The node was not ...". */
+  readonly act: string;
+  /** Is followed by how to confirm the phrase. */
+  readonly advice: (nodeName: string) => string;
+}
+
+const ERASED: Loss = {
+  phrase: erasePhrase,
+  act: "erased",
+  advice: () => "Move that data, or delete its claims. To lose it",
+};
+
+export const REPLACED: Loss = {
+  phrase: erasePhrase,
+  act: "replaced",
+  advice: () =>
+    "A new machine of that name would not have it. Move that data, or delete its claims. If it is lost already, or " +
+    "is on a disk that the new machine has too",
+};
+
+export const RENAMED: Loss = {
+  phrase: (node) => `leave data on ${node}`,
+  act: "renamed",
+  advice: (nodeName) =>
+    `That data is tied to the Node name ${nodeName}. Keep that hostname, or move the data first. To leave it behind`,
+};
+
 /** A machine that does not answer is not reset, but it can be deleted with all its disks. */
 export async function losingDisks(cluster: Cluster, machines: NonNullable<Outlook["erased"]>): Promise<Doomed[]> {
   const loses = await mapLimited(machines, 16, async (machine) => {
@@ -45,7 +75,12 @@ function nodeOf(machine: Doomed, nodes: readonly KubernetesNode[]): KubernetesNo
  * One refusal for each machine that holds the only copy of some data, unless its phrase is confirmed. It asks once, and
  * throws if it cannot tell.
  */
-export async function dataAtRisk(api: KubernetesApi, doomed: readonly Doomed[], plan: Omit<Permissions, "allow">) {
+export async function dataAtRisk(
+  api: KubernetesApi,
+  doomed: readonly Doomed[],
+  plan: Omit<Permissions, "allow">,
+  loss = ERASED,
+) {
   const registered = await listNodes(api);
   const own = doomed.map((machine) => nodeOf(machine, registered));
   const leaving = own.map(({ metadata }) => metadata.name);
@@ -59,25 +94,30 @@ export async function dataAtRisk(api: KubernetesApi, doomed: readonly Doomed[], 
   const lost = [...local, ...replicated].filter(({ nodes }) => !nodes.some((name) => safe.has(name)));
   return doomed.flatMap(({ name }, index) => {
     const held = lost.filter(({ nodes }) => nodes.includes(leaving[index]!)).map(({ what }) => `  ${what}`);
-    if (held.length === 0 || plan.confirmed(erasePhrase(name))) return [];
+    if (held.length === 0 || plan.confirmed(loss.phrase(name))) return [];
     return [
       `${name} holds data that no other node can serve:`,
       ...held.slice(0, MOST_NAMED),
       ...(held.length > MOST_NAMED ? [`  and ${held.length - MOST_NAMED} more`] : []),
-      `Move that data, or delete its claims. To lose it, ${howToConfirm(plan, erasePhrase(name))}.`,
+      `${loss.advice(leaving[index]!)}, ${howToConfirm(plan, loss.phrase(name))}.`,
     ].join("\n");
   });
 }
 
-/** Just before a machine is erased, or let go to be deleted. */
-export async function requireNoLastCopy(cluster: Cluster, machine: Doomed, plan: Permissions): Promise<void> {
+/** Just before the act that would lose the data. */
+export async function requireNoLastCopy(
+  cluster: Cluster,
+  machine: Doomed,
+  plan: Permissions,
+  loss = ERASED,
+): Promise<void> {
   const { name } = machine;
-  if (cluster.options.withoutKubernetes || plan.confirmed(erasePhrase(name))) return;
-  const refusal = `${name} was not erased. If it holds no data that you need, ${howToConfirm(plan, erasePhrase(name))}.`;
+  if (cluster.options.withoutKubernetes || plan.confirmed(loss.phrase(name))) return;
+  const refusal = `${name} was not ${loss.act}. If it holds no data that you need, ${howToConfirm(plan, loss.phrase(name))}.`;
   const [risk] = await answerOrRefuse(
     cluster,
     { what: `the volumes of ${name}`, timeout: "health", refusal },
-    async () => dataAtRisk(await cluster.kubernetes(), [machine], plan),
+    async () => dataAtRisk(await cluster.kubernetes(), [machine], plan, loss),
   );
-  if (risk) throw new TalosStackError(`${risk}\n${name} was not erased.`);
+  if (risk) throw new TalosStackError(`${risk}\n${name} was not ${loss.act}.`);
 }

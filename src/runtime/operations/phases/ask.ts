@@ -7,6 +7,7 @@ import { lookBeforeChange } from "../gates/ahead";
 import { planLeaving, requireEtcdCanRisk, requireEtcdCanSpare } from "../gates/quorum";
 import { requireUnchangedMachine } from "../gates/recorded-machine";
 import { requireWorkloadsCanSpare } from "../gates/spare";
+import { guardRename, guardReplacement } from "../gates/stranded-data";
 import { probeAccess, probesOf } from "../probes";
 import { guardData } from "../remove";
 import { readVitals } from "../vitals";
@@ -79,6 +80,9 @@ export function refuseAfterFailure({ failedNodes }: ChangePolicy, subject: strin
 export async function ask(turn: Turn, act: Act): Promise<void> {
   const { cluster, client, node, policy, identity } = turn;
   refuseAfterFailure(policy, client.label);
+  const predecessor = act.kind === "install" && act.vacancy && turn.wanted.install?.predecessor;
+  if (predecessor) await guardReplacement(turn, { ...predecessor, name: client.route.name });
+  if ("change" in act && act.change) await guardRename(turn, act.change);
   // A first config is tied to its machine by the fingerprint.
   if (act.kind === "install" || act.kind === "snapshot" || act.kind === "pull") return;
 

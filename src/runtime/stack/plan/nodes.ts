@@ -9,6 +9,7 @@ import { stableJson } from "../../support/json";
 import { breakingPhrase } from "../../talos/change-classes";
 import { traitsOf } from "../../talos/disks";
 import { bindsEtcdToAddress } from "../../talos/network-changes";
+import { AUTO_HOSTNAME } from "../../talos/node";
 import { requestOf } from "../read";
 import { wasBootstrapped } from "../cluster-entries";
 import type { ConfigEdit } from "./config-edit";
@@ -101,6 +102,9 @@ async function planPresentNode(input: PlanInput, renderings: Renderings, node: N
   const disk = decision.mayInstall && (await renderings.diskOf(node));
   const notes = [
     isRenamed && `is renamed from ${record.name}, with no drain and no wipe`,
+    isRenamed &&
+      ![record.hostname, AUTO_HOSTNAME].includes(spec.nodes[node.name]!.hostname ?? node.name) &&
+      `becomes a new Kubernetes Node, which is refused if volumes are tied to ${record.hostname}`,
     lacks !== undefined && `is not upgraded by this update; if it does not run ${lacks} yet, run talos-stack repair`,
     record.skipped === true && "is no longer skipped: it gets the changes that it missed, and must then be healthy",
     upgrade.talos !== undefined && node.talosVersion !== spec.talosVersion && "has a talosVersion of its own",

@@ -129,6 +129,7 @@ async function configure(request: NodeRequest, step: NodeStep): Promise<Outcome 
         spec && role === "controlplane" && ![...listed, ...(request.skipped ?? [])].includes(address),
     );
   let spelling: string | undefined;
+  const predecessor = entries.nodes.find(({ record }) => record.hostname === request.hostname)?.record;
   const wanted: Wanted = {
     async config() {
       const config = await renderNodeConfig(talosctl, request);
@@ -138,7 +139,7 @@ async function configure(request: NodeRequest, step: NodeStep): Promise<Outcome 
     spelling: step.previous?.spelling,
     validate: (config) => validateConfig(talosctl, config),
     talosVersion: isFounding ? undefined : talosVersion,
-    install: step.mayInstall ? { fingerprint, maintenanceAddress, diskTraits, departing } : undefined,
+    install: step.mayInstall ? { fingerprint, maintenanceAddress, diskTraits, departing, predecessor } : undefined,
     movesFrom: move && access.client(move),
   };
   const policy: ChangePolicy = {
