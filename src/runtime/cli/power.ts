@@ -53,6 +53,7 @@ export async function runShutdown(names: readonly string[], options: MachineOpti
     `In cluster ${cluster.clusterName} of stack ${place.stack}, this ${isWhole ? "CORDONS" : "DRAINS"} AND POWERS OFF, in order:`,
     ...result.batches.map((batch) => `  ${batch.join(", ")}`),
     ...passedOver,
+    ...(isWhole ? ["Pods that use volumes of Longhorn or Ceph are stopped first."] : []),
     "Talos cannot switch a machine on again.",
   ].join("\n");
   if (options.dryRun) return print({ ...result, done: false }, intro);

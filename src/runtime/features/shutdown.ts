@@ -18,6 +18,7 @@ import { shellWord } from "../support/shell";
 import { NotYet } from "../support/wait";
 import { cordon, getNode, hasOurCordon, isRecovering, listNodes } from "../tools/kubernetes/nodes";
 import { replicatedHoldings } from "../tools/kubernetes/storage";
+import { StorageUsers } from "../tools/kubernetes/storage/users";
 import { commandPolicy } from "./machines";
 import type { StackTarget } from "./machines";
 
@@ -28,6 +29,8 @@ export interface PowerJob {
 }
 
 const PATIENCE_MS = 15_000;
+/** A pod's grace period, and as long again for its volumes to detach. */
+const STOP_PATIENCE_MS = 60_000;
 const AT_ONCE = 32;
 
 const nameOf = ({ route }: StackTarget) => route.name;
@@ -94,6 +97,18 @@ export async function shutdownOrder(gates: Cluster, nodes: readonly StackTarget[
   return [0, 1, 2, 3].map((rank) => nodes.filter((node) => rankOf(node) === rank)).filter((group) => group.length > 0);
 }
 
+/**
+ * Longhorn and Rook both ask for this before a shutdown. No order of machines can replace it, since a control plane or a
+ * node that keeps storage may run such pods too.
+ */
+function stopStorageUsers(gates: Cluster): Promise<void> {
+  const users = new StorageUsers();
+  const patience = Math.min(STOP_PATIENCE_MS, gates.options.timeouts.drain);
+  return gates.wait("the pods that use storage to stop", patience, async () =>
+    users.attemptStop(await gates.kubernetes()),
+  );
+}
+
 /** The power may be about to go, so nothing that fails here holds up the rest. */
 export async function shutDownCluster(
   { gates, cluster, confirm }: PowerJob,
@@ -107,7 +122,10 @@ export async function shutDownCluster(
     await mapLimited((await listNodes(api)).filter(isOurs), 8, (node) => cordon(api, node, { drains: false }));
   };
   await orWarn(takeSnapshot(gates, patienceOf(gates)), "The cluster goes down without a snapshot.");
-  await orWarn(gates.wait("the cordons", patienceOf(gates), cordonAll), "Not every Node is cordoned.");
+  const cordoned = gates.wait("the cordons", patienceOf(gates), cordonAll);
+  // On a Node that is not cordoned, a stopped pod would only start again.
+  const stopUsers = () => orWarn(stopStorageUsers(gates), "Not every volume is detached.");
+  await orWarn(cordoned.then(stopUsers), "Not every Node is cordoned.");
   const failures: string[] = [];
   for (const group of groups) {
     await mapLimited(group, AT_ONCE, (node) =>

@@ -1,5 +1,5 @@
 // Each test goes on from the one before.
-import { expect, it } from "vitest";
+import { expect, it, vi } from "vitest";
 import { needsRepair } from "../../../src/runtime/cli/findings";
 import { readStatus } from "../../../src/runtime/features/inspect/status";
 import { targetsOf } from "../../../src/runtime/features/machines";
@@ -13,7 +13,7 @@ import {
 import { useTalosctl } from "../../toolchain";
 import { stackCluster, stackOf } from "../gates/callers";
 import { Lab } from "../gates/lab";
-import { longhornReplica, longhornVolume } from "../gates/storage-objects";
+import { localVolume, longhornReplica, longhornVolume } from "../gates/storage-objects";
 
 useTalosctl();
 const lab = new Lab({ controlPlanes: 3, workers: 2 });
@@ -37,11 +37,36 @@ it("drains one control plane and powers it off after a snapshot, and refuses a s
   expect(journal.of("shutdown")).toMatchObject([{ force: true }]);
 });
 
-it("takes the rest down past red probes and short storage, those that keep storage after those that use it", async () => {
+it("takes the rest down past red probes and short storage, storage only after the pods and nodes that use it", async () => {
   for (const { path, object } of [longhornVolume("data", "degraded"), longhornReplica("data", "w-1")])
     await lab.sim.kubernetesRequest("POST", path, object);
+  const request = lab.sim.kubernetesRequest.bind(lab.sim);
+  const { path, object: volume } = localVolume("data", "w-1");
+  const csi = { driver: "driver.longhorn.io" };
+  await request("POST", path, { ...volume, spec: { claimRef: volume.spec.claimRef, csi } });
+  const attachments = "/apis/storage.k8s.io/v1/volumeattachments";
+  const attachment = { nodeName: "cp-1", source: { persistentVolumeName: "data" } };
+  await request("POST", attachments, { metadata: { name: "data" }, spec: attachment, status: { attached: true } });
+  const pods = "/api/v1/namespaces/shop/pods";
+  const owned = { ownerReferences: [{ kind: "StatefulSet", name: "db" }] };
+  for (const [name, claimName, more] of [
+    ["db", "data", owned],
+    ["bare", "data", {}],
+    ["other", "elsewhere", owned],
+  ] as const) {
+    const spec = {
+      nodeName: name === "bare" ? "w-2" : "cp-1",
+      volumes: [{ name, persistentVolumeClaim: { claimName } }],
+    };
+    await request("POST", pods, { metadata: { name, ...more }, spec });
+  }
   const { job, nodes, journal } = await open(/./, { probes: [{ deployment: "shop/web" }] });
-  await shutDownCluster(job, await shutdownOrder(job.gates, (await byPower(nodes)).on));
+  const done = shutDownCluster(job, await shutdownOrder(job.gates, (await byPower(nodes)).on));
+  await vi.waitUntil(() => lab.printed.join().includes("shop/data is still attached"), 30_000);
+  const { items } = (await request("GET", pods)) as { items };
+  expect([items.map(({ metadata }) => metadata.name), journal.count("shutdown")]).toEqual([["bare", "other"], 0]);
+  await request("DELETE", `${attachments}/data`);
+  await done;
   expect(journal.nodes("shutdown").join(" ")).toMatch(/^w-2 w-1 cp-[13] cp-[13]$/);
   expect([journal.count("cordon"), journal.count("evict"), journal.count("snapshot")]).toEqual([4, 0, 1]);
 });

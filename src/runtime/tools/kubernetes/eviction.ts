@@ -10,7 +10,7 @@ export function mustLeave({ metadata, status }: Pod): boolean {
   return !isStatic && !isDaemon && status?.phase !== "Succeeded" && status?.phase !== "Failed";
 }
 
-const podPath = ({ metadata }: Pod) => `/api/v1/namespaces/${metadata.namespace}/pods/${metadata.name}`;
+export const podPath = ({ metadata }: Pod) => `/api/v1/namespaces/${metadata.namespace}/pods/${metadata.name}`;
 
 /** The emptying of one cordoned Node, over as many attempts as it takes. */
 export class Eviction {

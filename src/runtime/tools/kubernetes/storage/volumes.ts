@@ -15,6 +15,7 @@ interface PersistentVolume {
   readonly metadata: { readonly name: string };
   readonly spec: {
     readonly claimRef?: { readonly namespace: string; readonly name: string };
+    readonly csi?: { readonly driver: string };
     readonly hostPath?: object;
     readonly local?: object;
     readonly nodeAffinity?: { readonly required?: { readonly nodeSelectorTerms: readonly Term[] } };
@@ -27,13 +28,14 @@ interface Attachment {
   readonly status?: { readonly attached?: boolean };
 }
 
-const VOLUMES = "/api/v1/persistentvolumes";
 /** A cloud's volume is tied to a place, and outlives every machine there. */
 const PLACE = /(zone|region|location)$/;
 
-const claimOf = ({ spec: { claimRef } }: PersistentVolume) => `${claimRef?.namespace}/${claimRef?.name}`;
+export const listVolumes = (api: KubernetesApi) => api.list<PersistentVolume>("/api/v1/persistentvolumes");
 
-function claimsOf({ metadata, spec }: Pod): string[] {
+export const claimOf = ({ spec: { claimRef } }: PersistentVolume) => `${claimRef?.namespace}/${claimRef?.name}`;
+
+export function claimsOf({ metadata, spec }: Pod): string[] {
   return (spec?.volumes ?? []).flatMap(({ name, persistentVolumeClaim, ephemeral }) => {
     const claim = ephemeral ? `${metadata.name}-${name}` : persistentVolumeClaim?.claimName;
     return claim ? `${metadata.namespace}/${claim}` : [];
@@ -53,7 +55,7 @@ export async function localHoldings(
   nodes: readonly KubernetesNode[],
   leaving: readonly string[],
 ): Promise<Holding[]> {
-  const bound = (await api.list<PersistentVolume>(VOLUMES)).filter(({ status }) => status?.phase === "Bound");
+  const bound = (await listVolumes(api)).filter(({ status }) => status?.phase === "Bound");
   const hasPlainPaths = bound.some(({ spec }) => spec.hostPath && !spec.nodeAffinity);
   const pods = hasPlainPaths ? (await Promise.all(leaving.map((name) => listPods(api, name)))).flat() : [];
   return bound.flatMap((volume) => {
@@ -78,7 +80,7 @@ export async function lingeringClaims(api: KubernetesApi, nodeName: string): Pro
     .filter(({ spec, status }) => spec.nodeName === nodeName && status?.attached)
     .flatMap(({ spec }) => spec.source.persistentVolumeName ?? []);
   if (names.length === 0) return [];
-  const [volumes, pods] = await Promise.all([api.list<PersistentVolume>(VOLUMES), listPods(api, nodeName)]);
+  const [volumes, pods] = await Promise.all([listVolumes(api), listPods(api, nodeName)]);
   const inUse = pods.flatMap(claimsOf);
   return volumes
     .filter(({ metadata }) => names.includes(metadata.name))
