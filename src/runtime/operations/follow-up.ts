@@ -75,7 +75,7 @@ export class FollowUp {
       if (due) cluster.log.warn(`After the boot of ${node.label}, talos-stack repair syncs the manifests.`);
       return;
     }
-    const outcome = await trySyncManifests(cluster, node, turn.policy.plan.confirmed);
+    const outcome = await trySyncManifests(cluster, node, turn.policy.plan);
     if (typeof outcome === "boolean") return;
     const { reason, waitsFor } = outcome;
     if (waitsFor.some((other) => other !== node && turn.policy.comesLater?.(other)))

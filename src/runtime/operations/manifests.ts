@@ -15,6 +15,7 @@ import type { ManifestNote } from "../tools/kubernetes/manifest-note";
 import type { NodeClient } from "../tools/talosctl/node-client";
 import type { Permissions } from "./change";
 import type { Cluster } from "./cluster";
+import { takenOverObjects } from "./gates/taken-over";
 import { pruneConfirmed } from "./prune";
 import { repositoryOf, runUpgradeK8s } from "./upgrade-kubernetes";
 
@@ -25,15 +26,15 @@ export interface SyncObstacle {
   readonly waitsFor: readonly NodeClient[];
 }
 
-type Confirmed = Permissions["confirmed"];
+type Phrases = Omit<Permissions, "allow">;
 
 const BY_HAND = `If you sync them by hand, then run: kubectl annotate namespace kube-system ${MANIFEST_NOTE}-`;
 const REWRITTEN_IMAGES = ["apiserver", "controller-manager", "scheduler", "proxy"];
 const ANSWER_PATIENCE_MS = 10_000;
 
 /** Syncs the manifests if that is owed, and gives whether it was. Throws when something is in the way. */
-export async function settleManifests(cluster: Cluster, confirmed?: Confirmed): Promise<boolean> {
-  const outcome = await trySyncManifests(cluster, undefined, confirmed);
+export async function settleManifests(cluster: Cluster, plan?: Phrases): Promise<boolean> {
+  const outcome = await trySyncManifests(cluster, undefined, plan);
   if (typeof outcome === "boolean") return outcome;
   throw new TalosStackError(`The manifests are not synced yet: ${outcome.reason}`);
 }
@@ -54,7 +55,7 @@ export async function noteManifests(cluster: Cluster, running: MachineConfig, wa
 export async function trySyncManifests(
   cluster: Cluster,
   first?: NodeClient,
-  confirmed: Confirmed = () => false,
+  plan: Phrases = { confirmed: () => false },
 ): Promise<boolean | SyncObstacle> {
   const ask = <T>(call: (api: KubernetesApi) => Promise<T>) =>
     cluster.wait("the Kubernetes API", "health", async () => call(await cluster.kubernetes()));
@@ -63,6 +64,8 @@ export async function trySyncManifests(
   const nodes = first ? [first, ...cluster.controlPlanesBut(first)] : cluster.controlPlanes;
   const found = await commonConfig(cluster, nodes, note);
   if ("reason" in found) return found;
+  const takenOver = await takenOverObjects(cluster, plan);
+  if (takenOver) return { reason: takenOver, waitsFor: [] };
 
   // The kubelets are left out, so no worker is contacted.
   const flags = ["--upgrade-kubelet=false", "--pre-pull-images=false"];
@@ -77,7 +80,7 @@ export async function trySyncManifests(
       );
     }
     // Before 1.13 Talos keeps no list of its objects, so only the configs tell what was dropped.
-    if (!(await pruneConfirmed(cluster, confirmed))) warnAboutDropped(cluster, note, found);
+    if (!(await pruneConfirmed(cluster, plan.confirmed))) warnAboutDropped(cluster, note, found);
     await ask(clearManifestNote);
   });
   return true;

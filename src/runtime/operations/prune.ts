@@ -2,16 +2,10 @@
 import { mapLimited } from "../support/concurrency";
 import { messageOf } from "../support/errors";
 import { NotYet } from "../support/wait";
-import { dropFromInventory, findObject, readInventory } from "../tools/kubernetes/inventory";
-import type { InventoryEntry } from "../tools/kubernetes/inventory";
+import { dropFromInventory, entryOf, findObject, readInventory } from "../tools/kubernetes/inventory";
+import type { InventoryEntry, ManifestObject } from "../tools/kubernetes/inventory";
 import type { NodeClient } from "../tools/talosctl/node-client";
 import type { Cluster } from "./cluster";
-
-interface ManifestObject {
-  readonly apiVersion?: string;
-  readonly kind?: string;
-  readonly metadata?: { readonly name?: string; readonly namespace?: string };
-}
 
 const MOST_NAMED = 8;
 
@@ -59,7 +53,7 @@ async function findDropped(
   const wanted = await wantedObjects(cluster.controlPlanes.filter(({ route }) => !route.skipped));
   const dropped = inventory.filter((entry) => !wanted.some((object) => isObject(entry, object)));
   const found = await mapLimited(dropped, 8, async (entry) => {
-    const [path, names] = [await findObject(api, entry), namesOf(entry, inventory)];
+    const [path, names] = [(await findObject(api, entry))?.path, namesOf(entry, inventory)];
     const isConfirmed = names.some((name) => confirmed(`prune ${name}`));
     return path === undefined ? [] : { entry, path, name: names[0]!, isConfirmed };
   });
@@ -76,11 +70,9 @@ async function wantedObjects(controlPlanes: readonly NodeClient[]): Promise<Mani
 
 /** A manifest may give a namespace to an object that has none, and none to one that is in `default`. */
 function isObject({ group, kind, namespace, name }: InventoryEntry, object: ManifestObject): boolean {
-  const { apiVersion = "", metadata } = object;
-  const isInNamespace = namespace === "" || namespace === (metadata?.namespace ?? "default");
-  return (
-    object.kind === kind && apiVersion.replace(/\/?[^/]*$/, "") === group && metadata?.name === name && isInNamespace
-  );
+  const own = entryOf(object);
+  const isInNamespace = namespace === "" || namespace === (own.namespace || "default");
+  return own.kind === kind && own.group === group && own.name === name && isInNamespace;
 }
 
 /** `Kind/name` stands for an object only while no other has that kind and name. */

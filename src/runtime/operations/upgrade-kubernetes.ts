@@ -10,6 +10,7 @@ import { TalosctlError } from "../tools/talosctl/talosctl";
 import type { ChangePolicy, Target } from "./change";
 import type { Cluster } from "./cluster";
 import { viewEtcd } from "./etcd";
+import { takenOverObjects } from "./gates/taken-over";
 import { waitForKubernetes } from "./health";
 import { waitForProbes } from "./probes";
 import { pruneConfirmed } from "./prune";
@@ -41,6 +42,8 @@ export function upgradeKubernetes(cluster: Cluster, nodes: readonly Target[], ve
     policy.plan.allow("kubernetes");
     refuseAfterFailure(policy, "Kubernetes");
     if (policy.isPaused?.()) throw new TalosStackError("The update was paused before the upgrade of Kubernetes.");
+    const takenOver = await takenOverObjects(cluster, policy.plan);
+    if (takenOver) throw new TalosStackError(`Kubernetes was not upgraded: ${takenOver}`);
     cluster.log.status(`Kubernetes to ${version}`);
     const present = nodes.filter(({ client }) => !client.route.skipped);
     const skips = present.length < nodes.length;

@@ -1,5 +1,8 @@
 import { describe, expect, it } from "vitest";
+import { wouldChange } from "../../../src/runtime/operations/gates/taken-over";
+import { trySyncManifests } from "../../../src/runtime/operations/manifests";
 import { upgradeKubernetes } from "../../../src/runtime/operations/upgrade-kubernetes";
+import { addToManifestNote } from "../../../src/runtime/tools/kubernetes/manifest-note";
 import { editConfig } from "../../simulator";
 import { talosctlVersions, useTalosctl } from "../../toolchain";
 import { policyOf, targetOf } from "../changes";
@@ -34,6 +37,7 @@ describe.runIf(newest.minor >= 13)("what has left the manifests", () => {
       apiVersion: "v1",
       kind: "ConfigMap",
       metadata: { name: "paint", namespace: "default" },
+      data: { colour: "red" },
     });
     editConfig(c.sim.node("cp-1"), ([main]) => void (main.cluster.inlineManifests = [{ name: "paint", contents }]));
     const missing = async () => {
@@ -55,5 +59,27 @@ describe.runIf(newest.minor >= 13)("what has left the manifests", () => {
     );
     await upgrade(phrases);
     expect(await missing()).toEqual(["kube-system_cni_apps_DaemonSet", "default_twin__ConfigMap"]);
+
+    const paint = objects.default_paint__ConfigMap;
+    const byFlux = { metadata: { managedFields: [{ manager: "kustomize-controller" }] }, data: { colour: "blue" } };
+    await c.sim.kubernetesRequest("PATCH", paint, byFlux);
+    await addToManifestNote(await c.cluster().kubernetes(), { paths: [], dropped: [] });
+    const takenOver = /ConfigMap\/paint \(Flux\).*"overwrite manifests"/;
+    await expect(upgrade([])).rejects.toThrow(takenOver);
+    expect(await trySyncManifests(c.cluster())).toMatchObject({ reason: expect.stringMatching(takenOver) });
+    expect((await c.sim.kubernetesRequest("GET", paint)).data).toEqual({ colour: "blue" });
+    expect(await trySyncManifests(c.cluster(), undefined, policyOf({ confirm: ["overwrite manifests"] }).plan)).toBe(
+      true,
+    );
+    expect((await c.sim.kubernetesRequest("GET", paint)).data).toEqual({ colour: "red" });
   });
+});
+
+it("sees no change in defaults, empty values or the labels of another tool", () => {
+  const pod = (image: string, more = {}) => ({ spec: { containers: [{ image, ...more }] } });
+  const live = { metadata: { name: "cni" }, ...pod("cni:1", { imagePullPolicy: "Always", cpu: "1" }) };
+  expect(wouldChange(pod("cni:1", { tty: false, args: [], cpu: 1, env: null }), live)).toBe(false);
+  expect(wouldChange(pod("cni:0"), live)).toBe(true);
+  const secret = { data: { key: btoa("one") } };
+  expect(["one", "two"].map((key) => wouldChange({ stringData: { key } }, secret))).toEqual([false, true]);
 });

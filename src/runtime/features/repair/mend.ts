@@ -112,9 +112,7 @@ export async function carryOut(plan: RepairPlan, repair: Repair): Promise<void> 
   }
   await roll(plan.nodes.flatMap((node) => (node.movesKubernetes ? restOf({ ...node, rejoins: false }) : [])));
   if (plan.syncsManifests)
-    await requireNoUpdate().then(() =>
-      settleManifests(gates, commandPolicy(cluster, WHOLE_CLUSTER, [], confirm).plan.confirmed),
-    );
+    await requireNoUpdate().then(() => settleManifests(gates, commandPolicy(cluster, WHOLE_CLUSTER, [], confirm).plan));
   for (const { request, record } of plan.releases) {
     const { applyRelease } = await import("../helm/apply-release.js");
     await requireNoUpdate();

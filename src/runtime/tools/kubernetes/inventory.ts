@@ -14,6 +14,22 @@ export interface InventoryEntry {
   readonly name: string;
 }
 
+export interface ManifestObject {
+  readonly apiVersion?: string;
+  readonly kind?: string;
+  readonly metadata?: {
+    readonly name?: string;
+    readonly namespace?: string;
+    readonly managedFields?: readonly { readonly manager?: string }[];
+  };
+  readonly [field: string]: unknown;
+}
+
+export function entryOf({ apiVersion = "", kind = "", metadata = {} }: ManifestObject): Omit<InventoryEntry, "key"> {
+  const { namespace = "", name = "" } = metadata;
+  return { group: apiVersion.replace(/\/?[^/]*$/, ""), kind, namespace, name };
+}
+
 export async function readInventory(api: KubernetesApi): Promise<InventoryEntry[]> {
   const inventory = await api.send<{ data?: Record<string, string> }>("GET", INVENTORY);
   return Object.keys(inventory?.data ?? {}).flatMap((key) => {
@@ -32,8 +48,8 @@ interface Discovery {
   readonly resources?: readonly { name: string; kind: string; namespaced: boolean }[];
 }
 
-/** The object's path in the API. Undefined when it does not exist, or its kind is no longer served. */
-export async function findObject(api: KubernetesApi, entry: InventoryEntry): Promise<string | undefined> {
+/** The object and its path in the API. Undefined when it does not exist, or its kind is no longer served. */
+export async function findObject(api: KubernetesApi, entry: Omit<InventoryEntry, "key">) {
   const { group, kind, namespace, name } = entry;
   const groups = group === "" ? [] : (await api.send<Discovery>("GET", "/apis"))?.groups;
   if (!groups) throw new NotYet("GET /apis gave no groups");
@@ -44,7 +60,8 @@ export async function findObject(api: KubernetesApi, entry: InventoryEntry): Pro
     if (!resource) continue;
     const scope = resource.namespaced ? `/namespaces/${namespace || "default"}` : "";
     const path = `${base}${scope}/${resource.name}/${encodeURIComponent(name)}`;
-    return (await api.send("GET", path)) ? path : undefined;
+    const object = await api.send<ManifestObject>("GET", path);
+    return object && { path, object };
   }
   return undefined;
 }
