@@ -1,4 +1,4 @@
-import { availableParallelism } from "node:os";
+import { availableParallelism, tmpdir } from "node:os";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 import { fastFiles } from "./test/toolchain/fast-files.mts";
@@ -19,7 +19,9 @@ class SlowFirst extends BaseSequencer {
 }
 
 /** The tests start thousands of short-lived programs, which run faster when they collect garbage less often. */
-const env = { GOGC: "400", NODE_OPTIONS: `${process.env.NODE_OPTIONS ?? ""} --max-semi-space-size=64`.trim() };
+const speed = { GOGC: "400", NODE_OPTIONS: `${process.env.NODE_OPTIONS ?? ""} --max-semi-space-size=64`.trim() };
+/** macOS has no folder in memory for a decrypted snapshot. */
+const env = { ...speed, ...(process.platform === "darwin" && { TALOS_STACK_SCRATCH: tmpdir() }) };
 
 function refuseBuild(file: string): undefined {
   if (file.startsWith(`${import.meta.dirname}/lib/`)) throw new Error(`A fast test may not load ${file}.`);

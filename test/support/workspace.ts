@@ -25,7 +25,7 @@ export interface WorkspaceOptions {
 
 /** The caller's own Pulumi, cloud, Talos and npm settings must not reach a test. */
 const INHERITED_SETTINGS =
-  /^(PULUMI_|AWS_|VAULT_|TALOS|VITEST|NODE_ENV$|FORCE_COLOR$|npm_(?!config_)|npm_config_local_prefix$)/;
+  /^(PULUMI_|AWS_|VAULT_|TALOS(?!_STACK_SCRATCH$)|VITEST|NODE_ENV$|FORCE_COLOR$|npm_(?!config_)|npm_config_local_prefix$)/;
 
 /** An operator's machine: a temporary folder outside the checkout, with its own Pulumi home and file backend. */
 export class Workspace {

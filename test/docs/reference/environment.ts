@@ -8,6 +8,7 @@ const MEANINGS: Record<string, string> = {
   TALOS_STACK_RCLONE: "The same for rclone.",
   TALOS_STACK_PASSPHRASE: "Opens [encrypted files](encrypted-values.md).",
   TALOS_STACK_BACKUP_PASSPHRASE: "The passphrase that the stack had when a [backup](backups.md) was taken.",
+  TALOS_STACK_SCRATCH: "A folder for a [decrypted snapshot](disaster-recovery.md#snapshots), instead of `/dev/shm`.",
   TALOS_STACK_TOKEN: "The token for [`join`](enrolment.md).",
   TALOS_STACK_SAVE_PLAN: "A file to which a preview writes [its plan](changes.md#the-plan).",
   TALOS_STACK_PLAN: "Such a file. An update refuses every harm that it lacks.",
