@@ -124,7 +124,7 @@ it("refuses an edit that would harm the machines of a platform, and says that a 
   write({ "cluster.yaml": spec.replace("cpx22", "cpx32") });
   expect(await plan()).toMatchObject({ code: 2, stderr: expect.stringContaining("switches the server off") });
   write({ "cluster.yaml": spec.replace("w-1:", "w-one:\n    machine: w-1") });
-  expect((await plan()).stdout).toMatch(/^(?![^]*(remove|install))[^]*was w-1/);
+  expect((await plan()).stdout).toMatch(/^(?![^]*(remove|install))[^]*renamed from w-1/);
   write({ "cluster.yaml": spec.replace("w-1:", "w-2:") });
   expect((await plan()).stdout).toMatch(/w-2 +install[^]*w-1 +remove: drains it and DELETES its machine/);
 });
