@@ -1,6 +1,7 @@
 import { stringify } from "yaml";
 import { isRecord, stableJson } from "../runtime/support/json";
 import type { MachineConfig } from "../runtime/talos/machine-config";
+import { type ConfigPath, isAt, isDocumentKey } from "../runtime/talos/setting-places";
 
 /** One step from a generated config towards a live one. Edits of one node never overlap, so their order is free. */
 export interface Edit {
@@ -12,14 +13,12 @@ export interface Edit {
 }
 
 /** Talos replaces these lists, where it appends to others. */
-export const REPLACED_LIST = /^(podSubnets|serviceSubnets)$/;
+export const isReplacedList = (path: ConfigPath) => isAt(path, "podSubnets", "serviceSubnets");
 /** Kubernetes's own YAML inside a config. Talos merges it in ways that differ by field and by version. */
 const OPAQUE = /^(auditPolicy|configuration|config|extraConfig|pod|overrides|baseRuntimeSpecOverrides)$/;
-/** The API server asks its authorizers in the order of their documents. */
-const ORDERED_KIND = "KubeAuthorizerConfig/";
 
-const isDocument = (key: string) => /^[A-Z]/.test(key);
-const orderOf = ({ tree }: MachineConfig) => Object.keys(tree).filter((key) => key.startsWith(ORDERED_KIND));
+/** The API server asks its authorizers in the order of their documents. */
+const orderOf = (config: MachineConfig) => config.documentsOf("authorizers").map(([key]) => key);
 
 /** The paths at which two configs differ in meaning. */
 export function differences(rendered: MachineConfig, live: MachineConfig): (readonly string[])[] {
@@ -43,21 +42,21 @@ export function editsBetween(base: MachineConfig, live: MachineConfig, whole: Re
   function* walk(before: unknown, after: unknown, path: readonly string[]): Iterable<Edit> {
     const key = path.at(-1)!;
     const exists = before !== undefined && before !== null;
-    const isWhole = whole.has(stableJson(path)) || (reordered && key.startsWith(ORDERED_KIND));
-    const addsDocument = path.length === 1 && isDocument(key) && (before === undefined) !== (after === undefined);
+    const isWhole = whole.has(stableJson(path)) || (reordered && isAt([key], "authorizers"));
+    const addsDocument = path.length === 1 && isDocumentKey(key) && (before === undefined) !== (after === undefined);
     if (!changed.has(stableJson(path)) && !isWhole && !addsDocument) return;
     if (after === undefined || after === null) return yield* exists ? [{ path, remove: true }] : [];
 
-    const isOpaque = OPAQUE.test(key) && !(key === "config" && path[1] === "registries");
+    const isOpaque = OPAQUE.test(key) && !isAt(path, "registries");
     if (isRecord(after) && Object.keys(after).length > 0 && !isWhole && !isOpaque && !addsDocument) {
       const old = isRecord(before) ? before : {};
       for (const name of Object.keys({ ...after, ...old })) yield* walk(old[name], after[name], [...path, name]);
-    } else if (Array.isArray(before) && Array.isArray(after) && !isWhole && !REPLACED_LIST.test(key)) {
+    } else if (Array.isArray(before) && Array.isArray(after) && !isWhole && !isReplacedList(path)) {
       const appends = stableJson(after.slice(0, before.length)) === stableJson(before);
       yield { path, remove: !appends, value: appends ? after.slice(before.length) : after };
     } else {
       // A merge skips empty text and zero.
-      const overwrites = (typeof after !== "object" && after !== "" && after !== 0) || REPLACED_LIST.test(key);
+      const overwrites = (typeof after !== "object" && after !== "" && after !== 0) || isReplacedList(path);
       yield { path, remove: exists && (isWhole || !overwrites), value: after };
     }
   }
@@ -76,7 +75,7 @@ export function settingPatch(edits: readonly Edit[]): string {
 function patchOf(entries: readonly Pick<Edit, "path" | "value">[]): string {
   const documents = new Map<string, Record<string, unknown>>();
   for (const { path, value } of entries) {
-    const [id, inner] = isDocument(path[0]!) ? [path[0]!, path.slice(1)] : ["", path];
+    const [id, inner] = isDocumentKey(path[0]!) ? [path[0]!, path.slice(1)] : ["", path];
     const [, kind, name] = /^([^/]+)(?:\/(.*))?$/s.exec(id) ?? [];
     const document = documents.get(id) ?? (kind ? { apiVersion: "v1alpha1", kind, ...(name && { name }) } : {});
     documents.set(id, document);

@@ -150,7 +150,7 @@ async function closestDraft(
     const draft = drafter.draftOf(nodes, contract);
     const config = await draft.unpatched(first);
     // Of equals, the old tool's word counts first. Contracts 1.12 and 1.13 differ only in an empty section.
-    const hasSection = (one: MachineConfig) => one.at(["machine", "network"]) !== undefined;
+    const hasSection = (one: MachineConfig) => one.get("hostNetwork") !== undefined;
     const doubts = [contract > limit, contract !== likely, hasSection(config) !== hasSection(first.config)];
     const doubt = doubts.reduce((sum, holds, index) => sum + Number(holds) / 2 ** (index + 1), 0);
     return { draft, distance: config.changesTo(first.config).length + doubt };

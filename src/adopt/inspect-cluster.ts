@@ -1,6 +1,7 @@
 import { mapLimited } from "../runtime/support/concurrency";
 import { InputError } from "../runtime/support/errors";
 import type { SecretsBundle } from "../runtime/talos/pki/secrets-bundle";
+import { type ConfigPath, isAt } from "../runtime/talos/setting-places";
 import { secretsOfConfig } from "../runtime/tools/talosctl/configs";
 import { type ClusterKeys, differingSecrets, withOneEncryptionKey } from "../runtime/tools/talosctl/secrets-file";
 import type { Talosctl } from "../runtime/tools/talosctl/talosctl";
@@ -9,7 +10,7 @@ import { type DerivedProject, deriveProject } from "./derive-project";
 import type { AdoptedNode } from "./derive-spec";
 import { discoverNodes, type Leads } from "./discovery";
 import type { Inheritance } from "./inheritance";
-import { isInstallerEdit, isKubernetesImage } from "./patch-files";
+import { isInstallerEdit, isKubernetesImage, pathsSetBy } from "./patch-files";
 import { upgradeControllerNotes } from "./upgrade-controllers";
 
 export interface InspectedCluster extends DerivedProject {
@@ -20,7 +21,8 @@ export interface InspectedCluster extends DerivedProject {
 
 export type Hints = Omit<Leads, "gateways">;
 
-const INSTALL_DISK = /^(machine\.install|UnattendedInstallConfig(\.provisioning)?)(\.disk(Selector.*)?)?$/;
+const isInstallDisk = (path: ConfigPath) =>
+  isAt(path, "installDiskPath", "installDiskSelector", "installDiskExpression");
 
 /** Reads a running cluster, and works out the project that describes it. It changes nothing anywhere. */
 export async function inspectCluster(
@@ -71,13 +73,11 @@ function notesOn({ edits, spec }: DerivedProject, nodes: readonly AdoptedNode[])
       "the config names another installer than the node runs. After the first up, delete their 90-installer.yaml below patches/.",
     ),
     ...about(
-      edits.filter((node) => node.edits.some(({ path }) => isKubernetesImage(path))),
+      edits.filter((node) => node.edits.flatMap(pathsSetBy).some(isKubernetesImage)),
       "patches name Kubernetes images of their own. Raise their tags whenever you raise kubernetesVersion.",
     ),
     ...about(
-      edits.filter((node) =>
-        node.edits.some(({ path, value }) => value !== undefined && INSTALL_DISK.test(path.join("."))),
-      ),
+      edits.filter((node) => node.edits.flatMap(pathsSetBy).some(isInstallDisk)),
       "patches choose the install disk, and override installDisk in cluster.yaml. Check them before you add a node.",
     ),
     ...about(

@@ -1,7 +1,9 @@
 import { stableJson } from "../runtime/support/json";
+import { changesBetween, KUBERNETES_IMAGES } from "../runtime/talos/machine-config";
 import { Masker } from "../runtime/talos/mask";
 import { isCredentialPath } from "../runtime/talos/credential-places";
 import type { Role } from "../runtime/talos/node";
+import { type ConfigPath, isAt, placesOf, touches } from "../runtime/talos/setting-places";
 import { type Edit, removalPatch, settingPatch } from "./config-edits";
 
 export interface NodeEdits {
@@ -21,12 +23,11 @@ export interface PatchFile {
   readonly credentials: readonly string[];
 }
 
-const INSTALLER = /^(machine\.install\.image|UnattendedInstallConfig\.installer(\.image)?)$/;
-const KUBERNETES_IMAGE =
-  /^(machine\.kubelet|cluster\.(apiServer|controllerManager|scheduler|proxy)|Kube(let|APIServer|ControllerManager|Scheduler|Proxy)Config)\.image$/;
 /** What describes one machine, and must not be handed to the next node that is added. */
-const OF_ONE_MACHINE =
-  /^(machine\.(install|disks|network\.(interfaces|hostname))|(Link|Bond|Bridge|VLAN|Wireguard|Hostname|UnattendedInstall|\w+Volume)Config)\b/;
+const OF_ONE_MACHINE = placesOf(
+  ...(["install", "hostname", "automaticHostname", "links", "linkAliases", "dhcp"] as const),
+  ...(["dataDisks", "dataVolumes", "attachedVolumes", "logicalVolumes", "raidArrays"] as const),
+);
 
 const HEADINGS = {
   "10-removed.yaml": "What talosctl generates and the cluster did not have, or had in another form.",
@@ -37,11 +38,19 @@ const HEADINGS = {
     "# Delete this file after the first up: that needs no reboot, and a reinstall would use this image.",
 };
 
-export const isInstallerEdit = ({ path, value }: Edit) => value !== undefined && INSTALLER.test(path.join("."));
+/** An edit may set a whole section or document, and so several settings. */
+export function pathsSetBy({ path, value }: Edit): ConfigPath[] {
+  return changesBetween(undefined, value).map((change) => [...path, ...change.path]);
+}
 
-export const isKubernetesImage = (path: readonly string[]) => KUBERNETES_IMAGE.test(path.join("."));
+export function isInstallerEdit(edit: Edit): boolean {
+  const paths = pathsSetBy(edit);
+  return paths.length > 0 && paths.every((path) => isAt(path, "installerImage"));
+}
 
-export const isVersionedImage = (path: readonly string[]) => isKubernetesImage(path) || INSTALLER.test(path.join("."));
+export const isKubernetesImage = (path: ConfigPath) => isAt(path, ...Object.values(KUBERNETES_IMAGES));
+
+export const isVersionedImage = (path: ConfigPath) => isKubernetesImage(path) || isAt(path, "installerImage");
 
 /** Puts each edit in the widest folder whose nodes all have it. */
 export function patchFilesOf(nodes: readonly NodeEdits[], wasSecret: (value: unknown) => boolean): PatchFile[] {
@@ -87,8 +96,8 @@ function foldersFor(edit: Edit, having: readonly NodeEdits[], nodes: readonly No
   if (having.length === nodes.length && ofRole(nodes, "worker").length > 0) return ["all"];
   return (["controlplane", "worker"] as const).flatMap((role) => {
     const some = ofRole(having, role);
-    const isPersonal =
-      some.length === 1 && (OF_ONE_MACHINE.test(edit.path.join(".")) || stableJson(edit).includes(some[0]!.address));
+    const isOfOneMachine = OF_ONE_MACHINE.some((place) => touches(edit.path, place));
+    const isPersonal = some.length === 1 && (isOfOneMachine || stableJson(edit).includes(some[0]!.address));
     return some.length > 0 && some.length === ofRole(nodes, role).length && !isPersonal ? [role] : pooled(some);
   });
 }

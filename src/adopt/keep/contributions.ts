@@ -1,7 +1,7 @@
 // What a patch does to a generated config, held against a live one.
 import { isRecord, stableJson } from "../../runtime/support/json";
 import { type ConfigChange, MachineConfig } from "../../runtime/talos/machine-config";
-import { REPLACED_LIST } from "../config-edits";
+import { isReplacedList } from "../config-edits";
 
 type Tree = Record<string, unknown>;
 
@@ -10,7 +10,7 @@ export const overlaps = (a: readonly string[], b: readonly string[]): boolean =>
 
 /** The items that a change adds to the end of a list, if that is all it does. */
 function appendedBy({ path, before = [], after }: ConfigChange): unknown[] | undefined {
-  if (!Array.isArray(after) || !Array.isArray(before) || REPLACED_LIST.test(path.at(-1)!)) return undefined;
+  if (!Array.isArray(after) || !Array.isArray(before) || isReplacedList(path)) return undefined;
   return stableJson(after.slice(0, before.length)) === stableJson(before) ? after.slice(before.length) : undefined;
 }
 
