@@ -71,7 +71,7 @@ describe("adopt", () => {
     expect(workspace.leaks([...secretsOf(sim), password])).toEqual([]);
   });
 
-  it("takes over from a stack on the old provider, whose release steps run no delete, and hands the kubeconfig back as the guide says", async () => {
+  it("takes over from a stack on the old provider, whose release steps run no delete, and is tied to it as the guide says", async () => {
     const sim = await simulate({ workers: 1, talosVersion: "v1.12.6" });
     const workspace = workspaceForTest();
     const reference = await referenceStack({ simulator: sim, clientDays: -1 });
@@ -101,9 +101,14 @@ describe("adopt", () => {
     const [child] = /urn:\S*::after-bootstrap/.exec(page)!;
     const guide = readPage("docs/other-languages.md");
     await sh(/^pulumi stack output .*/m.exec(guide)![0].replace("../lab --stack prod", "../new --stack dev"));
+    const nodes = Object.entries<{ address: string }>(YAML.parse(project.read("cluster.yaml")).nodes);
+    const machines = Object.fromEntries(nodes.map(([name, { address }]) => [name, { address, id: `vm-${name}` }]));
+    const byOldNames = Object.fromEntries(sim.nodes.map(({ name, address }) => [name, { address, id: name }]));
     old.write({
       "index.ts": `import { local } from "@pulumi/command";
         import { Config } from "@pulumi/pulumi";
+        export const machines = ${JSON.stringify(machines)};
+        export const byOldNames = ${JSON.stringify(byOldNames)};
         const kubeconfig = new Config().requireSecret("kubeconfig");
         new local.Command("kubernetes", { stdin: kubeconfig, triggers: [kubeconfig] });
         const ignoreChanges = ["stdin", "triggers"];
@@ -118,6 +123,25 @@ describe("adopt", () => {
     expect((await old.exportState()).deployment.resources.find(({ urn }) => urn.endsWith("::kubernetes")).id).toBe(
       "kubernetes",
     );
+
+    project.editSpec((spec) =>
+      Object.values<{ address: string }>(spec.nodes).forEach((node) => (node.address = "from-code")),
+    );
+    const program = /```ts\n([^]*?)```/.exec(guide)![1].replace("infra/prod", "lab/dev");
+    const mistakes = {
+      byOldNames: `nodes.${nodes[0][0]}.address is an Output that has no value.`,
+      forgotten: "Required output 'forgotten' does not exist",
+    };
+    // Node can loop while it prints an error that was thrown in an apply. A small heap ends that soon.
+    const env = { NODE_OPTIONS: `${workspace.env.NODE_OPTIONS} --max-old-space-size=512` };
+    for (const [output, message] of Object.entries(mistakes)) {
+      project.write({ "index.ts": program.replace('"machines"', `"${output}"`) });
+      expect(await project.pulumi(["preview"], { env })).toMatchObject({
+        stdout: expect.stringContaining(message),
+      });
+    }
+    project.write({ "index.ts": program });
+    await project.up();
     expect((await project.outputs()).kubeconfig).toBe(reference.outputs.kubeconfig);
     expect(journal.changes()).toEqual([]);
   });

@@ -1,7 +1,7 @@
 // Every use of what the Pulumi SDK does not declare or promise. Read this file first when a new SDK breaks a program.
 import { AsyncResource } from "node:async_hooks";
 import { createRequire } from "node:module";
-import { promisify } from "node:util";
+import { inspect, promisify } from "node:util";
 import * as pulumi from "@pulumi/pulumi";
 import type * as protocol from "@pulumi/pulumi/proto/resource_pb";
 import { isRecord } from "../support/json";
@@ -82,6 +82,30 @@ export function dropRpcTraces(): void {
     RPC_TRACE.test(message) ? Promise.resolve() : sdkDebug(message, ...rest),
   );
 }
+
+/**
+ * The SDK has Node colour an uncaught error's stack. Node 20.20 then loops until memory runs out on a frame such as
+ * `node_modules/@pulumi/output.ts`, which the SDK's source maps give to every error that is thrown inside `apply`.
+ */
+function printErrorsWithoutColour(): void {
+  let printer: { defaultErrorMessage: (error: unknown) => string };
+  try {
+    printer = sdkRequire("./cmd/run/error") as typeof printer;
+  } catch {
+    // No guard depends on this, so an SDK that prints its errors elsewhere is not refused.
+    return;
+  }
+  const print = printer.defaultErrorMessage;
+  Reflect.set(printer, "defaultErrorMessage", (error?: Error) => {
+    try {
+      return error?.stack ? inspect(error) : print(error);
+    } catch {
+      // An error with a huge object attached does not fit in a string.
+      return error?.stack;
+    }
+  });
+}
+printErrorsWithoutColour();
 
 export function isMocked(): boolean {
   return pulumi.runtime.getMonitor()?.constructor.name === "MockMonitor";

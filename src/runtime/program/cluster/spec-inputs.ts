@@ -25,6 +25,7 @@ const PATCH = /^(patches\/\w+|vars|(nodes|pools)\/[^/]+\/(patches|vars)|releases
 const VARIABLES = /^((nodes|pools)\/[^/]+\/)?vars(\/\d+)?$/;
 /** The keys whose value may be a single entry instead of a list. */
 const VALUES = /^(releases\/\d+\/values|((nodes|pools)\/[^/]+\/)?vars)$/;
+const NODE_ADDRESS = /^nodes\/[^/]+\/address$/;
 const MAY_BE_AN_OUTPUT =
   /^(endpoint|vip\/address|installerImage|extraSANs\/\d+|probes\/\d+\/url|(nodes|pools)\/[^/]+\/(address|maintenanceAddress|endpoint|machine|fingerprint|installDisk|installerImage|labels\/.+))$/;
 
@@ -98,6 +99,13 @@ export class SpecInputs {
     if (!known) this.unknown.push(path.join("/"));
     if (!known) return standInFor(path, serial);
     if (PATCH.test(path.join("/"))) return { ...toPatch(value ?? "", path.join(".")), ...(secret && { secret }) };
+    if (value === undefined && NODE_ADDRESS.test(path.join("/"))) {
+      this.problems.push({
+        message: `${path.join(".")} is an Output that has no value.`,
+        fix: `Check that whatever gives the addresses has one under the name ${path[1]}.`,
+      });
+      return standInFor(path, serial);
+    }
     if (!secret) return value;
     const fix = "Wrap it in pulumi.unsecret(), or move it into a patch, which may be secret.";
     this.problems.push({
