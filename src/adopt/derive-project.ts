@@ -63,7 +63,7 @@ export async function deriveProject(
         requireValid(talosctl, node, rendered[index]!),
       );
       const specText = withPhrases(draft.specText, phrasesOf(draft, nodes, bases, rendered));
-      return { specText, spec: checked(specText), patches, edits, kept: keeper?.result() };
+      return { specText, spec: checked(specText), patches, edits, kept: keeper?.result(specText) };
     }
     if (keeper?.adjust(left)) continue;
     if (round++ === MOST_ROUNDS) {

@@ -54,13 +54,13 @@ const COMMENTS: Record<string, string> = {
 export function deriveSpecText(nodes: readonly AdoptedNode[], contract: number, extras: SpecExtras = {}): string {
   const { wasSecret = () => false } = extras;
   const unkept = nodes.map((node) => ({ ...node, config: node.unkept ?? node.config }));
-  const plain = (map: Record<string, unknown>) =>
-    Object.fromEntries(Object.entries(map).filter((e) => !wasSecret(e[1])));
+  const ifPlain = <T>(value: T) => (wasSecret(value) ? undefined : value);
+  const plain = (map: Record<string, unknown>) => Object.fromEntries(Object.entries(map).filter(ifPlain));
   const onRemove = nodes.every((node) => node.onRemove === nodes[0]!.onRemove) ? nodes[0]!.onRemove : undefined;
   const first = nodes[0]!;
   const { config } = first;
   const images = deriveImages(nodes);
-  const disks = nodes.map((node) => diskOf(node.config));
+  const disks = nodes.map((node) => ifPlain(diskOf(node.config)));
   const installDisk = sharedDisk(disks);
   const entries = nodes.map((node, index) => {
     const keys = {
@@ -71,14 +71,13 @@ export function deriveSpecText(nodes: readonly AdoptedNode[], contract: number, 
       installDisk: isDeepStrictEqual(disks[index], installDisk) ? undefined : disks[index],
       ...images.own(node.installer),
       labels: ifAny(plain(labelsOf(unkept[index]!.config))),
-      taints: ifAny(taintsOf(unkept[index]!, contract)),
+      taints: ifAny(plain(taintsOf(unkept[index]!, contract))),
       onRemove: onRemove ? undefined : node.onRemove,
     };
     return [node.name, keys] as const;
   });
-  const subnets = (key: "podSubnets" | "serviceSubnets") => accepted(specSchema.shape[key], config.get(key));
+  const subnets = (key: "podSubnets" | "serviceSubnets") => ifPlain(accepted(specSchema.shape[key], config.get(key)));
   const name = config.textOf("clusterName") ?? "";
-  const vip = vipOf(unkept, contract);
   const endpoint = new URL(config.textOf("endpoint")!);
 
   const document = new Document(
@@ -90,7 +89,7 @@ export function deriveSpecText(nodes: readonly AdoptedNode[], contract: number, 
           .slice(0, 63)
           .replace(/^[\W_]+|[\W_]+$/g, "") || "talos",
       endpoint: `https://${endpoint.hostname}:${endpoint.port || 443}`,
-      vip: wasSecret(vip?.address) ? undefined : vip,
+      vip: ifPlain(vipOf(unkept, contract)),
       talosVersion: sharedVersion("Talos", nodes, (node) => [node.version]),
       kubernetesVersion: sharedVersion("Kubernetes", nodes, (node) => Object.values(node.config.kubernetesVersions)),
       contract: `v1.${contract}`,

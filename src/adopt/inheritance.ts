@@ -27,8 +27,12 @@ export interface Inheritance {
 const SHORTEST_SECRET = 6;
 
 export function holderOf(secrets: readonly string[]): (value: unknown) => boolean {
-  const escaped = secrets.filter(({ length }) => length >= SHORTEST_SECRET).map((s) => JSON.stringify(s).slice(1, -1));
-  return (value) => escaped.length > 0 && escaped.some((secret) => JSON.stringify(value ?? "").includes(secret));
+  const long = [...new Set(secrets)].filter(({ length }) => length >= SHORTEST_SECRET);
+  const escaped = long.map((secret) => JSON.stringify(secret).slice(1, -1));
+  return (value) => {
+    const text = JSON.stringify(value ?? "");
+    return escaped.some((secret) => text.includes(secret));
+  };
 }
 
 export function valuesOfSecretPatches(patches: readonly string[]): string[] {

@@ -21,6 +21,8 @@ export interface PatchFile {
   readonly text: string;
   /** The config paths that it sets to something that may be a credential. */
   readonly credentials: readonly string[];
+  /** A secret is part of a key, as a private domain is of a registry's name. */
+  readonly hasSecretKeys?: boolean;
 }
 
 /** What describes one machine, and must not be handed to the next node that is added. */
@@ -67,21 +69,26 @@ export function patchFilesOf(nodes: readonly NodeEdits[], wasSecret: (value: unk
     for (const folder of foldersFor(edit, having, nodes)) folders.set(folder, [...(folders.get(folder) ?? []), edit]);
   }
   return [...folders].flatMap(([folder, edits]) => {
-    const secret = edits.filter((edit) => holdsCredentials(edit) || (!isInstallerEdit(edit) && wasSecret(edit.value)));
+    const secret = edits.filter(
+      (edit) => holdsCredentials(edit) || (!isInstallerEdit(edit) && wasSecret([edit.path, edit.value])),
+    );
     const plain = edits.filter((edit) => !secret.includes(edit));
     const file = (name: keyof typeof HEADINGS, text: string, credentials: string[] = []) =>
       text === "" ? [] : [{ folder, name, text: `# ${HEADINGS[name]}\n${text}`, credentials }];
+    const shown = secret.map(({ path }) => path.map((key) => (wasSecret(key) ? "*" : key)).join("."));
+    const hasSecretKeys = secret.some(({ path, value }) => wasSecret([...path, ...keysIn(value)]));
     return [
       ...file("10-removed.yaml", removalPatch(edits)),
       ...file("20-adopted.yaml", settingPatch(plain.filter((edit) => !isInstallerEdit(edit)))),
-      ...file(
-        "30-credentials.yaml",
-        settingPatch(secret),
-        secret.map(({ path }) => path.join(".")),
-      ),
+      ...file("30-credentials.yaml", settingPatch(secret), shown).map((one) => ({ ...one, hasSecretKeys })),
       ...file("90-installer.yaml", settingPatch(plain.filter(isInstallerEdit))),
     ];
   });
+}
+
+function keysIn(value: unknown): string[] {
+  if (typeof value !== "object" || value === null) return [];
+  return Object.entries(value).flatMap(([key, item]) => [key, ...keysIn(item)]);
 }
 
 function foldersFor(edit: Edit, having: readonly NodeEdits[], nodes: readonly NodeEdits[]): string[] {

@@ -1,5 +1,8 @@
 // How the files that may hold credentials are encrypted: with the operator's own SOPS rules, or else a passphrase.
 import { basename, dirname, join } from "node:path";
+import { isSeq } from "yaml";
+import { parsePatch } from "../runtime/spec/patch-values";
+import { OWN_TEMPLATE } from "../runtime/spec/template-text";
 import { InputError } from "../runtime/support/errors";
 import { askPassphrase, canAskPassphrase } from "../runtime/tools/age/passphrase";
 import { encryptText } from "../runtime/tools/age/passphrase-cipher";
@@ -17,17 +20,26 @@ export interface Secretive {
   readonly text: string;
   /** What in it may be a credential. */
   readonly credentials: readonly string[];
+  readonly hasSecretKeys?: boolean;
 }
+
+/**
+ * sops leaves the keys of YAML readable, and takes no list of JSON 6902 operations. It encrypts a file whole if it does
+ * not know its ending, and of those a patch may have that of a template.
+ */
+const needsWholeFile = ({ path, text, hasSecretKeys = false }: Secretive) =>
+  hasSecretKeys || OWN_TEMPLATE.test(path) || parsePatch(text).documents.some(({ contents }) => isSeq(contents));
 
 export class Sealing {
   private passphrase?: Promise<string>;
 
   constructor(private readonly options: SealingOptions) {}
 
-  pathOf({ path, credentials }: Secretive): string {
+  pathOf(file: Secretive): string {
+    const { path, credentials } = file;
     if (credentials.length === 0 || this.options.plainCredentials) return path;
     if (!this.options.sops) return `${path}.age`;
-    return path.replace(/(\.sops)?\.(ya?ml|json)(\.tpl)?$/i, ".sops.yaml$3");
+    return path.replace(/(\.sops)?\.(ya?ml|json)(\.tpl)?$/i, needsWholeFile(file) ? ".sops.yaml.tpl" : ".sops.yaml");
   }
 
   /** Call it with all files before any `contentOf`, so that a refusal names everything. */
@@ -55,7 +67,9 @@ export class Sealing {
       name.replace(/\.tpl$/, ""),
     );
     const aliases = names.map((name) => join(sops.folder, name));
-    return encryptSops(file.text, { config: sops.config, cwd: dirname(sops.config), aliases });
+    const isWhole = needsWholeFile(file);
+    const text = isWhole && !OWN_TEMPLATE.test(file.path) ? file.text.replaceAll("${", () => "$${") : file.text;
+    return encryptSops(text, { config: sops.config, cwd: dirname(sops.config), aliases, isWhole });
   }
 
   noteOn(file: Secretive): string {

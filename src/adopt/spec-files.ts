@@ -22,23 +22,26 @@ export async function layOut(
   const document = parseDocument(specText);
   const lists = new Map<string, string[]>();
   const list = (folder: string, path: string) => lists.set(folder, [...new Set(lists.get(folder)).add(path)]);
-  const written: Secretive[] = patches.map(({ folder, name, text, credentials }) => {
+  const written: Secretive[] = patches.map(({ folder, name, ...content }) => {
     if (ownFolder) list(folder, `${ownFolder}/${folder}`);
-    return { path: `${ownFolder ?? "patches"}/${folder}/${name}`, text, credentials };
+    return { path: `${ownFolder ?? "patches"}/${folder}/${name}`, ...content };
   });
 
   const copied: ProjectFile[] = [];
   const paths = new Map<OwnPatch, string>();
   const place = (patch: OwnPatch) => {
     const { text, isTemplate, wasEncrypted, isInPlace } = patch;
-    const isTaken = (path: string) => [...written, ...copied].some((file) => file.path === path);
-    let { path } = patch;
-    while (isTaken(path)) path = path.replace(/[^/]+$/, "other/$&");
-    if (wasEncrypted?.isCurrent && !isInPlace) copied.push({ path, content: wasEncrypted.text });
-    if (wasEncrypted?.isCurrent || isInPlace) return path;
+    if (isInPlace) return patch.path;
+    const copy = wasEncrypted?.isCurrent ? wasEncrypted.text : undefined;
     const credentials = wasEncrypted ? [`what ${patch.label} held`] : credentialsIn(text, isTemplate).paths;
-    written.push({ path, text, credentials });
-    return sealing.pathOf(written.at(-1)!);
+    // Encryption may change a file's ending.
+    const final = (path: string) => (copy ? path : sealing.pathOf({ path, text, credentials }));
+    const taken = [...written.map((file) => sealing.pathOf(file)), ...copied.map((file) => file.path)];
+    let { path } = patch;
+    while (taken.includes(final(path))) path = path.replace(/[^/]+$/, "other/$&");
+    if (copy) copied.push({ path, content: copy });
+    else written.push({ path, text, credentials });
+    return final(path);
   };
   for (const [folder, own] of kept?.lists ?? []) {
     for (const patch of own) {
@@ -46,11 +49,13 @@ export async function layOut(
       list(folder, paths.get(patch)!);
     }
   }
+  const comments = new Map([...paths].map(([{ comment }, path]) => [path, comment]));
+  const entryOf = (path: string) => Object.assign(document.createNode(path), { commentBefore: comments.get(path) });
   for (const [folder, entries] of lists) {
     const [kind, name] = folder.split("/");
     document.setIn(
       name === undefined ? ["patches", kind] : [`${kind}s`, name, "patches"],
-      document.createNode(entries),
+      document.createNode(entries.map(entryOf)),
     );
   }
 

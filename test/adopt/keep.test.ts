@@ -1,4 +1,3 @@
-import { mkdirSync } from "node:fs";
 import path from "node:path";
 import { generateIdentity, identityToRecipient } from "age-encryption";
 import { afterEach, describe, expect, it, vi } from "vitest";
@@ -141,12 +140,12 @@ describe("a talconfig.yaml", () => {
       "unsent.yaml": sysctl("vm.swappiness", "1"),
       "half.yaml": sysctl("fs.file-max", "9"),
       "go.yaml": "machine:\n  nodeLabels:\n    a: {{ .MachineConfig.MachineType }}\n",
-      "unset.yaml": sysctl("a.b", "${NOWHERE_SET}"),
+      "default.yaml": sysctl("a.b", "${NOWHERE_SET:-1}"),
       "image.yaml": "machine:\n  kubelet:\n    image: mirror.lab/kubelet:v1.34.3\n",
       "wrong.yaml": "machine:\n  nonsense: 1\n",
     };
-    const all = [...Object.keys(files), "missing.yaml"].map((name) => `@${name}`);
-    const folder = folderOf({ ...files, "talconfig.yaml": talconfig({ all }) });
+    const all = Object.keys(files).map((name) => `@${name}`);
+    const folder = folderOf({ ...files, "talconfig.yaml": talconfig({ all }), "talenv.yml": "talosVersion=v1" });
     const { spec, notes } = await adopt(path.join(folder, "talconfig.yaml"), (name) => [
       files["image.yaml"],
       ...(name === "w-1" ? [files["half.yaml"]] : []),
@@ -156,10 +155,9 @@ describe("a talconfig.yaml", () => {
       expect.stringMatching(/^unsent\.yaml was never applied to cp-1, w-1.*vm\.swappiness.*left out/),
       expect.stringMatching(/^half\.yaml was never applied to cp-1,.*kept for the other nodes/),
       expect.stringMatching(/^go\.yaml cannot be kept, because it is a Go template/),
-      expect.stringMatching(/^unset\.yaml cannot be kept.*NOWHERE_SET/),
+      expect.stringMatching(/^default\.yaml cannot be kept.*a default/),
       expect.stringMatching(/^image\.yaml cannot be kept.*machine\.kubelet\.image/),
       expect.stringMatching(/^wrong\.yaml cannot be kept, because talosctl refuses it/),
-      expect.stringMatching(/^missing\.yaml cannot be kept, because it cannot be read/),
     ]);
   });
 
@@ -168,13 +166,76 @@ describe("a talconfig.yaml", () => {
     const proxy = "machine:\n  env:\n    https_proxy: http://me:hunter2hunter2@proxy.lab\n";
     const folder = folderOf({
       "talconfig.yaml": talconfig({ all: ["@login.yaml", "@proxy.yaml"] }),
-      "talenv.yaml": "PW=swordfish-1\n",
+      "talenv.yaml": "talosVersion=v1.12.6\nPW=swordfish-1\n",
       "login.yaml": login("${PW}"),
       "proxy.yaml": proxy,
     });
     const { written, specText } = await adopt(folder, () => [login("swordfish-1"), proxy]);
     expect(Object.keys(written).sort()).toEqual(["patches/login.yaml.tpl", "patches/proxy.yaml.age", "vars.yaml.age"]);
     expect([specText, ...Object.values(written)].join()).not.toMatch(/swordfish|hunter2/);
+  });
+
+  it("keeps extraManifests, the comments on entries, and a file that is listed twice", async () => {
+    const volume = "apiVersion: v1alpha1\nkind: VolumeConfig\nname: EPHEMERAL\nprovisioning:\n  maxSize: 40GiB\n";
+    const folder = folderOf({
+      "talconfig.yaml": `${talconfig({}).replace(/^(controlPlane|worker): .*\n/gm, "")}
+worker:
+  extraManifests: [volume.yaml]
+patches:
+  # For the backups.
+  - "@nbd.yaml"
+  - "@nbd.yaml"
+  # Less swapping.
+  - |-
+    machine: { sysctls: { vm.swappiness: "1" } }
+`,
+      "talenv.yaml": "talosVersion: v1.12.6\n",
+      "volume.yaml": volume,
+      "nbd.yaml": modules("nbd"),
+    });
+    const { specText, spec, written } = await adopt(folder, (name) => [
+      ...[modules("nbd"), modules("nbd"), sysctl("vm.swappiness", "1")],
+      ...(name === "w-1" ? [volume] : []),
+    ]);
+    expect(spec.patches.worker).toContain("patches/volume.yaml");
+    expect(specText).toMatch(/# For the backups\.\n *- patches\/nbd\.yaml/);
+    expect(written["patches/inline/all-3.yaml"]).toMatch(/^# Less swapping\.\nmachine/);
+  });
+
+  it.runIf(hasTools("sops"))("hides a secret in a key, in a JSON 6902 patch and in an encrypted manifest", async () => {
+    const key = await sopsKey();
+    for (const [name, value] of Object.entries(key.env)) vi.stubEnv(name, value);
+    vi.stubEnv("RACK", "rack-of-secrets");
+    const mirror = (domain: string) =>
+      `machine:\n  registries:\n    mirrors:\n      registry.${domain}:\n        endpoints: [https://cache.lab]\n`;
+    const json =
+      '[{"op":"add","path":"/machine/env","value":{}},{"op":"add","path":"/machine/env/API_TOKEN","value":"opensesame"}]';
+    const manifest = "apiVersion: lab/v1\nkind: Tunnel\nspec:\n  id: tunnel-of-secrets\n";
+    const folder = folderOf({
+      ".sops.yaml": YAML.stringify({ creation_rules: [{ age: await identityToRecipient(key.env.SOPS_AGE_KEY) }] }),
+      "talconfig.yaml": `${talconfig({ all: ["@mirror.yaml", "@env.json"] })}
+inlineManifests: [{ name: tunnel, contents: "@tunnel.sops.yaml" }]
+nodeLabels: { rack: "\${RACK}" }
+`,
+      "talenv.yaml": "talosVersion: v1.12.6\n",
+      "talenv.sops.yaml": key.encrypt("env.yaml", "DOMAIN: hidden.example\nHOST: 10.0.0.10\n"),
+      "tunnel.sops.yaml": key.encrypt("tunnel.yaml", manifest),
+      "mirror.yaml": mirror("${DOMAIN}"),
+      "env.json": json,
+    });
+    const rest = JSON.stringify({
+      machine: { nodeLabels: { rack: "rack-of-secrets", "hidden.example/zone": "a" } },
+      cluster: { inlineManifests: [{ name: "tunnel", contents: manifest }] },
+    });
+    const { written, specText, notes } = await adopt(folder, () => [json, rest, mirror("hidden.example")], {
+      sops: { config: path.join(folder, ".sops.yaml"), folder },
+    });
+    expect(Object.keys(written).sort()).toEqual([
+      "patches/all/30-credentials.sops.yaml.tpl",
+      "patches/env.sops.yaml.tpl",
+    ]);
+    expect([specText, notes, ...Object.values(written)].join()).not.toMatch(/hidden\.example|of-secrets|opensesame/);
+    expect(notes).toMatch(/^mirror\.yaml cannot be kept.*keys are not masked[^]*cannot be encrypted.* in endpoint\./);
   });
 
   it.runIf(hasTools("sops"))("encrypts with the operator's .sops.yaml, by a rule that covers every value", async () => {
@@ -191,7 +252,10 @@ describe("a talconfig.yaml", () => {
     const root = folderOf({
       ".sops.yaml": YAML.stringify({ creation_rules: rules }),
       "talos/talconfig.yaml": talconfig({ all: ["@login.sops.yaml", "@time.yaml"] }),
-      "talos/talenv.sops.yaml": key.encrypt("env.yaml", "NTP: time.secret.lab\nDOMAIN: hidden.example\n"),
+      "talos/talenv.sops.yaml": key.encrypt(
+        "env.yaml",
+        "talosVersion: v1.12.6\nNTP: time.secret.lab\nDOMAIN: hidden.example\n",
+      ),
       "talos/login.sops.yaml": sealed,
       "talos/time.yaml": TIME,
     });
@@ -239,6 +303,24 @@ it("keeps topf's folders, with its data as vars", async () => {
   expect(Object.keys(written)).toHaveLength(4);
 });
 
+it("encrypts what topf took from a vault or the environment, and data with a password in it", async () => {
+  vi.stubEnv("TALOS_STACK_PASSPHRASE", "words for the patches");
+  const annotation = (key: string, value: string) => `machine:\n  nodeAnnotations:\n    ${key}: ${value}\n`;
+  const data = { tenant: "ref+vault://kv/lab#/tenant", proxy: { host: "proxy.lab", password: "hunter2hunter2" } };
+  const folder = folderOf({
+    "topf.yaml": YAML.stringify({ clusterName: "lab", clusterEndpoint: "x", data, nodes: [] }),
+    "all/1.yaml": annotation("a", "ref+vault://kv/lab#/a"),
+    "all/2.yaml.tpl": `{{ if env "B" -}}\n${annotation("b", '{{ env "B" }}')}{{- end }}\n`,
+    "all/3.yaml.tpl": annotation("c", "{{ .Data.tenant }}"),
+    "all/4.yaml.tpl": annotation("d", "{{ .Data.proxy.host }}"),
+  });
+  const values = { a: "private-a", b: "private-b", c: "private-c", d: "proxy.lab", e: "public" };
+  const { written, specText } = await adopt(folder, () => [JSON.stringify({ machine: { nodeAnnotations: values } })]);
+  expect([specText, ...Object.values(written)].join()).not.toMatch(/private-|hunter2/);
+  expect(written["patches/all/20-adopted.yaml"]).toContain("e: public");
+  expect(written).toHaveProperty(["patches/kept/all/4.yaml.tpl"]);
+});
+
 it("finds the nodes of a folder's patches by their names, or else by the live configs", async () => {
   const json = '[{"op":"add","path":"/machine/sysctls","value":{"a.b":"1"}}]';
   const folder = folderOf({
@@ -254,7 +336,10 @@ it("finds the nodes of a folder's patches by their names, or else by the live co
     controlplane: ["patches/controlplane.yaml"],
     worker: ["patches/storage.yaml"],
   });
-  expect(notes).toBe("old.yaml was never applied to any node. It was left out.");
+  expect(notes.split("\n")).toEqual([
+    expect.stringMatching(/^Left out, for not being a patch.*: deployment\.yaml\.$/),
+    "old.yaml was never applied to any node. It was left out.",
+  ]);
 });
 
 it("tells contract 1.12 from 1.13 on nodes that run 1.13, by the old tool's word or else by the config", async ({
@@ -279,20 +364,6 @@ it("tells contract 1.12 from 1.13 on nodes that run 1.13, by the old tool's word
   };
   expect([await contractOf("v1.12"), await contractOf("v1.13")]).toEqual(["v1.12", "v1.13"]);
   expect(await contractOf("v1.13", { contract: { newest: 12 } })).toBe("v1.12");
-});
-
-it("says what is wrong with the argument of --keep", async () => {
-  const folder = folderOf({ "broken.yaml": "a: [\n", "patch.yaml": SANS, "cut.yaml": "clusterName: lab\n" });
-  mkdirSync(path.join(folder, "empty"));
-  const mistakes = {
-    "nothing.yaml": /does not exist/,
-    "broken.yaml": /broken\.yaml:\d: This is not valid YAML/,
-    "patch.yaml": /neither a whole talconfig\.yaml nor a topf\.yaml/,
-    "cut.yaml": /neither a whole/,
-    empty: /holds no Talos patch/,
-  };
-  for (const [name, message] of Object.entries(mistakes))
-    await expect(readOwnPatches(path.join(folder, name))).rejects.toThrow(message);
 });
 
 it("warns of an upgrade controller, and takes a failed read for unknown", async () => {

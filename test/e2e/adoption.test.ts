@@ -5,6 +5,7 @@ import { readPage } from "../docs/manual";
 import { provision, simulate } from "../simulator";
 import { MachineConfig } from "../simulator/machine-config";
 import { linkModules, Project, secretsOf, succeeds, workspaceForTest } from "../support";
+import { writeFiles } from "../support/checkout";
 import { importState, referenceStack } from "../support/pulumiverse-state";
 
 const QUICK = ["--no-install", "--no-git"];
@@ -68,6 +69,54 @@ describe("adopt", () => {
     await succeeds(project.talosStack(["secrets", "import", "-", "--yes"], { stdin: talosconfig }));
     await project.up();
     expect(journal.changes()).toEqual(["apply w-1"]);
+    expect(workspace.leaks([...secretsOf(sim), password])).toEqual([]);
+  });
+
+  it("keeps talhelper's patches, and writes a project that matches the nodes and shows no secret", async () => {
+    const sim = await simulate({ workers: 1, talosVersion: "v1.12.6" });
+    const password = "a-registry-password-0123456789";
+    const containerd = `# Spegel needs the unpacked layers.
+machine:
+  files:
+    - { op: create, path: /etc/cri/conf.d/20-customization.part, permissions: 0o644, content: "discard = false" }
+`;
+    const login = `# Docker Hub limits anonymous pulls.
+machine: { registries: { config: { docker.io: { auth: { username: ci, password: "\${HUB}" } } } } }
+`;
+    const { talosconfig } = await provision(sim, {
+      patches: () => [containerd, login.replace("${HUB}", password)].map((text) => YAML.parse(text)),
+    });
+    const workspace = workspaceForTest();
+    const nodes = sim.nodes.map(({ name, address }) => ({ hostname: name, ipAddress: address }));
+    const patches = ["containerd", "login", "unsent"].map((name) => `@./patches/global/${name}.yaml`);
+    writeFiles(workspace.path("talos"), {
+      "talconfig.yaml": YAML.stringify({ clusterName: "lab", nodes, patches }),
+      "patches/global/containerd.yaml": containerd,
+      "patches/global/login.yaml": login,
+      "patches/global/unsent.yaml": 'machine: { sysctls: { vm.swappiness: "10" } }',
+    });
+    workspace.env.TALOS_STACK_PASSPHRASE = "words for the patches";
+    const adopt = (env = {}) =>
+      workspace.generator(["adopt", "lab", "--talosconfig", "-", "--keep", "talos/talconfig.yaml", ...QUICK], {
+        stdin: talosconfig,
+        env,
+      });
+    const journal = sim.journal.fromNow();
+
+    expect(await adopt()).toMatchObject({ code: 2, stderr: expect.stringContaining("uses HUB") });
+    const { stderr } = await succeeds(adopt({ HUB: password }));
+    expect(stderr).toMatch(/^note: patches\/global\/unsent\.yaml was never applied to cp-1, w-1/m);
+    const project = new Project(workspace, workspace.path("lab"));
+    linkModules(project.directory);
+    expect(YAML.parse(project.read("cluster.yaml"))).toMatchObject({
+      patches: { all: ["patches/global/containerd.yaml", "patches/global/login.yaml.tpl"] },
+      vars: "vars.yaml.age",
+    });
+    expect(project.read("patches/global/containerd.yaml")).toBe(containerd);
+    expect(project.read("patches/global/login.yaml.tpl")).toBe(login);
+    await succeeds(project.talosStack(["validate"]));
+    await succeeds(project.talosStack(["diff"]));
+    expect(journal.changes()).toEqual([]);
     expect(workspace.leaks([...secretsOf(sim), password])).toEqual([]);
   });
 

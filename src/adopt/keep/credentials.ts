@@ -1,10 +1,11 @@
 // A file that its owner has kept in plain text is encrypted only for what is evidently a credential.
-import { parseAllDocuments } from "yaml";
+import { isSeq, parseAllDocuments } from "yaml";
+import { valuesOfPatch } from "../../runtime/spec/patch-values";
 import { withoutVariables, withVariablesOf } from "../../runtime/spec/template-text";
-import { CREDENTIAL_NAME, isInCredentialTree, valuesIn } from "../../runtime/talos/credential-places";
+import { CREDENTIAL_NAME, isCredentialPath, isInCredentialTree, valuesIn } from "../../runtime/talos/credential-places";
 
 const EVIDENT = new RegExp(
-  String.raw`PRIVATE KEY|kind: *["']?Secret\b|://[^/\s:]+:[^/\s]+@|(${CREDENTIAL_NAME}|\bauth|authorization)["']? *[:=] *(?!["']?(true|false)\b)\S`,
+  String.raw`PRIVATE KEY|\bMONITOR \S+ \d|kind: *["']?Secret\b|://[^/\s:]+:[^/\s]+@|(${CREDENTIAL_NAME}|\bauth|authorization)["']? *[:=] *(?!["']?(true|false)\b)\S`,
   "i",
 );
 const REFERENCE = /(?<!\$)\$\{([A-Za-z_][\w-]*)[\w.-]*\}/g;
@@ -13,8 +14,15 @@ export const variablesIn = (template: string): string[] => [...template.matchAll
 
 /** The paths at which a patch holds a credential itself, and the variables that supply one. */
 export function credentialsIn(text: string, isTemplate = false): { paths: string[]; variables: string[] } {
-  const found = parseAllDocuments(isTemplate ? withoutVariables(text) : text, { logLevel: "silent" })
-    .flatMap(valuesIn)
+  const yaml = isTemplate ? withoutVariables(text) : text;
+  const documents = parseAllDocuments(yaml, { logLevel: "silent" });
+  // A JSON 6902 operation names its target in a text.
+  const targeted = documents.some(({ contents }) => isSeq(contents))
+    ? valuesOfPatch(yaml).map((value) => ({ ...value, isCredential: isCredentialPath(value.path) }))
+    : [];
+  const isOperand = ({ text: value }: { text: string }) =>
+    !/^(add|replace|remove|\/(machine|cluster)\/.*)$/.test(value);
+  const found = [...documents.flatMap(valuesIn), ...targeted.filter(isOperand)]
     .filter(({ text: value, path }) => !/^(true|false|)$/.test(value) && path.at(-1) !== "$patch")
     .filter(
       ({ text: value, path, isCredential }) =>

@@ -1,19 +1,19 @@
 // Decides which of an operator's patches the project keeps, and in which of the spec's lists. Talosctl is the judge.
+import { valuesOfPatch } from "../../runtime/spec/patch-values";
 import { isEmptyPatch, listNames } from "../../runtime/spec/patches";
 import type { Spec } from "../../runtime/spec/schema";
-import { quoted } from "../../runtime/spec/template-text";
 import { fillTemplate } from "../../runtime/spec/templates";
 import { mapLimited } from "../../runtime/support/concurrency";
-import { isRecord } from "../../runtime/support/json";
 import { type ConfigChange, listPaths, MachineConfig } from "../../runtime/talos/machine-config";
 import type { Role } from "../../runtime/talos/node";
 import { patchConfig } from "../../runtime/tools/talosctl/configs";
 import { type Talosctl, TalosctlError } from "../../runtime/tools/talosctl/talosctl";
-import { valuesOfSecretPatches } from "../inheritance";
+import { holderOf, valuesOfSecretPatches } from "../inheritance";
 import { isVersionedImage } from "../patch-files";
 import { missingFrom, overlaps } from "./contributions";
-import { credentialsIn, variablesIn } from "./credentials";
-import type { KnownNode, Listed, OwnPatch, OwnPatches, Variable, VariableValue } from "./own-patches";
+import type { KnownNode, Listed, OwnPatch, OwnPatches } from "./own-patches";
+import { valuesAt } from "./placeholders";
+import { Variables } from "./variables";
 
 type NodeWithConfig = KnownNode & { readonly config: MachineConfig };
 
@@ -33,6 +33,7 @@ export interface Kept {
 }
 
 const AT_ONCE = 4;
+const IDENTIFYING = /^(name|endpoint|address|hostname|image|installerImage)$/;
 /** A patch is listed for all nodes if it can be, else for each role, else for each node. */
 const [WIDEST, BY_ROLE, BY_NODE] = [0, 1, 2];
 
@@ -42,12 +43,14 @@ export class Keeper {
   private readonly obstacles = new Map<OwnPatch, string>();
   private readonly absences = new Map<OwnPatch, { nodes: string[]; changes: readonly ConfigChange[] }>();
   private readonly trials = new Map<string, Promise<ConfigChange[]>>();
+  private readonly variables: Variables;
 
   constructor(
     private readonly talosctl: Talosctl,
     private readonly own: OwnPatches,
     private readonly nodes: readonly NodeWithConfig[],
   ) {
+    this.variables = new Variables(own);
     for (const patch of own.all) {
       if (patch.obstacle) this.obstacles.set(patch, patch.obstacle);
       if (patch.wasEncrypted) talosctl.masker.addYaml(patch.text, true);
@@ -58,7 +61,11 @@ export class Keeper {
   async examine(spec: Spec, baseOf: (role: Role) => Promise<MachineConfig>): Promise<void> {
     await mapLimited(this.nodes, AT_ONCE, async (node) => {
       const tried: Use[] = [];
-      for (const listed of this.own.listFor(node).filter(({ patch }) => !patch.obstacle)) {
+      // A list here names a file once. What a second use of it has added is derived.
+      const once = this.own
+        .listFor(node)
+        .filter(({ patch }, index, list) => list.findLastIndex((other) => other.patch === patch) === index);
+      for (const listed of once.filter(({ patch }) => !patch.obstacle)) {
         const text = this.filled(listed.patch, spec, node);
         const changes = text === undefined ? undefined : await this.trial(listed, text, node, await baseOf(node.role));
         if (changes) tried.push({ ...listed, text: text!, changes });
@@ -85,9 +92,10 @@ export class Keeper {
 
   private filled(patch: OwnPatch, spec: Spec, node: NodeWithConfig): string | undefined {
     if (!patch.isTemplate) return patch.text;
-    const varsOf = (owner?: NodeWithConfig) => [
-      { source: "vars", text: yamlOfVariables(this.variablesFor([patch], owner)) },
-    ];
+    const varsOf = (owner?: NodeWithConfig) =>
+      this.variables
+        .usedBy([patch], owner)
+        .map(({ text, secrets }) => ({ source: "vars", text, ...(secrets.length > 0 && { secret: true }) }));
     const nodes = { [node.name]: { ...spec.nodes[node.name]!, vars: varsOf(node) } };
     const template = { source: patch.label, text: patch.text, template: {} };
     const { patch: result, problems } = fillTemplate(template, { ...spec, vars: varsOf(), nodes }, node.name);
@@ -153,41 +161,40 @@ export class Keeper {
     return false;
   }
 
-  private variablesFor(patches: readonly OwnPatch[], node?: KnownNode): Variable[] {
-    const templates = patches.filter(({ isTemplate }) => isTemplate);
-    const used = new Set(templates.flatMap(({ text }) => variablesIn(text)));
-    const credentials = new Set(templates.flatMap(({ text }) => credentialsIn(text, true).variables));
-    return this.own
-      .variablesOf(node)
-      .filter(({ name }) => used.has(name))
-      .map((variable) => ({ ...variable, isSecret: variable.isSecret || credentials.has(variable.name) }));
-  }
-
   /** Values that were encrypted. They must not turn up in a plain file, whichever way they reached the nodes. */
   secretValues(): string[] {
-    const leavesOf = (value: VariableValue): string[] =>
-      typeof value === "string" ? [value] : Object.values(value).flatMap(leavesOf);
-    const variables = [undefined, ...this.nodes].flatMap((node) => this.own.variablesOf(node));
-    const sealed = this.own.all.filter(({ wasEncrypted }) => wasEncrypted).map(({ text }) => text);
+    const { all, secrets = [], secretPlaces = [] } = this.own;
     return [
-      ...variables.filter(({ isSecret }) => isSecret).flatMap(({ value }) => leavesOf(value)),
-      ...valuesOfSecretPatches(sealed),
+      ...secrets,
+      ...[undefined, ...this.nodes].flatMap((node) => this.variables.secretValuesOf(node)),
+      ...valuesOfSecretPatches(all.filter(({ wasEncrypted }) => wasEncrypted).map(({ text }) => text)),
+      ...this.nodes.flatMap(({ config }) => valuesAt(config, secretPlaces)),
     ];
   }
 
-  result(): Kept {
+  result(specText: string): Kept {
     const lists = new Map<string, OwnPatch[]>();
     for (const { patch, folder } of this.nodes.flatMap((node) => this.placementOf(node)))
       if (!lists.get(folder)?.includes(patch)) lists.set(folder, [...(lists.get(folder) ?? []), patch]);
     const kept = [...new Set([...lists.values()].flat())];
     const variables = [undefined, ...this.nodes].flatMap((node) =>
-      [false, true].flatMap((isSecret) => {
-        const some = this.variablesFor(kept, node).filter((variable) => variable.isSecret === isSecret);
-        const secrets = isSecret ? some.map(({ name }) => name) : [];
-        return some.length > 0 ? { node: node?.name, text: yamlOfVariables(some), secrets } : [];
-      }),
+      this.variables.usedBy(kept, node).map((entry) => ({ node: node?.name, ...entry })),
     );
-    return { lists, variables, notes: this.own.all.flatMap((patch) => this.notesOn(patch, kept.includes(patch))) };
+    const onPatches = this.own.all.flatMap((patch) => this.notesOn(patch, kept.includes(patch)));
+    return { lists, variables, notes: [...(this.own.notes ?? []), ...onPatches, ...this.notesOnSpec(specText)] };
+  }
+
+  /** No patch can stand in for the cluster's name, its endpoint, or a node's name, address and image. */
+  private notesOnSpec(specText: string): string[] {
+    const wasSecret = holderOf(this.secretValues());
+    const places = valuesOfPatch(specText)
+      .filter(({ path, text }) => path.some((key) => IDENTIFYING.test(key)) && wasSecret([text, path[1]]))
+      .map(({ path }) => path.map((key) => (wasSecret(key) ? "*" : key)).join("."));
+    if (places.length === 0) return [];
+    return [
+      `cluster.yaml cannot be encrypted, and shows something that your files hid, in ${listNames([...new Set(places)])}. ` +
+        "If that must stay private, keep the project in a private repository.",
+    ];
   }
 
   private notesOn(patch: OwnPatch, isKept: boolean): string[] {
@@ -209,15 +216,4 @@ export class Keeper {
       ? [`${patch.label} keeps its order only in each node's own list. List it for a new node too.`]
       : [];
   }
-}
-
-/** A value that reads as a number or a boolean stays one, as it did where it was inserted as text. */
-function yamlOfVariables(variables: readonly Variable[]): string {
-  const flow = (value: VariableValue): string => {
-    if (Array.isArray(value)) return `[${value.map(flow).join(", ")}]`;
-    if (!isRecord(value)) return /^(true|false|0|-?[1-9]\d{0,14})$/.test(value) ? value : quoted(value);
-    const entries = Object.entries(value).map(([key, item]) => `${quoted(key)}: ${flow(item)}`);
-    return `{ ${entries.join(", ")} }`;
-  };
-  return variables.map(({ name, value }) => `${name}: ${flow(value)}\n`).join("");
 }

@@ -1,6 +1,7 @@
 // The patches that an operator has from another tool, in terms that no longer depend on that tool.
 import { posix, relative } from "node:path";
 import type { Role } from "../../runtime/talos/node";
+import type { ConfigPath } from "../../runtime/talos/setting-places";
 
 export interface OwnPatch {
   /** What its owner calls it: a path, or a place in the tool's config. */
@@ -12,6 +13,8 @@ export interface OwnPatch {
   readonly isTemplate?: boolean;
   /** What SOPS had made of it. */
   readonly wasEncrypted?: { readonly text: string; readonly isCurrent: boolean };
+  /** What its owner wrote beside its entry in a list, without the # of each line. */
+  readonly comment?: string;
   /** It lies at `path` already. */
   readonly isInPlace?: boolean;
   /** Completes "cannot be kept, because". */
@@ -32,7 +35,7 @@ export interface KnownNode {
   readonly address: string;
 }
 
-export type VariableValue = string | VariableValue[] | { [name: string]: VariableValue };
+export type VariableValue = string | null | VariableValue[] | { [name: string]: VariableValue };
 
 export interface Variable {
   readonly name: string;
@@ -46,6 +49,11 @@ export interface OwnPatches {
   listFor(node: KnownNode): readonly Listed[];
   /** Without a node, those of the whole cluster. */
   variablesOf(node?: KnownNode): readonly Variable[];
+  /** The values of encrypted files that are no patches. */
+  readonly secrets?: readonly string[];
+  /** Where that tool filled in values that cannot be read here, and so may be secret. */
+  readonly secretPlaces?: readonly ConfigPath[];
+  readonly notes?: readonly string[];
   /** The files are only guessed to be patches, so one that no node has is not worth a word. */
   readonly areGuessed?: boolean;
 }

@@ -1,12 +1,17 @@
 import { relative } from "node:path";
-import { InputError, messageOf } from "../../runtime/support/errors";
 import { readTextFile } from "../../runtime/support/files";
 import { decryptSops, isSopsText } from "../../runtime/tools/sops";
 import { destinationOf, type OwnPatch } from "./own-patches";
 
 export type Translation = Pick<OwnPatch, "text" | "isTemplate" | "obstacle">;
 
-export async function readDecrypted(file: string, label = file): Promise<{ text: string; encrypted?: string }> {
+export interface Decrypted {
+  readonly text: string;
+  /** The file as it is, if SOPS encrypted it. */
+  readonly encrypted?: string;
+}
+
+export async function readDecrypted(file: string, label = file): Promise<Decrypted> {
   const text = readTextFile(file, { label });
   return isSopsText(text) ? { text: await decryptSops(text, label), encrypted: text } : { text };
 }
@@ -18,21 +23,21 @@ export function withEnding(path: string, isTemplate = false): string {
   return isTemplate ? `${plain}.yaml.tpl` : /\.json$/i.test(plain) ? plain : `${plain}.yaml`;
 }
 
-/** `translate` turns the other tool's syntax into ours. A file that cannot be read is no reason to stop. */
-export async function readPatchFile(
-  folder: string,
-  file: string,
-  translate: (text: string) => Translation = (text) => ({ text }),
-): Promise<OwnPatch> {
+/** Turns the other tool's syntax into ours. */
+type Translate = (text: string, file: string) => Translation;
+
+/** A file that cannot be read stops the adoption, since its secrets would not be recognised in the nodes' configs. */
+export async function readPatchFile(folder: string, file: string, translate: Translate): Promise<OwnPatch> {
   const [label, path] = [relative(folder, file), destinationOf(folder, file)];
-  let read: Awaited<ReturnType<typeof readDecrypted>>;
-  try {
-    read = await readDecrypted(file, label);
-  } catch (error) {
-    if (!(error instanceof InputError)) throw error;
-    return { label, path, text: "", obstacle: `it cannot be read: ${messageOf(error).split("\n")[0]}` };
-  }
-  const translated = translate(read.text);
+  const read = await readDecrypted(file, label);
+  const translated = translate(read.text, file);
   const wasEncrypted = read.encrypted ? { text: read.encrypted, isCurrent: translated.text === read.text } : undefined;
   return { label, path: withEnding(path, translated.isTemplate), ...translated, wasEncrypted };
+}
+
+export async function readPatchFiles(folder: string, files: readonly string[], translate: Translate) {
+  const patches: OwnPatch[] = [];
+  // One by one, since sops may ask for a key.
+  for (const file of files) patches.push(await readPatchFile(folder, file, translate));
+  return patches;
 }

@@ -3,10 +3,11 @@ import { join, resolve } from "node:path";
 import { parseDocument } from "yaml";
 import { InputError } from "../../runtime/support/errors";
 import { mapOf, recordsOf } from "../../runtime/support/json";
-import { readPatchFolder, readTopf } from "./folders";
+import { readPatchFolder } from "./folders";
 import type { OwnPatches } from "./own-patches";
 import { readDecrypted } from "./patch-file";
 import { readTalhelper } from "./talhelper";
+import { readTopf } from "./topf";
 
 const CONFIGS = ["talconfig.yaml", "talconfig.yml", "topf.yaml"];
 
@@ -30,7 +31,8 @@ export async function readOwnPatches(given: string): Promise<OwnPatches> {
     throw new InputError(`${given} has an alias without an anchor, or more aliases than the limit of 10000. Mend it.`);
   }
   if ("clusterEndpoint" in config) return readTopf(path, config, encrypted !== undefined);
-  if ("clusterName" in config && recordsOf(config.nodes).length > 0) return readTalhelper(path, config);
+  if ("clusterName" in config && recordsOf(config.nodes).length > 0)
+    return readTalhelper(path, config, { text, encrypted, document });
   throw new InputError(
     `${given} is neither a whole talconfig.yaml nor a topf.yaml. For patches without such a file, give --keep their folder.`,
   );

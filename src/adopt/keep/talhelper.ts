@@ -1,116 +1,153 @@
 import { existsSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
-import { parseDocument } from "yaml";
+import { basename, dirname, join, relative, resolve } from "node:path";
+import { type Document, isScalar, isSeq, visit } from "yaml";
 import { InputError } from "../../runtime/support/errors";
 import { canonicalHost } from "../../runtime/support/hosts";
 import { mapOf, recordsOf, textsOf } from "../../runtime/support/json";
+import { valuesOfSecretPatches } from "../inheritance";
 import { sameHost } from "../node-lookup";
-import type { KnownNode, Listed, OwnPatch, OwnPatches, Variable } from "./own-patches";
-import { readDecrypted, readPatchFile, type Translation, withEnding } from "./patch-file";
+import { Environment } from "./envsubst";
+import type { KnownNode, Listed, OwnPatch, OwnPatches } from "./own-patches";
+import { type Decrypted, readDecrypted, readPatchFile, type Translation, withEnding } from "./patch-file";
 
 type TalhelperFields = Record<string, unknown>;
+type PatchLists = Record<"patches" | "extraManifests", OwnPatch[]>;
 
 /** In talhelper's order, in which the last wins. */
 const ENV_FILES = ["talenv.yaml", "talenv.sops.yaml", "talenv.yml", "talenv.sops.yml"];
-/** What envsubst acts on. */
-const DOLLAR = /\$\$\{?|\$\{([^}\n]*)\}|\$([A-Za-z_]\w*)/g;
-const GO_TEMPLATE = /\{\{/;
+
+const isTrue = (value: unknown) => /^(true|yes|on|y)$/i.test(String(value));
 
 /** `config` is a talconfig.yaml, with every value as text. */
-export async function readTalhelper(file: string, config: TalhelperFields): Promise<OwnPatches> {
+export async function readTalhelper(
+  file: string,
+  config: TalhelperFields,
+  { text, encrypted, document }: Decrypted & { document: Document },
+): Promise<OwnPatches> {
   const folder = dirname(file);
-  const variables = await readVariables(folder);
-  const valueOf = (name: string) => {
-    const inherited = process.env[name];
-    // Whoever keeps a value out of every file has a reason, unless it is a version.
-    if (!variables.has(name) && inherited)
-      variables.set(name, { name, value: inherited, isSecret: !/version$/i.test(name) });
-    return variables.get(name)?.value as string | undefined;
-  };
-  const filled = (text: unknown) =>
-    textsOf([text])
-      .join()
-      .replace(DOLLAR, (typed, braced?: string, bare?: string) => valueOf(braced ?? bare ?? "") ?? typed);
-  const translate = (text: string) => fromEnvsubst(text, (name) => valueOf(name) !== undefined);
+  const environment = await readEnvironment(folder);
+  // Also for the keys that become no patch, since their variables' values must not be written in plain text either.
+  environment.use(text);
+  const requireVariables = () => requireAllSet(environment, basename(file));
+  requireVariables();
+  const filled = (value: unknown) => environment.fill(textsOf([value]).join());
+  const pathOf = (entry: string) => resolve(folder, filled(entry.replace(/^@/, "").trim()));
+  const comments = commentsOnEntries(document);
 
   const patches = new Map<string, OwnPatch>();
-  const read = async (owner: TalhelperFields, place: string, stem: string): Promise<OwnPatch[]> => {
-    const list: OwnPatch[] = [];
-    for (const [index, entry] of textsOf(owner.patches).entries()) {
-      const path = entry.startsWith("@") ? resolve(folder, filled(entry.slice(1).trim())) : undefined;
-      const label = `${place}patches[${index}]`;
-      const key = path ?? label;
-      if (!patches.has(key)) {
-        const inline = () => {
-          const translated = translate(entry.endsWith("\n") ? entry : `${entry}\n`);
-          return {
-            label,
-            path: withEnding(`patches/inline/${stem}-${index + 1}`, translated.isTemplate),
-            ...translated,
-          };
-        };
-        patches.set(key, path ? await readPatchFile(folder, path, translate) : inline());
-      }
-      list.push(patches.get(key)!);
-    }
-    return list;
+  const inline = (entry: string, label: string, name: string): OwnPatch => {
+    const heading =
+      comments
+        .get(entry)
+        ?.replace(/^(?=.)/gm, "#")
+        .concat("\n") ?? "";
+    const translated = environment.translate(heading + entry.replace(/\n?$/, "\n"));
+    const path = withEnding(`patches/inline/${name}`, translated.isTemplate);
+    return { label, path, ...translated, ...(encrypted && { wasEncrypted: { text: encrypted, isCurrent: false } }) };
   };
-  const global = await read(config, "", "all");
+  const read = async (owner: TalhelperFields, place: string, stem: string): Promise<PatchLists> => {
+    const lists: PatchLists = { patches: [], extraManifests: [] };
+    for (const key of ["patches", "extraManifests"] as const) {
+      for (const [index, entry] of entriesOf(owner[key], `${basename(file)}: ${place}${key}`).entries()) {
+        const isFile = key === "extraManifests" || entry.startsWith("@");
+        const id = isFile ? pathOf(entry) : `${place}${key}[${index}]`;
+        if (!patches.has(id) && !isFile) patches.set(id, inline(entry, id, `${stem}-${index + 1}`));
+        if (!patches.has(id)) {
+          const patch = await readPatchFile(folder, id, key === "patches" ? environment.translate : withoutEnvsubst);
+          patches.set(id, { ...patch, comment: encrypted ? undefined : comments.get(entry) });
+        }
+        lists[key].push(patches.get(id)!);
+      }
+    }
+    return lists;
+  };
+  const global = await read({ patches: config.patches }, "", "all");
   const byRole = {
     controlplane: await read(mapOf(config.controlPlane), "controlPlane.", "controlplane"),
     worker: await read(mapOf(config.worker), "worker.", "worker"),
   };
-  const nodes: { names: string[]; addresses: string[]; overrides: boolean; own: OwnPatch[] }[] = [];
-  for (const [index, node] of recordsOf(config.nodes).entries()) {
-    const [names, addresses] = [node.hostname, node.ipAddress].map((text) =>
-      filled(text)
+  const nodes: { names: string[]; addresses: string[]; keys: TalhelperFields; own: PatchLists }[] = [];
+  for (const [index, keys] of recordsOf(config.nodes).entries()) {
+    const [names, addresses] = [keys.hostname, keys.ipAddress].map((value) =>
+      filled(value)
         .trim()
         .split(/\s*,\s*/),
     ) as [string[], string[]];
-    const own = await read(node, `nodes[${index}].`, `node-${names[0]!.replace(/[^\w.-]+/g, "-") || index}`);
-    nodes.push({ names, addresses: addresses.map(canonicalHost), overrides: node.overridePatches === "true", own });
+    const own = await read(keys, `nodes[${index}].`, `node-${names[0]!.replace(/[^\w.-]+/g, "-") || index}`);
+    nodes.push({ names, addresses: addresses.map(canonicalHost), keys, own });
   }
+
+  // These files become no patch, and the nodes' configs hold their text.
+  const sealed = encrypted ? [text] : [];
+  for (const { contents, skipEnvsubst } of recordsOf(config.inlineManifests)) {
+    if (typeof contents !== "string" || !contents.startsWith("@")) continue;
+    const manifest = await readDecrypted(pathOf(contents), relative(folder, pathOf(contents)));
+    if (!isTrue(skipEnvsubst)) environment.use(manifest.text);
+    if (manifest.encrypted) sealed.push(manifest.text);
+  }
+  requireVariables();
 
   const listFor = ({ name, address, role }: KnownNode): Listed[] => {
     const node =
       nodes.find(({ names }) => names.some((other) => sameHost(other, name))) ??
       nodes.find(({ addresses }) => addresses.includes(address));
     const as = (scope: Listed["scope"], list: readonly OwnPatch[] = []) => list.map((patch) => ({ patch, scope }));
-    return [...as("role", node?.overrides ? [] : byRole[role]), ...as("node", node?.own), ...as("all", global)];
+    return [
+      ...as("role", isTrue(node?.keys.overridePatches) ? [] : byRole[role].patches),
+      ...as("node", node?.own.patches),
+      ...as("all", global.patches),
+      ...as("node", node?.own.extraManifests),
+      ...as("role", isTrue(node?.keys.overrideExtraManifests) ? [] : byRole[role].extraManifests),
+    ];
   };
-  return { all: [...patches.values()], listFor, variablesOf: (node) => (node ? [] : [...variables.values()]) };
+  return {
+    all: [...patches.values()],
+    listFor,
+    variablesOf: (node) => (node ? [] : [...environment.variables.values()]),
+    secrets: valuesOfSecretPatches(sealed),
+  };
 }
 
-async function readVariables(folder: string): Promise<Map<string, Variable>> {
-  const variables = new Map<string, Variable>();
+async function readEnvironment(folder: string): Promise<Environment> {
+  const environment = new Environment();
   for (const label of ENV_FILES.filter((name) => existsSync(join(folder, name)))) {
     const { text, encrypted } = await readDecrypted(join(folder, label), label);
-    // It is read as a dotenv file, which may have either separator.
-    const yaml = text.replace(/^(?:export +)?(\w+) *= */gm, "$1: ");
-    const document = parseDocument(yaml, { schema: "failsafe", logLevel: "silent" });
-    if (document.errors.length > 0) throw new InputError(`${label} is not a list of NAME: value lines. Mend it.`);
-    for (const [name, value] of Object.entries(mapOf(document.toJS())))
-      if (typeof value === "string") variables.set(name, { name, value, isSecret: encrypted !== undefined });
+    environment.addFile(label, text, encrypted !== undefined);
   }
-  return variables;
+  return environment;
 }
 
-/** talhelper drops comments before it substitutes, so what stands in one stays as it is. */
-function fromEnvsubst(text: string, isSet: (name: string) => boolean): Translation {
-  const isComment = (line: string) => /^\s*#/.test(line);
-  const lines = text.split("\n");
-  const code = lines.filter((line) => !isComment(line)).map((line) => line.replace(/\s#\s.*/, ""));
-  if (code.some((line) => GO_TEMPLATE.test(line))) return { text, obstacle: "it is a Go template" };
-  const names = code.flatMap((line) => [...line.matchAll(DOLLAR)].flatMap(([, braced, bare]) => braced ?? bare ?? []));
-  if (names.some((name) => !/^\w+$/.test(name)))
-    return { text, obstacle: "it has a variable with a default or another operator" };
-  const unset = names.find((name) => !isSet(name));
-  if (unset) return { text, obstacle: `neither a talenv file nor the environment sets ${unset}` };
-  const isTemplate = names.length > 0;
-  const convert = (typed: string, braced?: string, bare?: string) => {
-    const name = braced ?? bare;
-    if (name !== undefined) return names.includes(name) ? `\${${name}}` : typed;
-    return isTemplate && typed === "$${" ? typed : typed.slice(1);
-  };
-  return { text: lines.map((line) => (isComment(line) ? line : line.replace(DOLLAR, convert))).join("\n"), isTemplate };
+/** talhelper refuses this too. Without a value, a secret would not be recognised in the nodes' configs. */
+function requireAllSet({ unset }: Environment, label: string): void {
+  if (unset.size === 0) return;
+  throw new InputError(
+    `${label} or a file that it names uses ${[...unset].join(", ")}, which neither a talenv file beside it nor the ` +
+      "environment sets. Set the values as you do for talhelper. For another env file, run this through sops exec-env.",
+  );
+}
+
+function entriesOf(list: unknown, where: string): string[] {
+  if (list === undefined || list === null || (typeof list === "string" && /^(null|~|)$/i.test(list))) return [];
+  if (Array.isArray(list) && textsOf(list).length === list.length) return textsOf(list);
+  throw new InputError(`${where} is not a list of texts. Write a file as - "@./patch.yaml", and a patch after - |-.`);
+}
+
+/** For `extraManifests`, which talhelper appends as documents. */
+const withoutEnvsubst = (text: string): Translation =>
+  text.includes("{{") ? { text, obstacle: "it is a Go template" } : { text };
+
+/** What stands above or beside an entry of a list, by the entry's text, and without the # of each line. */
+function commentsOnEntries(document: Document): Map<string, string> {
+  const comments = new Map<string, string>();
+  visit(document, {
+    Pair: (_, { key, value: list }) => {
+      if (!isScalar(key) || !/^(patches|extraManifests)$/.test(String(key.value)) || !isSeq(list)) return;
+      for (const [index, item] of list.items.entries()) {
+        if (!isScalar(item)) continue;
+        const lines = [index === 0 && list.commentBefore, item.commentBefore, item.comment].filter(Boolean);
+        if (lines.length > 0) comments.set(String(item.value), lines.join("\n"));
+      }
+    },
+  });
+  return comments;
 }

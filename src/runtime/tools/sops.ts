@@ -96,12 +96,13 @@ export function replaceInSops(text: string, label: string, content: string, stor
 
 /**
  * Encrypts YAML by the first rule of a .sops.yaml that fits one of the paths in `aliases` and covers every value.
- * A rule for Kubernetes Secrets, which encrypts only `data`, would leave a patch readable.
+ * A rule for Kubernetes Secrets, which encrypts only `data`, would leave a patch readable. With `isWhole`, the text is one value.
  */
 export async function encryptSops(
   text: string,
-  { config, cwd, aliases }: { config: string; cwd: string; aliases: readonly string[] },
+  { config, cwd, aliases, isWhole }: { config: string; cwd: string; aliases: readonly string[]; isWhole: boolean },
 ): Promise<string> {
+  const type = isWhole ? "binary" : "yaml";
   const isCovered = (encrypted: string) =>
     parseAllDocuments(encrypted, { logLevel: "silent" })
       .flatMap(valuesIn)
@@ -110,7 +111,7 @@ export async function encryptSops(
   for (const more of [[], ["--encrypted-regex=.*"]]) {
     for (const alias of aliases) {
       const flags = [`--config=${config}`, "--encrypt", `--filename-override=${alias}`, ...more];
-      const args = [...flags, "--input-type=yaml", "--output-type=yaml", { content: text }];
+      const args = [...flags, `--input-type=${type}`, `--output-type=${type}`, { content: text }];
       const { code, stdout, stderr } = await run(sopsPath(), args, TIMEOUT_MS, { cwd });
       if (code === 0 && isCovered(stdout)) return stdout;
       if (code !== 0) said = stderr.trim().slice(0, 500);
