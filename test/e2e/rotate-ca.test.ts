@@ -4,6 +4,7 @@ import { workDirectory } from "../../src/runtime/support/project";
 import { KubernetesApi } from "../../src/runtime/tools/kubernetes/api";
 import { simulate, talosctlOn } from "../simulator";
 import { clusterProject, secretsOf, succeeds, workspaceForTest } from "../support";
+import { providerInUse } from "../support/kubernetes-provider";
 
 it("finishes a rotation that was killed, leaves nothing for an update to do, and keeps its CAs through a restore", async () => {
   const sim = await simulate({ controlPlanes: 1 });
@@ -13,6 +14,16 @@ it("finishes a rotation that was killed, leaves nothing for an update to do, and
   const before = await project.outputs();
   const journal = sim.journal.fromNow();
   const node = sim.node("cp-1");
+
+  const checkpoint = workspace.path("backend/.pulumi/stacks/lab/dev.json");
+  const untouched = readFileSync(checkpoint, "utf8");
+  const withProvider = JSON.parse(untouched);
+  withProvider.checkpoint.latest.resources.push(...providerInUse("k8s", { kubeconfig: before.kubeconfig }));
+  writeFileSync(checkpoint, JSON.stringify(withProvider));
+  const refusal = expect.stringMatching(/replace the Kubernetes provider k8s[^]*clusterIdentifier/);
+  expect(await project.talosStack(["rotate-ca", "--yes"])).toMatchObject({ code: 2, stderr: refusal });
+  expect(journal.changes()).toEqual([]);
+  writeFileSync(checkpoint, untouched);
 
   // By then the node has a certificate that the stack's old talosconfig does not trust.
   const firstCa = node.config!.talosCa.crt;
@@ -37,7 +48,6 @@ it("finishes a rotation that was killed, leaves nothing for an update to do, and
   expect(await project.talosStack(["rotate-ca"])).toMatchObject({ code: 2, stderr: expect.stringContaining("--yes") });
   const resource = { urn: "urn:pulumi:dev::lab::a:b:C::d", type: "a:b:C", custom: true };
   // An import drops what is pending, so it goes into the checkpoint as a killed update leaves it.
-  const checkpoint = workspace.path("backend/.pulumi/stacks/lab/dev.json");
   const stored = JSON.parse(readFileSync(checkpoint, "utf8"));
   stored.checkpoint.latest.pending_operations = [{ type: "creating", resource }];
   writeFileSync(checkpoint, JSON.stringify(stored));

@@ -2,6 +2,7 @@
 import { ofKnownVersion } from "../../formats/version";
 import type { Cluster } from "../../operations/cluster";
 import type { StackCluster } from "../../stack/stack-cluster";
+import { requirePinnedProviders } from "../../stack/kubernetes-providers";
 import { requireIgnoredUserData } from "../../stack/user-data";
 import { InputError } from "../../support/errors";
 import { AUTHORITIES, authoritiesOf, unfinishedRotation } from "../../talos/pki/rotation";
@@ -131,6 +132,7 @@ async function rotationFor(opened: Opened, choices: RotationChoices): Promise<Ro
   if (only === "kubernetes" && !cluster.entries)
     throw new InputError("A cluster.Kubeconfig is fetched again only when the Talos CA changes. Drop --only.");
   requireIgnoredUserData(opened.resources, requireBundle(cluster));
+  if (only !== "talos") requirePinnedProviders(opened.resources, requireBundle(cluster));
   const bundle = await generateSecrets(talosctl, talosctl.binary.version);
   const { os, k8s } = bundle.certs;
   const next = { ...(only !== "kubernetes" && { os }), ...(only !== "talos" && { k8s }) };

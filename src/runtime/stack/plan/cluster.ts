@@ -78,6 +78,7 @@ export async function planChanges(input: PlanInput): Promise<PlanResult> {
     reinstall: REINSTALL,
     mask: talosctl.masker.mask,
     isRunning: entries.bootstrap !== undefined,
+    stack: input,
   });
   const rollout = checkRollout(input, plan.nodes);
   // Only edited nodes were checked above. A phrase that looks unused may be needed by the patches of another node.

@@ -12,8 +12,10 @@ import { vipsOf } from "../../talos/links";
 import type { MachineConfig } from "../../talos/machine-config";
 import { dropsEtcd35, pinnedEtcdObstacle } from "../../talos/upgrade-paths";
 import { ephemeralFillsDisk, volumeRefusals, volumesOnSystemDisk } from "../../talos/volume-changes";
+import { describeReplacement, PIN_PROVIDER, providersTiedTo } from "../kubernetes-providers";
 import type { ConfigEdit } from "./config-edit";
 import { layoutProblems } from "./contract-checks";
+import type { PlanInput } from "./input";
 import type { PlanFindings } from "./plan";
 
 export interface EditContext {
@@ -25,6 +27,8 @@ export interface EditContext {
   readonly mask: (text: string) => string;
   /** Before the bootstrap there are volumes, but no pods. */
   readonly isRunning: boolean;
+  /** The rest of the stack, which may use the cluster's kubeconfig. */
+  readonly stack?: Pick<PlanInput, "resources" | "state">;
   /**
    * Gives the nodes of the named node's cluster, to check its firewall against. Only a migrated program passes it,
    * because a spec has its own firewall check.
@@ -58,6 +62,7 @@ export function checkEdits(edits: ReadonlyMap<string, ConfigEdit>, context: Edit
     ...networkProblems(edit, context),
     ...startedNetworking(edit, context),
     ...lostKeys(edit, context),
+    ...replacedProviders(edit, context),
     ...skippedEtcd(edit),
   ]);
   const closed = [...edits].flatMap(([name, edit]) => newlyClosed(name, edit, context.peersOf?.(name)));
@@ -117,6 +122,15 @@ function lostKeys({ before, after }: ConfigEdit, { confirm, place, mask }: EditC
     "Keep that key, with its provider and its name. To change keys, put the new one before it, run pulumi up, " +
     "rewrite every Secret, and only then remove the old one.";
   return unlessConfirmed(confirm, { phrase: `drop ${name}`, message, fix }, place);
+}
+
+function replacedProviders({ before, after }: ConfigEdit, { confirm, place, stack }: EditContext): Problem[] {
+  const was = endpointIn(before);
+  if (!stack || !was || was === endpointIn(after)) return [];
+  return providersTiedTo(was, stack.resources, ({ urn }) => stack.state.get(urn)).flatMap((name) => {
+    const message = describeReplacement(name, "The new endpoint");
+    return unlessConfirmed(confirm, { phrase: `replace provider ${name}`, message, fix: PIN_PROVIDER }, place);
+  });
 }
 
 function newlyClosed(name: string, { before, after }: ConfigEdit, peers?: readonly Peer[]) {
