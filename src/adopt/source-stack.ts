@@ -51,7 +51,7 @@ export function sourceIn(stack: string, resources: readonly StateResource[], nod
       secrets: values.machineSecrets,
       route: routeIn(values),
       applies: resource.type.endsWith("ConfigurationApply"),
-      resets: resetsIn(values.onDestroy) && !resource.retainOnDelete,
+      resets: resetsIn(values.onDestroy) && !resource.retainOnDelete && !resource.protect,
       kubeconfig: values.kubeconfigRaw,
       contract: values.talosVersion,
     };

@@ -53,9 +53,10 @@ export function inheritanceOf(stack: MigratedStack, settings: Settings, config: 
   };
 }
 
-/** With `deletedWith`, Pulumi ran no reset when the machine went too. */
-function onRemoveOf({ resets, entries }: OldNode): Spec["onRemove"] | undefined {
-  return entries.some(({ deletedWith }) => deletedWith) ? "delete" : resets ? "reset" : undefined;
+/** With `deletedWith`, Pulumi ran no reset when the machine went too. With `protect`, no edit alone could erase the node. */
+export function onRemoveOf({ resets, entries }: OldNode): Spec["onRemove"] | undefined {
+  if (entries.some(({ deletedWith }) => deletedWith)) return "delete";
+  return resets && !entries.some(({ protect }) => protect) ? "reset" : undefined;
 }
 
 /** A spec has one policy, so the most careful of the nodes' modes counts. */

@@ -15,7 +15,7 @@ import { readSecretConfig } from "../runtime/tools/pulumi/stack-config";
 import { describeUrn } from "../runtime/tools/pulumi/state";
 import { differingSecrets, keysOfBundle, withOneEncryptionKey } from "../runtime/tools/talosctl/secrets-file";
 import type { Talosctl } from "../runtime/tools/talosctl/talosctl";
-import { inheritanceOf } from "./inheritance";
+import { inheritanceOf, onRemoveOf } from "./inheritance";
 import { type KeyFromCode, leaveToCode, markDeletedMachines } from "./keys-from-code";
 import { actsOnNodes, controlPlanesOf, declaredNameOf, kindOfEntry, otherSecretsOf } from "./migrated-stack";
 import type { MigratedStack } from "./migrated-stack";
@@ -119,15 +119,15 @@ function leadsOf(stack: MigratedStack, named: readonly string[]) {
 }
 
 function resetNotes({ resources, nodes }: MigratedStack): string[] {
-  const hooked = resources.filter((entry) => actsOnNodes(entry) && (entry.resourceHooks ?? entry.protect));
+  const hooked = resources.filter((entry) => actsOnNodes(entry) && entry.resourceHooks);
+  const spared = nodes.filter((node) => node.resets && !onRemoveOf(node)).map(({ request }) => request.name);
   return [
-    ...(nodes.some(({ resets }) => resets)
+    ...(nodes.some((node) => onRemoveOf(node) === "reset")
       ? ["onRemove: reset erases a node that leaves the spec, and returns its machine to maintenance mode."]
       : []),
-    ...(hooked.length > 0
-      ? [
-          `The hooks or the protection of ${describeUrn(hooked[0]!.urn)} and its like do not carry over. See rollout.maxRemovals.`,
-        ]
+    ...(spared.length > 0
+      ? [`Protected nodes do not get onRemove: reset, so that no edit alone erases one: ${spared.join(", ")}.`]
       : []),
+    ...(hooked.length > 0 ? [`The hooks of ${describeUrn(hooked[0]!.urn)} and its like do not carry over.`] : []),
   ];
 }

@@ -280,12 +280,13 @@ it("carries resets, modes, limits and the contract over, and knows what was secr
     old.apply("a", config, { node: "10.0.0.1", onDestroy, applyMode: "staged", configPatches });
     old.apply("b", config, { node: "10.0.0.2", onDestroy }, { retainOnDelete: true });
     old.apply("Not a name", config, { node: "10.0.0.3", onDestroy }, { deletedWith: vm.urn });
+    old.apply("d", config, { node: "10.0.0.4", onDestroy }, { protect: true });
   });
   const probes = [{ deployment: "a/b" }];
   const { nodes, ...rest } = inheritanceOf(stack, settingsSchema.parse({ version: 1, maxRemovals: 3, probes }), [
     "from-config",
   ]);
-  expect([...nodes!.values()]).toEqual([{ name: "a", onRemove: "reset" }, { name: "b" }, { onRemove: "delete" }]);
+  expect([...nodes!.values()]).toEqual([{ name: "a", onRemove: "reset" }, { name: "b" }, { onRemove: "delete" }, { name: "d" }]);
   expect(rest).toMatchObject({
     gates: { rollout: { maxRemovals: 3, reboot: "stage" }, probes },
     contract: { likely: 12 },
