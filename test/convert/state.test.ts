@@ -286,7 +286,12 @@ it("carries resets, modes, limits and the contract over, and knows what was secr
   const { nodes, ...rest } = inheritanceOf(stack, settingsSchema.parse({ version: 1, maxRemovals: 3, probes }), [
     "from-config",
   ]);
-  expect([...nodes!.values()]).toEqual([{ name: "a", onRemove: "reset" }, { name: "b" }, { onRemove: "delete" }, { name: "d" }]);
+  expect([...nodes!.values()]).toEqual([
+    { name: "a", onRemove: "reset" },
+    { name: "b" },
+    { onRemove: "delete" },
+    { name: "d" },
+  ]);
   expect(rest).toMatchObject({
     gates: { rollout: { maxRemovals: 3, reboot: "stage" }, probes },
     contract: { likely: 12 },

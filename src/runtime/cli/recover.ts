@@ -18,7 +18,7 @@ interface RecoverOptions extends IntentOptions {
 
 export function addRecoverCommand(program: Command): void {
   withIntentOptions(program.command("recover"))
-    .description("rebuild a cluster that lost all its control planes, from a backup's etcd snapshot")
+    .description("rebuild a cluster whose etcd has lost its quorum for good, from a backup's etcd snapshot")
     .argument("<file>", "a backup or a snapshot by itself, as a file, a name or remote:path")
     .addOption(identityOption())
     .option(

@@ -78,7 +78,11 @@ export async function planParts(
   const edits = new Map(planned.flatMap(({ part, edit }) => (edit ? [[part.name, edit]] : [])));
   // The Bootstrap may be in another stack, so a node that has a config is taken to be running.
   const context = { confirm, place: SETTINGS_FILE, reinstall: REINSTALL, mask: talosctl.masker.mask, isRunning: true };
-  const { problems, warnings } = checkEdits(edits, { ...context, stack: input, peersOf: (name) => peersOf(name, applies) });
+  const { problems, warnings } = checkEdits(edits, {
+    ...context,
+    stack: input,
+    peersOf: (name) => peersOf(name, applies),
+  });
   const lastConfigOf = (request: MachineRequest) => {
     const stored = storedApplyOf(request, applies);
     return stored && renderConfig(talosctl, sourceOf(input, stored.last));

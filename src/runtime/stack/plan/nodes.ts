@@ -112,9 +112,9 @@ async function planPresentNode(input: PlanInput, renderings: Renderings, node: N
     takesStaged && apply === "reboot" && STAGED_NOTE,
     disk !== false &&
       (entries.bootstrap
-        ? `gets a machine key and stays as it is; if it has been reset, it is installed on ${disk}`
+        ? `gets a machine key and stays as it is; if it has been reset, it is installed, which ERASES ${disk}`
         : isHalfDestroyed(input)
-          ? `a destroy stopped halfway: if it still runs, it keeps its data; if it has been reset, it is installed on ${disk}`
+          ? `a destroy stopped halfway: if it still runs, it keeps its data; if it has been reset, it is installed, which ERASES ${disk}`
           : `the first update did not finish: if its install failed, it is installed again, which ERASES ${disk}`),
   ].filter((note) => note !== false);
   const move = isMoved ? { from: record.address, to: node.address } : undefined;
