@@ -62,6 +62,8 @@ export async function benchRollout() {
     const times = [];
     for (const nodes of SIZES) {
       const time = await withCluster(nodes, api, async (project, sim, workspace) => {
+        // Real nodes would not use this computer's cores, and a sysctl sets off nothing that takes them time.
+        sim.stopClock();
         APIS[api].patch(project, sysctl(10));
         const up = await secondsOf(() => project.up());
         if (sim.nodes.some(({ config }) => !config.machine.sysctls)) throw new Error("A node lacks the sysctl.");

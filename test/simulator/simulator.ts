@@ -59,7 +59,8 @@ export class Simulator {
 
   /** The first etcd cluster that has quorum, else the newest. */
   get etcd(): EtcdCluster | undefined {
-    return this.etcdClusters.find((cluster) => cluster.hasQuorum) ?? this.etcdClusters.at(-1);
+    const { etcdClusters: all } = this;
+    return all.length > 1 ? (all.find((cluster) => cluster.hasQuorum) ?? all.at(-1)) : all[0];
   }
 
   get kubernetes(): KubernetesCluster | undefined {

@@ -21,6 +21,8 @@ export interface Alarm {
 
 export const peerUrlOf = (node: SimulatedNode) => `https://${urlHost(node.addresses.ip)}:2380`;
 
+const isRunning = (member: Member) => member.node.etcd.member === member && member.node.etcd.running;
+
 /** What one bootstrap founds: etcd's membership rules, and the Kubernetes that keeps its data there. */
 export class EtcdCluster {
   members: Member[] = [];
@@ -40,7 +42,11 @@ export class EtcdCluster {
 
   /** Members whose etcd is running. One whose machine was wiped stays listed, and never runs again. */
   get running(): Member[] {
-    return this.members.filter((member) => member.node.etcd.member === member && member.node.etcd.running);
+    return this.members.filter(isRunning);
+  }
+
+  get firstRunning(): Member | undefined {
+    return this.members.find(isRunning);
   }
 
   get membersDown(): number {

@@ -36,7 +36,7 @@ export class KubernetesCluster {
 
   /** The config of a running control plane. */
   get config(): MachineConfig {
-    return (this.lastConfig = this.etcd.running[0]?.node.config ?? this.lastConfig);
+    return (this.lastConfig = this.etcd.firstRunning?.node.config ?? this.lastConfig);
   }
 
   get sans(): string[] {

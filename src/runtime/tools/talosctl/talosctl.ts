@@ -114,8 +114,8 @@ export class Talosctl {
       timeoutMs,
       signal,
       opensFilesOnce: OPEN_FILES_ONCE.some((command) => command === args[0]),
-      // Most of a short call is its start, in which Go would collect garbage again and again.
-      env: { GOGC: "400", ...environmentForTools() },
+      // Most of a short call is its start, in which Go would collect garbage again and again, and wake idle threads.
+      env: { GOGC: "400", GOMAXPROCS: "1", ...environmentForTools() },
       inBackground: this.isInBackground,
     });
     const timeout = result.timedOut ? `\nno answer within ${formatDuration(timeoutMs)}` : "";
