@@ -1,11 +1,23 @@
 import { parseAllDocuments } from "yaml";
 import { isRecord, sha256 } from "../../support/json";
+import type { ConfigSource } from "./config-edit";
 
 type PathAndValue = readonly [path: string, value: string];
+
+/** Values that the checks and the classes read even where the edit leaves them alone. */
+const READ_BY_CHECKS =
+  /ncryption|[sS]ubnet|dnsDomain|Taints|\ntaints|\nprovisioning\n(?!diskSelector)|kubespan|KubeSpan|cni|Flannel|KubeProxy|\nproxy\ndisabled|ssuer|\nimage|\nendpoint$|NetworkRule|NetworkDefaultAction/;
 
 /** Tells which nodes an edit changes in the same paths, so that talosctl renders one of them for all. */
 export class EditShapes {
   private readonly parsed = new Map<string, PathAndValue[]>();
+
+  /** Equal for edits that have the same changes and the same findings. */
+  keyOfEdit(...sides: [before: ConfigSource, after: ConfigSource]): string {
+    const [before, after] = sides.map(({ patches }) => patches.map(({ text }) => text)) as [string[], string[]];
+    const rest = sides.map(({ base, patches }) => [sha256(base), patches.map(({ secret }) => (secret ? 1 : 0))]);
+    return JSON.stringify([rest, this.keyOf(before, after, READ_BY_CHECKS)]);
+  }
 
   /**
    * Equal for nodes whose patches differ only in values that the edit leaves alone, such as their hostnames. Such a
@@ -19,20 +31,26 @@ export class EditShapes {
   }
 
   private leavesOf(text: string): PathAndValue[] {
-    if (!this.parsed.has(text)) {
-      // Values as they were typed: to Talos, 0644 is not 644.
-      const documents = parseAllDocuments(text, { schema: "failsafe", merge: true, logLevel: "silent" });
-      this.parsed.set(
-        text,
-        [...documents].flatMap((document) => {
-          const data: unknown = document.toJS({ maxAliasCount: -1 });
-          // A JSON patch can move any value to any path, so it stays whole.
-          return isRecord(data) ? leavesAt(JSON.stringify([data.kind, data.name]), data) : [["", text] as const];
-        }),
-      );
-    }
-    return this.parsed.get(text)!;
+    return once(this.parsed, text, () => {
+      // A JSON patch can move any value to any path, so it stays whole. So does one that talosctl is left to refuse.
+      const whole = [["", text] as const];
+      try {
+        // Values as they were typed: to Talos, 0644 is not 644.
+        const documents = parseAllDocuments(text, { schema: "failsafe", merge: true, logLevel: "silent" });
+        return [...documents].flatMap((document) => {
+          const data: unknown = document.errors.length === 0 && document.toJS();
+          return isRecord(data) ? leavesAt(JSON.stringify([data.kind, data.name]), data) : whole;
+        });
+      } catch {
+        return whole;
+      }
+    });
   }
+}
+
+export function once<T>(known: Map<string, T>, key: string, make: () => T): T {
+  if (!known.has(key)) known.set(key, make());
+  return known.get(key)!;
 }
 
 function leavesAt(path: string, value: unknown): PathAndValue[] {

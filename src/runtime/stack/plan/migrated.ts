@@ -22,6 +22,7 @@ import type { StateResource } from "../../tools/pulumi/state";
 import type { Talosctl } from "../../tools/talosctl/talosctl";
 import { requestOf, requestsOfKind } from "../read";
 import type { OpenState } from "../read";
+import { EditShapes, once } from "./alike";
 import { compareConfigs, installDiskOf, renderConfig } from "./config-edit";
 import type { ConfigEdit, ConfigSource } from "./config-edit";
 import { checkEdits, endpointIn } from "./edit-checks";
@@ -64,10 +65,11 @@ export async function planParts(
     entry,
     last: requestOf<ApplyRequest>(entry, state),
   }));
+  const compare = comparingOnce(talosctl);
   const planned = await mapLimited(parts, AT_ONCE, async (part): Promise<PlannedPart> => {
     if (!part.request) return { part, action: planUnknown(part, applies) };
     if (part.kind !== "apply") return { part, action: planUpgrade(part, state) };
-    return planApply(input, part.request, applies).then(
+    return planApply(input, part.request, applies, compare).then(
       (result) => ({ part, ...result }),
       (error: unknown) => {
         if (!(error instanceof TalosStackError)) throw error;
@@ -137,7 +139,25 @@ function sourceOf({ hasSecretConfigs }: MigratedInput, { config, patches, hidden
   };
 }
 
-async function planApply(input: MigratedInput, request: ApplyRequest, applies: readonly StoredApply[]) {
+type Compare = (before: ConfigSource, after: ConfigSource) => Promise<ConfigEdit>;
+
+/** Has talosctl render an edit once for all nodes that are alike. */
+function comparingOnce(talosctl: Talosctl): Compare {
+  const [shapes, edits] = [new EditShapes(), new Map<string, Promise<ConfigEdit>>()];
+  // The state does not say which Talos the node runs, so the tag of its installer image is the best guess.
+  const talosVersionOf = ({ installerImage = "" }: MachineConfig) => {
+    const tag = tagOf(installerImage) ?? "";
+    return parseVersion(tag) ? tag : talosctl.binary.version;
+  };
+  return (...sides) => once(edits, shapes.keyOfEdit(...sides), () => compareConfigs(talosctl, sides, talosVersionOf));
+}
+
+async function planApply(
+  input: MigratedInput,
+  request: ApplyRequest,
+  applies: readonly StoredApply[],
+  compare: Compare,
+) {
   const { talosctl } = input;
   const { name } = request;
   const install = async () => {
@@ -161,12 +181,7 @@ async function planApply(input: MigratedInput, request: ApplyRequest, applies: r
   );
   if (!visits) return { action: nodeAction(name) };
 
-  // The state does not say which Talos the node runs, so the tag of its installer image is the best guess.
-  const sources = [sourceOf(input, last), sourceOf(input, request)] as const;
-  const compared = await compareConfigs(talosctl, sources, ({ installerImage = "" }) => {
-    const tag = tagOf(installerImage) ?? "";
-    return parseVersion(tag) ? tag : talosctl.binary.version;
-  });
+  const compared = await compare(sourceOf(input, last), sourceOf(input, request));
   // A rotation either keeps the machine token or rewrites it in the stored request. So another token and another CA
   // mean that the node is given to a new cluster.
   const isOtherCluster = compared.changes.some(({ path }) => isAt(path.split("."), "machineToken"));

@@ -3,7 +3,7 @@ import { patchesOfNode, renderBaseConfigs } from "../../spec/node-config";
 import type { StoredConfigs } from "../../spec/node-config";
 import { configSettingsOf, patchTextsOf } from "../../spec/node-plan";
 import type { NodePlan } from "../../spec/node-plan";
-import { sha256, stableJson } from "../../support/json";
+import { stableJson } from "../../support/json";
 import { selectsBy } from "../../talos/disk-traits";
 import { diskLabel } from "../../talos/disks";
 import type { MachineConfig } from "../../talos/machine-config";
@@ -11,14 +11,11 @@ import { COMMAND_TYPE, nameOfUrn } from "../../tools/pulumi/state";
 import { throwawaySecrets } from "../../tools/talosctl/configs";
 import { stashOf } from "../cluster-entries";
 import { requestOf } from "../read";
-import { EditShapes } from "./alike";
+import { EditShapes, once } from "./alike";
 import { compareConfigs, installDiskOf, renderConfig } from "./config-edit";
 import type { ConfigEdit, ConfigSource } from "./config-edit";
 import type { PlanInput } from "./input";
 
-/** Values that the checks and the classes read even where the edit leaves them alone. */
-const READ_BY_CHECKS =
-  /ncryption|[sS]ubnet|dnsDomain|Taints|\ntaints|\nprovisioning\n(?!diskSelector)|kubespan|KubeSpan|cni|Flannel|KubeProxy|\nproxy\ndisabled|ssuer/;
 const INSTALL = /install/i;
 
 /** Has talosctl render what a plan needs, once for all nodes that are alike. */
@@ -32,10 +29,8 @@ export class Renderings {
 
   editOf(last: NodeRequest, node: NodePlan): Promise<ConfigEdit> {
     const { talosctl } = this.input;
-    const texts = last.patches.map(({ text }) => text);
-    const secrecy = [...last.patches, ...node.patches].map(({ secret }) => (secret ? 1 : 0)).join("");
-    const key = [node.role, sha256(last.base), secrecy, this.shapes.keyOf(texts, patchTextsOf(node), READ_BY_CHECKS)];
-    return once(this.edits, [node.talosVersion, ...key].join(), async () =>
+    const key = this.shapes.keyOfEdit(last, { base: node.role, patches: patchesOfNode(node) });
+    return once(this.edits, node.talosVersion + key, async () =>
       compareConfigs(talosctl, [last, await this.sourceOf(node)], () => node.talosVersion, { provesLayout: true }),
     );
   }
@@ -73,9 +68,4 @@ export class Renderings {
       return JSON.parse(state.get(command.urn)!.stdout as string) as StoredConfigs;
     return renderBaseConfigs(talosctl, bundle ?? (await throwawaySecrets(talosctl, spec.contract)), settings);
   }
-}
-
-function once<T>(known: Map<string, T>, key: string, make: () => T): T {
-  if (!known.has(key)) known.set(key, make());
-  return known.get(key)!;
 }
