@@ -5,11 +5,11 @@ import type { NodeClient } from "../tools/talosctl/node-client";
 import type { Cluster } from "./cluster";
 import { undrainNode } from "./drain";
 import { waitForEtcdMember } from "./etcd";
+import type { Settled } from "./settling";
 import { wantedPodVersions } from "./vitals";
-import type { Vitals } from "./vitals";
 
-/** What a caller has just seen of the kubelet, and need not be asked again. */
-type Known = Partial<Pick<Vitals, "isKubeletUp" | "nodeName">>;
+/** What a caller has just seen of the node, and need not be asked again. */
+type Known = Partial<Pick<Settled, "hasBooted" | "isKubeletUp" | "nodeName">>;
 
 /**
  * The gate after each step of a rollout. It also runs for a node that needed nothing, so a retry cannot skip it.
@@ -20,7 +20,7 @@ export async function verifyNode(cluster: Cluster, node: NodeClient, role: Role,
   const { withoutKubernetes } = cluster.options;
   // Kubernetes is asked at the same time as the boot is checked, which saves a round when all is well.
   const glance = withoutKubernetes ? undefined : requireKubernetesOn(cluster, node, role, known);
-  const [seen] = await Promise.all([glance?.catch(() => undefined), waitForBoot(cluster, node)]);
+  const [seen] = await Promise.all([glance?.catch(() => undefined), known.hasBooted || waitForBoot(cluster, node)]);
   const what = `Kubernetes on ${node.label}`;
   if (withoutKubernetes) return cluster.wait(what, "health", () => requireKubelet(node), node).then(() => undefined);
   await waitForKubernetes(cluster);

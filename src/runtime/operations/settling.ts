@@ -28,6 +28,10 @@ export interface Settling {
   readonly isExcused?: (ailment: Ailment) => boolean;
 }
 
+export interface Settled extends Vitals {
+  readonly hasBooted: boolean;
+}
+
 const isSameAilment = (a: Ailment, b: Ailment) => a.kind === b.kind && a.name === b.name;
 
 /** A new pod counts its crashes anew. */
@@ -48,7 +52,7 @@ const CRASHES = 2;
 const SHOWN_AGAIN_MS = 60_000;
 
 /** Gives the last look, whose ailments were all excused. Throws `Unwell` as soon as a failure is certain. */
-export async function waitUntilSettled(cluster: Cluster, node: NodeClient, settling: Settling): Promise<Vitals> {
+export async function waitUntilSettled(cluster: Cluster, node: NodeClient, settling: Settling): Promise<Settled> {
   const { role, config, before, isExcused = () => false } = settling;
   const patience = (ms: number) => Math.min(ms, cluster.options.timeouts.health / 10);
   let lastSign = Date.now();
@@ -60,7 +64,11 @@ export async function waitUntilSettled(cluster: Cluster, node: NodeClient, settl
 
   const look = async () => {
     last = undefined;
-    const vitals = await readVitals(node, role, config, settling.hasRebooted ? undefined : before);
+    const [vitals, stage] = await Promise.all([
+      readVitals(node, role, config, settling.hasRebooted ? undefined : before),
+      // The next gate waits for the stage, and need not ask if it is right already.
+      node.stage().catch(() => undefined),
+    ]);
     const ailments = vitals.ailments.filter((one) => !isExcused(one));
     // An old ailment must not hide what the change has broken.
     const ailment = (last = ailments.find((one) => !isOld(one, before)) ?? ailments[0]);
@@ -70,7 +78,7 @@ export async function waitUntilSettled(cluster: Cluster, node: NodeClient, settl
     if (!ailment || awaited === ailment.name || (suspect && !goesOn(suspect, ailment))) suspect = undefined;
     if (awaited && (!ailment || awaited === ailment.name || isOld(ailment, before)))
       throw new NotYet(`its ${awaited} has yet to restart`);
-    if (!ailment) return vitals;
+    if (!ailment) return { ...vitals, hasBooted: stage === "running" };
     if (ailment.isFailing) {
       suspect ??= { ...ailment, since: Date.now() };
       const isCertain =

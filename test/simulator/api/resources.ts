@@ -14,6 +14,9 @@ const definitions: Item[] = Object.entries(resourceKinds).map(([type, { namespac
   return { id: type.toLowerCase(), spec, proto: encode("cosi.resource.DefinitionSpec", spec) };
 });
 
+/** talosctl lists them before every `get`, so they are written once. */
+const definitionTexts = new Map(definitions.map(({ spec }) => [spec, YAML.stringify(spec)]));
+
 const knownTo = (node: SimulatedNode) =>
   definitions.filter(({ spec }) => node.minor >= (resourceKinds[(spec as Message).type]!.since ?? 0));
 
@@ -32,7 +35,11 @@ function toResource(node: SimulatedNode, { namespace, type }: Message, { id, spe
   // Before 1.12 a machine config travels as raw YAML; since then as one string, which an annotation announces.
   const isText = typeof spec === "string";
   const annotations = isText && node.minor >= 12 ? { "talos.dev/yaml-spec": "1" } : {};
-  const yaml = !isText ? YAML.stringify(spec) : node.minor >= 12 ? JSON.stringify(spec) : spec;
+  const yaml = !isText
+    ? (definitionTexts.get(spec) ?? YAML.stringify(spec))
+    : node.minor >= 12
+      ? JSON.stringify(spec)
+      : spec;
   return {
     metadata: { namespace, type, id, version: `${version}`, phase: "running", annotations },
     spec: { proto, yaml },

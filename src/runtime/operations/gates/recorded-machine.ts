@@ -26,6 +26,8 @@ interface Occasion {
   readonly config?: MachineConfig;
   /** Where the caller has read it. */
   readonly identity?: MachineIdentity;
+  /** The config that the machine runs, where the caller has read it together with the identity. */
+  readonly running?: Promise<string | undefined>;
   readonly isRemoval?: boolean;
   readonly isDestroy?: boolean;
 }
@@ -36,8 +38,9 @@ export function readIdentity(cluster: Cluster, node: NodeClient): Promise<Machin
   return cluster.wait(`the identity of ${node.label}`, "node", () => new MachineFacts(node, "ours").identity(), node);
 }
 
-async function sight(node: NodeClient, identity: MachineIdentity): Promise<Sighting> {
-  const [{ running }, name] = await Promise.all([node.configs(), node.kubernetesName()]);
+async function sight(node: NodeClient, identity: MachineIdentity, known?: string): Promise<Sighting> {
+  const readConfig = async () => (await node.configs()).running;
+  const [running, name] = await Promise.all([known ?? readConfig(), node.kubernetesName()]);
   return sightingOf(identity, new MachineConfig(running), name);
 }
 
@@ -46,12 +49,13 @@ export function sightingOf(identity: MachineIdentity, config: MachineConfig, nod
   return { identity, role: config.role, names, configDigest: configDigestOf(config) };
 }
 
-export async function verdictOn(cluster: Cluster, node: Target, { identity, config }: Occasion): Promise<Verdict> {
+export async function verdictOn(cluster: Cluster, node: Target, occasion: Occasion): Promise<Verdict> {
+  const { identity, config, running } = occasion;
   const { client, recorded } = node;
   const seen = identity ?? (await readIdentity(cluster, client));
   if (isProven(seen, node)) return { is: "recorded" };
   const look = async () => {
-    const sighting = await sight(client, seen);
+    const sighting = await sight(client, seen, await running);
     if (seen.id === undefined && recorded.some((record) => record.identity?.id)) throw new NotYet("it shows no id");
     return sighting;
   };

@@ -35,10 +35,12 @@ export async function identify(turn: Turn): Promise<IdentifiedMachine> {
     const glancing = rendering && glanceAt(turn.client);
     const identity = await readIdentity(cluster, turn.client);
     turn.identifiedAt = Date.now();
-    const occasion = { identity, config: await rendering, isDestroy: wanted.destroy !== undefined };
-    turn.identity = await requireRecorded(cluster, { ...node, client: turn.client }, policy, occasion);
     // A node that was slow to say who it is may have been rebooting, or another machine may have had its address.
-    return { ...reached, glance: Date.now() - askedAt < FRESH_GLANCE_MS ? await glancing : undefined };
+    const freshGlance = () => (Date.now() - askedAt < FRESH_GLANCE_MS ? glancing : undefined);
+    const running = freshGlance()?.then(({ stored }) => stored?.running);
+    const occasion = { identity, config: await rendering, running, isDestroy: wanted.destroy !== undefined };
+    turn.identity = await requireRecorded(cluster, { ...node, client: turn.client }, policy, occasion);
+    return { ...reached, glance: await freshGlance() };
   }
   if (wanted.destroy) return { state: "kept" };
   await rendering;

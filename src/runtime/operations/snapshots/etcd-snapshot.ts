@@ -4,7 +4,6 @@ import { messageOf, TalosStackError } from "../../support/errors";
 import { writeFileAtomic } from "../../support/files";
 import { projectDirectory } from "../../support/project";
 import { MachineConfig } from "../../talos/machine-config";
-import { loadSettings } from "../../talos/settings";
 import { checkRecipients } from "../../tools/age/recipient-cipher";
 import type { NodeClient } from "../../tools/talosctl/node-client";
 import { clusterIdentity } from "./cluster-key";
@@ -35,6 +34,8 @@ export interface SnapshotOptions {
 /** Saves a verified, encrypted snapshot of a control plane's etcd, and gives its path. It needs no stack key. */
 export async function saveEtcdSnapshot(node: NodeClient, options: SnapshotOptions): Promise<string> {
   const { stack, change, directory = projectDirectory(), time = new Date() } = options;
+  // Every step loads this file, and few take a snapshot, so only those load the schema of the settings.
+  const { loadSettings } = await import("../../talos/settings.js");
   const { recipients, keep, destination } = loadSettings(directory).backup;
   await checkRecipients(recipients);
   const etcdKey = new MachineConfig((await node.configs()).running).textOf("etcdCaKey");
