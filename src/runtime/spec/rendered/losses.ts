@@ -76,7 +76,8 @@ function* lostVersions({ spec, node, unpatched, config }: Rendering): Iterable<C
   const paths = placesOf("installerImage");
   if (config.installerImage !== undefined) {
     const message = `A reinstall would use the installer ${config.installerImage}, and not ${node.installerImage}.`;
-    return yield { paths, message, fix: `Delete ${ADOPTED_INSTALLER} and run pulumi up, which reboots nothing.` };
+    yield { paths, message, fix: `Delete ${ADOPTED_INSTALLER} and run pulumi up, which reboots nothing.` };
+    return;
   }
   const message = `A patch removes the installer image ${node.installerImage}, so talosVersion and image do not decide what is installed.`;
   // A machine that was written from a disk image needs no install section.
