@@ -78,6 +78,9 @@ export async function waitUntilSettled(cluster: Cluster, node: NodeClient, settl
     if (!ailment || awaited === ailment.name || (suspect && !goesOn(suspect, ailment))) suspect = undefined;
     if (awaited && (!ailment || awaited === ailment.name || isOld(ailment, before)))
       throw new NotYet(`its ${awaited} has yet to restart`);
+    // Until its first health check a kubelet that is about to crash has no ailment.
+    if (before?.isKubeletUp && !vitals.isKubeletUp && vitals.ailments.length === 0)
+      throw new NotYet("its kubelet is not healthy yet");
     if (!ailment) return { ...vitals, hasBooted: stage === "running" };
     if (ailment.isFailing) {
       suspect ??= { ...ailment, since: Date.now() };

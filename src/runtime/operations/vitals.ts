@@ -76,6 +76,7 @@ async function readKubelet(node: NodeClient, earlier: Run | undefined) {
   return {
     run: { wanted, started: isToRestart ? await readStart() : start },
     nodeName: (registers && expectedNodename) || undefined,
+    isToRestart,
   };
 }
 
@@ -91,10 +92,14 @@ export async function readVitals(
 ): Promise<Vitals> {
   const isControlPlane = role === "controlplane";
   const ask = (...args: string[]) => node.run(args, { secretOutput: true });
-  const table = listServices(ask);
+  const reading = readKubelet(node, earlier?.runs.get("kubelet"));
+  // A list from just before the kubelet's restart would pass for the health of the new one, so it is read again.
+  const table = Promise.all([listServices(ask), reading]).then(([listed, { isToRestart }]) =>
+    isToRestart ? listServices(ask) : listed,
+  );
   const [services, kubelet, volumes, wanted, statuses] = await Promise.all([
     failingServices(ask, table),
-    readKubelet(node, earlier?.runs.get("kubelet")),
+    reading,
     config && declaredVolumes(config).length === 0 ? [] : volumesOf(node),
     isControlPlane ? wantedPodVersions(node) : new Map<string, never>(),
     isControlPlane ? node.get<PodStatus>("staticpodstatus") : [],

@@ -1,4 +1,4 @@
-import { expect, it } from "vitest";
+import { expect, it, vi } from "vitest";
 import { UnrecordedConfigs } from "../../../src/runtime/formats/unrecorded-configs";
 import { useTalosctl } from "../../toolchain";
 import { sendConfig } from "../changes";
@@ -47,6 +47,16 @@ it("takes back what stops the only API server", async () => {
   const former = sim.node("cp-1").config.text;
   expect(await change("cp-1", { cluster: { apiServer: BOGUS } })).toMatch(/kube-apiserver keeps crashing.*--bogus/);
   expect([sim.node("cp-1").config.text, noted()]).toEqual([former, []]);
+});
+
+it("does not take the health of the old kubelet for that of one which restarts during the look", async () => {
+  const { change, journal, sim } = await start({ timings: { restart: 2000 } });
+  const node = sim.node("w-1");
+  const runs = node.kubeletRuns;
+  // The list of services is then from before the restart, and the kubelet's start from after it.
+  const where = ({ request }) => journal.count("apply") === 1 && request.type?.startsWith("KubeletSpecs");
+  sim.hooks.on({ where, times: 1 }, () => vi.waitUntil(() => node.kubeletRuns > runs, 9000));
+  expect(await change("w-1", CRASHES_KUBELET)).toMatch(/kubelet.*--bogus[^]*has its former one back/);
 });
 
 it("leaves the node as it is with onFailure: keep, and fails there again until the config is corrected", async () => {
