@@ -58,6 +58,21 @@ export const valuesOfPatch = oncePerText((patch): PatchValue[] => {
   return values;
 });
 
+/** The mappings and lists that a patch sets to nothing, which `valuesOfPatch` passes over. */
+export function emptiesOfPatch(patch: string): PatchValue[] {
+  const { documents, lineAt } = parsePatch(patch);
+  const empties: PatchValue[] = [];
+  for (const document of documents) {
+    visit(document, {
+      Collection(_, { items, range }, ancestors) {
+        const path = items.length === 0 ? pathOf(ancestors) : [];
+        if (path.length > 0) empties.push({ path, text: "", line: lineAt(range?.[0] ?? 0) });
+      },
+    });
+  }
+  return empties;
+}
+
 function pathOf(ancestors: readonly unknown[]): string[] {
   const [, root, first] = ancestors;
   const keys = ancestors.flatMap((at) =>

@@ -1,9 +1,9 @@
 import type { Problem } from "../../support/errors";
 import type { Masker } from "../../talos/mask";
-import { touches } from "../../talos/setting-places";
+import { isWithin, touches } from "../../talos/setting-places";
 import type { ConfigPath } from "../../talos/setting-places";
 import { unlessConfirmed } from "../confirm";
-import { valuesOfPatch } from "../patch-values";
+import { emptiesOfPatch, valuesOfPatch } from "../patch-values";
 import { listNames, problemIn } from "../patches";
 import type { Patch } from "../patches";
 import type { Spec } from "../schema";
@@ -86,8 +86,13 @@ export function judgeRenderings(
 function originOf({ paths, value }: Omit<ConfigFinding, "nodes">, patches: readonly Patch[]) {
   const isConcerned = (path: ConfigPath) =>
     paths.some((place) => touches(path.at(-1) === "$patch" ? path.slice(0, -1) : path, place));
-  const found = patches.flatMap((patch) =>
-    valuesOfPatch(patch.text).flatMap(({ path, text, line }) => (isConcerned(path) ? [{ patch, text, line }] : [])),
-  );
-  return found.findLast(({ text }) => text === value) ?? found.at(-1);
+  const among = (valuesOf: typeof valuesOfPatch) =>
+    patches.flatMap((patch) =>
+      valuesOf(patch.text).flatMap(({ path, text, line }) => (isConcerned(path) ? [{ patch, text, line }] : [])),
+    );
+  const found = among(valuesOfPatch);
+  // An empty mapping above one of the paths, such as `cluster: {}`, sets nothing there.
+  const emptiesWithin = (patch: string) =>
+    emptiesOfPatch(patch).filter(({ path }) => paths.some((place) => isWithin(path, place)));
+  return found.findLast(({ text }) => text === value) ?? found.at(-1) ?? among(emptiesWithin).at(-1);
 }
