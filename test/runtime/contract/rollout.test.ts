@@ -103,7 +103,7 @@ describe.skipIf(anyTalosctl().minor < 14)("a new contract", () => {
           "",
           [
             "cp-1 | change the config's layout: takes an etcd snapshot and restarts the API server; is undone if any",
-"setting turns out different; in try mode first",
+            "setting turns out different; in try mode first",
             "change the manifest of kube-proxy: syncs the manifests",
             "w-1, w-2 | change the config's layout: is undone if any setting turns out different; in try mode first",
           ],
@@ -121,13 +121,13 @@ describe.skipIf(anyTalosctl().minor < 14)("a new contract", () => {
         "alone",
         asItIs,
         (spec) => (spec.contract = "v1.14"),
-        /gives w-1, w-2 another .*SecurityProfileConfig.workloadIsolation.*upgrade-contract/,
+        /changes .*SecurityProfileConfig.workloadIsolation on w-1, w-2.*upgrade-contract/,
       ],
       [
         "with a label",
         moved,
         (spec) => (spec.nodes["w-1"].labels = { a: "b" }),
-        /gives w-1 another KubeNodeConfig.labels\./,
+        /changes KubeNodeConfig.labels on w-1\./,
       ],
       [
         "with an upgrade",

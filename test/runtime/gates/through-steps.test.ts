@@ -47,10 +47,13 @@ it.each([
 );
 
 it("keeps a step's failure readable when the word error is the value of a variable", async () => {
-  onTestFinished(lab.sim.hooks.fail({ method: "ApplyConfiguration" }, "an error was injected"));
+  const mend = lab.sim.hooks.fail({ method: "ApplyConfiguration" }, "an error was injected");
   const failure = await lab.migratedApply("w-1", "machine: { env: { LOG_LEVEL: error } }").catch((error) => error);
   const { mask } = lab.session.talosctl.masker;
   expect(mask(`${failure.message} LOG_LEVEL=error`)).toMatch(/an error was injected[^]*LOG_LEVEL=\[secret\]$/);
+  // The next update finishes the node, and lifts its cordon.
+  mend();
+  await lab.migratedApply("w-1", "machine: { env: { LOG_LEVEL: error } }");
 });
 
 it("drains no node of a migrated program for Talos while its later Kubernetes upgrade would fail", async () => {

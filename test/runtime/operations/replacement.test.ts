@@ -24,7 +24,9 @@ it("says what happened to each machine when a dead control plane is replaced und
   const leaver = targetOf(dead, { recorded: [record], others: remaining });
   await changeNode(cluster, leaver, { removal: { remaining, replaced: true } }, policyOf());
   expect(outcomeLines(cluster.log.entries)).toEqual([
-    `  etcd: dead member cp-3 at ${record.address} removed`,
+    expect.stringMatching(
+      `^  etcd: saved in .*before-removal.etcd.age, dead member cp-3 at ${record.address} removed$`,
+    ),
     "  cp-3: given its first config",
     `  cp-3 at ${record.address}: removed from the cluster`,
   ]);

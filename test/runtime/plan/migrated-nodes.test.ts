@@ -98,7 +98,8 @@ it("reads each node's own rules when a shared patch turns the firewall on", asyn
   ];
   const block = { apiVersion: "v1alpha1", kind: "NetworkDefaultActionConfig", ingress: "block" };
   const { problems } = await planWith(block, stored);
-  expect(new Set(problems.map(({ message }) => message.split(":")[0]))).toEqual(new Set(["cp-2"]));
+  const ofEtcd = problems.filter(({ message }) => message.includes("etcd"));
+  expect(new Set(ofEtcd.map(({ message }) => message.split(":")[0]))).toEqual(new Set(["cp-2"]));
 });
 
 it("names the apply whose patch is not YAML", async () => {

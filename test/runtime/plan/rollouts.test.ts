@@ -107,6 +107,8 @@ it("refuses an upgrade that needs a reboot for its config first, where reboots a
     return (await planOf((spec) => (spec.rollout = { reboot }), edit)).refusal;
   };
   const proxy = { https_proxy: "http://proxy.invalid:3128" };
-  expect(await upgradeWith("stage", proxy)).toMatch(/needs machine.env.https_proxy first.*is stage.*Make two updates/);
+  expect(await upgradeWith("stage", proxy)).toMatch(
+    /machine.env.https_proxy must take effect before the upgrade.*is stage.*Make two updates/,
+  );
   expect([await upgradeWith("drain", proxy), await upgradeWith("stage", { GREETING: "hello" })]).toEqual(["", ""]);
 });

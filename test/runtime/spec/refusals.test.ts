@@ -39,10 +39,10 @@ describe("a config that talosctl calls valid is refused, until the advice is fol
         { nodes: [CP, dotted("worker")[0].replace("role", "hostname: a-dc1, role"), dotted("worker")[1]] },
       ],
       [
-        "a placeholder as a hostname",
-        { patch: doc("HostnameConfig", 'auto: "off"\nhostname: "{{ .Node.Host }}"') },
-        /a.yaml:4 .*\{\{ .Node.Host \}\}.*\.yaml\.tpl.*vars/,
-        { patch: "", files: { "patches/node/cp-1/a.yaml": doc("HostnameConfig", 'auto: "off"\nhostname: cp-1') } },
+        "a placeholder as a time server",
+        { patch: 'machine: { time: { servers: ["{{ .Node.Host }}"] } }', contract: 11 },
+        /a.yaml:1 .*\{\{ .Node.Host \}\}.*\.yaml\.tpl.*vars/,
+        { patch: "machine: { time: { servers: [time.example] } }" },
       ],
       [
         "an installer that is not published",
@@ -137,7 +137,7 @@ describe("refused", () => {
           patch: doc("HostnameConfig", "hostname: {{ .Host }}"),
           files: { "patches/all/b.yaml": doc("LinkConfig", "name: eth0\naddresses:\n  - address: ${IP}/24") },
         },
-        [/a.yaml:3 .*\{\{ .Host \}\}.*its own patch\.$/, /b.yaml:5 .*\$\{IP\}.*its own patch\.$/],
+        [/a.yaml:3 .*\{\{ .Host \}\}.*in the spec\.$/, /b.yaml:5 .*\$\{IP\}.*its own patch\.$/],
       ],
       [
         "a placeholder as a key",

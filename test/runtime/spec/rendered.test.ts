@@ -39,7 +39,7 @@ cluster:
             /:5: .*10.244.0.0\/16.*10.1.0.0/,
           ],
           ...[/hostname .*cp-1.*one/, /:1: .*api.example.*removes/, /on eth0.*on eth1/, /:5: .*cilium.*flannel/],
-          ...[/:6: .*without kube-proxy.*with kube-proxy/, /:7: .*false.*true/, /Cilium.*SYS_MODULE/],
+          ...[/:6: .*without kube-proxy.*with kube-proxy/, /:7: .*false.*true/, /two CNIs/, /Cilium.*SYS_MODULE/],
         ],
       ],
       [
