@@ -109,6 +109,7 @@ const scripts = {
   // The suites that need a build make it themselves, when a source has changed.
   test: "vitest run --project fast --project slow",
   "test:fast": "vitest run --project fast",
+  "test:rollouts": "vitest run --project rollouts",
   "test:e2e": "vitest run --project e2e",
   "test:real": "vitest run --project real --reporter verbose",
   lint: "eslint . && prettier --check .",

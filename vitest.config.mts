@@ -6,10 +6,15 @@ import { fastFiles } from "./test/toolchain/fast-files.mts";
 const notTests = ["**/fixtures/**", "**/expected/**"];
 const fast = fastFiles(import.meta.dirname);
 const build = "test/toolchain/build.ts";
+/** They take simulated clusters through whole operations, which is most of the time of the tests without an engine. */
+const rollouts = [
+  "test/runtime/{operations,gates,rotation,repair}/**/*.test.ts",
+  "test/runtime/compat/operations.test.ts",
+];
 
 /** These take minutes. Started late, one would run on alone while the other workers idle. */
 const slowFiles =
-  /\/(upgrade-cluster|every-read|apply-config|package|model|scaling|upgrading|drift-and-recovery|create|create-interrupted|adoption)\.test/;
+  /\/(situations|upgrade-cluster|upgrade-mending|every-read|apply-config|package|model|scaling|upgrading|drift-and-recovery|create|create-interrupted|adoption)\.test/;
 
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]) {
@@ -22,6 +27,13 @@ class SlowFirst extends BaseSequencer {
 const speed = { GOGC: "400", NODE_OPTIONS: `${process.env.NODE_OPTIONS ?? ""} --max-semi-space-size=64`.trim() };
 /** macOS has no folder in memory for a decrypted snapshot. */
 const env = { ...speed, ...(process.platform === "darwin" && { TALOS_STACK_SCRATCH: tmpdir() }) };
+
+const withTalosctl = {
+  env,
+  globalSetup: [build, "test/toolchain/setup-slow.ts"],
+  testTimeout: 120_000,
+  hookTimeout: 120_000,
+};
 
 function refuseBuild(file: string): undefined {
   if (file.startsWith(`${import.meta.dirname}/lib/`)) throw new Error(`A fast test may not load ${file}.`);
@@ -40,15 +52,13 @@ export default defineConfig({
       },
       {
         test: {
+          ...withTalosctl,
           name: "slow",
-          env,
           include: ["test/**/*.test.ts"],
-          exclude: ["test/e2e/**", "test/real/**", ...notTests, ...fast],
-          globalSetup: [build, "test/toolchain/setup-slow.ts"],
-          testTimeout: 120_000,
-          hookTimeout: 120_000,
+          exclude: ["test/e2e/**", "test/real/**", ...rollouts, ...notTests, ...fast],
         },
       },
+      { test: { ...withTalosctl, name: "rollouts", include: rollouts, exclude: [...notTests, ...fast] } },
       {
         test: {
           name: "e2e",

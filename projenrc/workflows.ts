@@ -21,6 +21,7 @@ const testSteps = (version: string) => [
   },
   { name: "Install what npm test needs besides", run: "npx tsx test/toolchain/install.ts sops rclone" },
   { run: "npm test" },
+  { run: "npm run test:rollouts" },
   { run: "npm run test:e2e" },
 ];
 

@@ -37,6 +37,8 @@ jobs:
         run: npx tsx test/toolchain/install.ts sops rclone
       - id: auto_328e123c
         run: npm test
+      - id: auto_2de82e5f
+        run: npm run test:rollouts
       - id: auto_cd53f3a3
         run: npm run test:e2e
       - id: auto_326d9800
@@ -82,6 +84,8 @@ jobs:
         run: npx tsx test/toolchain/install.ts sops rclone
       - id: auto_328e123c
         run: npm test
+      - id: auto_2de82e5f
+        run: npm run test:rollouts
       - id: auto_cd53f3a3
         run: npm run test:e2e
     timeout-minutes: 90
