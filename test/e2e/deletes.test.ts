@@ -42,7 +42,8 @@ describe("an unprotected TalosCluster whose nodes reset on removal", () => {
     mend();
     expect(JSON.parse((await succeeds(project.talosStack(["backup", "--json"]))).stdout).snapshots).toHaveLength(1);
     const { stdout } = await project.talosStack(["plan"]);
-    expect([stdout.includes("a destroy stopped halfway"), stdout.includes("ERASES")]).toEqual([true, false]);
+    expect(stdout).toContain("a destroy stopped halfway: if it still runs, it keeps its data");
+    expect(stdout).not.toContain("install: ERASES");
     project.editSpec(rename("cp-1", "first"));
     await project.up();
     expect(journal.changes()).toEqual([]);

@@ -65,7 +65,7 @@ describe.runIf(hasTools("etcd", "etcdctl", "kube-apiserver"))("a cluster over th
 
     const journal = sim.journal.fromNow();
     expect(stdout).toMatch(/\n {2}pulumi up --stack dev && npx --no-install talos-stack repair --stack dev\n$/);
-    expect((await project.up()).output).toMatch(/Still owed:\n +cp-2: It may still have the config of an update/);
+    expect((await project.up()).output).toMatch(/Still to do:\n +cp-2: It may still have the config of an update/);
     await succeeds(project.talosStack(["repair", "--stack", "dev", "--yes"]));
     expect(readdirSync(project.path(".talos-stack", "dev", "unrecorded"))).toEqual([]);
     expect(journal.changes()).toEqual(["apply cp-1", "apply cp-2", "apply w-1"]);

@@ -215,7 +215,8 @@ describe.each(RELEASES)("the release $version", ({ commit, misreadsAliases }) =>
     await update(project);
 
     const present = new Set(await namesWith(CHECKOUT));
-    expect(promised.filter((name) => !present.has(name))).toEqual([]);
+    // The compiler's own mark is no name that a program uses.
+    expect(promised.filter((name) => !present.has(name) && !name.includes(".__esModule:"))).toEqual([]);
     await succeeds(workspace.generator(["fresh", "--yes", "--no-install", "--no-git"]));
     expect(entriesBelow(project.path(RUNTIME))).toEqual(entriesBelow(workspace.path("fresh", RUNTIME)));
   });

@@ -152,7 +152,7 @@ it("converts a program with user data and children, which then adds machines aft
   editProgram(project, ['Secrets("secrets"', 'Secrets("other"']);
   const foreign = await project.tryUp();
   expect(foreign.code).not.toBe(0);
-  expect(foreign.output).toContain("are not the secrets that it has");
+  expect(foreign.output).toContain("differs from the cluster's own secrets");
   expect([journal.changes(), cloud.changes().length]).toEqual([[], 3]);
 
   const handedOut = secretsIn(reference.outputs.kubeconfig, reference.outputs.talosconfig);
