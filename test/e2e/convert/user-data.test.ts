@@ -153,7 +153,7 @@ it("converts a program with user data and children, which then adds machines aft
   const foreign = await project.tryUp();
   expect(foreign.code).not.toBe(0);
   expect(foreign.output).toContain("differs from the cluster's own secrets");
-  expect([journal.changes(), cloud.changes().length]).toEqual([[], 3]);
+  expect([journal.changes(), cloud.changes()]).toEqual([[], []]);
 
   const handedOut = secretsIn(reference.outputs.kubeconfig, reference.outputs.talosconfig);
   expect(workspace.leaks([...secrets, ...secretsOf(sim), ...handedOut])).toEqual([]);
