@@ -8,7 +8,7 @@ import { Workspace } from "../support/workspace";
 import { announce } from "../toolchain/tools";
 
 const PATCH_FILE = "patches/all/kubelet.yaml";
-const PATCH = 'machine: { kubelet: { extraArgs: { bogus: "true" } } }';
+const PATCH = '{ apiVersion: v1alpha1, kind: KubeletConfig, extraArgs: { bogus: "true" } }';
 const COLUMNS = 120;
 const CELL = { width: 8.4, height: 19 };
 const MARGIN = 16;
@@ -17,6 +17,7 @@ async function record(): Promise<string[]> {
   const [simulator, workspace] = [await startSimulator({ controlPlanes: 1, workers: 1 }), new Workspace()];
   try {
     const project = await clusterProject(workspace, simulator);
+    await project.initStack("prod");
     await project.up();
     await simulator.settled();
     project.write({ [PATCH_FILE]: `${PATCH}\n` });
@@ -33,7 +34,8 @@ async function record(): Promise<string[]> {
 }
 
 function draw(lines: string[]): string {
-  const rows = lines.flatMap((line) => line.match(new RegExp(`.{1,${COLUMNS}}`, "g")) ?? "");
+  const row = new RegExp(`.{1,${COLUMNS}}(?: |$)|.{${COLUMNS}}`, "g");
+  const rows = lines.flatMap((line) => line.match(row)?.map((text) => text.trimEnd()) ?? "");
   const [width, height] = [COLUMNS * CELL.width + 2 * MARGIN, rows.length * CELL.height + 2 * MARGIN];
   const texts = rows.map((row, index) => {
     const escaped = row.replace(/[&<>]/g, (character) => `&#${character.charCodeAt(0)};`);
