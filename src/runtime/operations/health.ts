@@ -13,9 +13,16 @@ type Known = Partial<Pick<Settled, "hasBooted" | "isKubeletUp" | "nodeName">>;
 
 /**
  * The gate after each step of a rollout. It also runs for a node that needed nothing, so a retry cannot skip it.
- * Gives the name of its Node, where it has one.
+ * Gives the name of its Node, where it has one. `meanwhile` runs each time that Kubernetes is not well yet, and ends
+ * the wait if it throws.
  */
-export async function verifyNode(cluster: Cluster, node: NodeClient, role: Role, known: Known = {}) {
+export async function verifyNode(
+  cluster: Cluster,
+  node: NodeClient,
+  role: Role,
+  known: Known = {},
+  meanwhile?: () => Promise<void>,
+) {
   if (role === "controlplane") await waitForEtcdMember(cluster, node);
   const { withoutKubernetes } = cluster.options;
   // Kubernetes is asked at the same time as the boot is checked, which saves a round when all is well.
@@ -23,8 +30,13 @@ export async function verifyNode(cluster: Cluster, node: NodeClient, role: Role,
   const [seen] = await Promise.all([glance?.catch(() => undefined), known.hasBooted || waitForBoot(cluster, node)]);
   const what = `Kubernetes on ${node.label}`;
   if (withoutKubernetes) return cluster.wait(what, "health", () => requireKubelet(node), node).then(() => undefined);
-  await waitForKubernetes(cluster);
-  const name = seen ?? (await cluster.wait(what, "health", () => requireKubernetesOn(cluster, node, role), node));
+  const notYet = async (error: unknown) => {
+    await meanwhile?.();
+    throw error;
+  };
+  await cluster.wait("the Kubernetes API", "health", () => requireApi(cluster).catch(notYet));
+  const look = () => requireKubernetesOn(cluster, node, role).catch(notYet);
+  const name = seen ?? (await cluster.wait(what, "health", look, node));
   if (name !== undefined) await undrainNode(cluster, node, name);
   return name;
 }
@@ -64,5 +76,9 @@ export async function requireKubernetesOn(cluster: Cluster, node: NodeClient, ro
 
 export function waitForKubernetes(cluster: Cluster, patienceMs?: number): Promise<void> {
   const timeout = patienceMs === undefined ? "health" : Math.min(patienceMs, cluster.options.timeouts.health);
-  return cluster.wait("the Kubernetes API", timeout, async () => (await cluster.kubernetes()).requireReady());
+  return cluster.wait("the Kubernetes API", timeout, () => requireApi(cluster));
+}
+
+async function requireApi(cluster: Cluster): Promise<void> {
+  await (await cluster.kubernetes()).requireReady();
 }

@@ -100,6 +100,17 @@ export async function waitUntilSettled(cluster: Cluster, node: NodeClient, settl
 }
 
 /**
+ * For a node that had settled, since a failure can show later. Talos has no status of the static pods for a while after
+ * its kubelet has restarted, and a change that begins then cannot tell the old pod from the new one.
+ */
+export async function requireStillWell(cluster: Cluster, node: NodeClient, settling: Settling): Promise<void> {
+  // The caller is waiting anyway, and looks again if this look fails.
+  const vitals = await readVitals(node, settling.role, settling.config).catch(() => undefined);
+  if (vitals?.ailments.some((one) => one.isFailing && !settling.isExcused?.(one)))
+    await waitUntilSettled(cluster, node, settling);
+}
+
+/**
  * Whether the change has replaced the API server's pod, so that any crash is the change's fault. We cannot wait for
  * more crashes. After a few minutes without an API server the kubelet can no longer authorize Talos, which then shows
  * no news of the pods.

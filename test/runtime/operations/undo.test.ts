@@ -49,6 +49,16 @@ it("takes back what stops the only API server", async () => {
   expect([sim.node("cp-1").config.text, noted()]).toEqual([former, []]);
 });
 
+it("names a crash of the API server when Talos had no status of the pods before the change", async () => {
+  const { change, journal, sim } = await start({ timings: { restart: 3000 } });
+  const { components, config } = sim.node("cp-1");
+  vi.spyOn(components, "lacksServingCertificate", "get").mockImplementation(() => journal.count("apply") === 0);
+  expect(await change("cp-1", { cluster: { apiServer: BOGUS } })).toMatch(
+    /^On cp-1 .*kube-apiserver keeps crashing.*--bogus[^]*has its former one back/,
+  );
+  expect(sim.node("cp-1").config.text).toBe(config.text);
+});
+
 it("does not take the health of the old kubelet for that of one which restarts during the look", async () => {
   const { change, journal, sim } = await start({ timings: { restart: 2000 } });
   const node = sim.node("w-1");

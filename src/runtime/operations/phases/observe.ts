@@ -8,7 +8,7 @@ import { readIdentity, requireUnchangedMachine } from "../gates/recorded-machine
 import { verifyNode, waitForBoot } from "../health";
 import { waitForNewMember, warnAboutVersion } from "../join";
 import { probesOf, waitForProbes } from "../probes";
-import { isOld, Unwell, waitUntilSettled } from "../settling";
+import { isOld, requireStillWell, Unwell, waitUntilSettled } from "../settling";
 import { soak } from "../soak";
 import type { Ailment } from "../vitals";
 import type { Act, Turn } from "./turn";
@@ -70,13 +70,8 @@ async function requireHealthy(turn: Turn, cluster: Cluster): Promise<string | un
   const isExcused = (ailment: Ailment) =>
     (turn.isEtcdFull && ailment.kind === "pod") || (isExcusable(ailment) && policy.plan.confirmed(phrase));
   const config = turn.did("stage") ? undefined : turn.config;
-  const vitals = await waitUntilSettled(cluster, client, {
-    role: node.role,
-    config,
-    before,
-    hasRebooted,
-    isExcused,
-  }).catch((error: unknown) => {
+  const settling = { role: node.role, config, before, hasRebooted, isExcused };
+  const vitals = await waitUntilSettled(cluster, client, settling).catch((error: unknown) => {
     if (!(error instanceof Unwell && isExcusable(error.ailment))) throw error;
     throw new Unwell(
       `${error.message}\nMend that. To go on all the same, ${howToConfirm(policy.plan, phrase)}.`,
@@ -85,7 +80,9 @@ async function requireHealthy(turn: Turn, cluster: Cluster): Promise<string | un
   });
   for (const { text } of vitals.ailments.filter(isExcusable))
     cluster.log.warn(`On ${client.label}, ${text}. You have confirmed "${phrase}".`);
-  const nodeName = await verifyNode(cluster, client, node.role, vitals);
+  const nodeName = await verifyNode(cluster, client, node.role, vitals, () =>
+    requireStillWell(cluster, client, settling),
+  );
   if (turn.did("install")) turn.identity = await readIdentity(cluster, client);
   return nodeName;
 }
