@@ -84,6 +84,8 @@ export interface NodeFaults {
   installFails?: string;
   /** These services crash and restart for ever. The value is the last line of each one's log. */
   failingServices?: Record<string, string>;
+  /** These services run, and fail their health checks, as on a busy machine. */
+  unhealthyServices?: string[];
   /** Stops its services for a reboot, an upgrade or a reset, and gets no further. Its API still answers. */
   hangsInShutdown?: boolean;
   etcdUnhealthy?: boolean;

@@ -38,10 +38,13 @@ const isSameAilment = (a: Ailment, b: Ailment) => a.kind === b.kind && a.name ==
 const goesOn = (then: Ailment, now: Ailment) => isSameAilment(then, now) && (now.restarts ?? 0) >= (then.restarts ?? 0);
 
 /**
- * Whether the node had this ailment before the change. Without `before` nothing was changed, so every ailment is old.
+ * Whether the node had this ailment before the change. What was only starting then, or had missed a health check, is
+ * worse if it has failed now. Without `before` nothing was changed, so every ailment is old.
  */
 export function isOld(ailment: Ailment, before: Vitals | undefined): boolean {
-  return before?.ailments.some((then) => isSameAilment(then, ailment)) ?? true;
+  return (
+    before?.ailments.some((then) => isSameAilment(then, ailment) && (then.isFailing || !ailment.isFailing)) ?? true
+  );
 }
 
 /** Other services may fail for a while as they wait for something, such as an extension for its network. */
@@ -74,6 +77,10 @@ export async function waitUntilSettled(cluster: Cluster, node: NodeClient, settl
     const ailment = (last = ailments.find((one) => !isOld(one, before)) ?? ailments[0]);
     if (ailment || [...vitals.runs.values()].every(({ started }) => started)) lastSign = Date.now();
     const awaited = awaitedRestart(vitals, settling, Date.now() - lastSign < patience(SHOWN_AGAIN_MS));
+    // A busy node misses health checks now and then, which must not hide a new API server that keeps crashing.
+    const failing = ailments.find((one) => one.isFailing && !isOld(one, before));
+    if (failing && failing.name !== awaited && isBrokenApiServer(failing, vitals, settling))
+      throw await unwell(failing);
     // What still fails from before a restart says nothing of the change.
     if (!ailment || awaited === ailment.name || (suspect && !goesOn(suspect, ailment))) suspect = undefined;
     if (awaited && (!ailment || awaited === ailment.name || isOld(ailment, before)))
@@ -86,7 +93,7 @@ export async function waitUntilSettled(cluster: Cluster, node: NodeClient, settl
       suspect ??= { ...ailment, since: Date.now() };
       const isCertain =
         ailment.kind === "pod"
-          ? ailment.restarts! >= (isNewApiServer(ailment, vitals, settling) ? 1 : suspect.restarts!) + CRASHES
+          ? ailment.restarts! >= suspect.restarts! + CRASHES
           : Date.now() - suspect.since >= patience(lastingMs(ailment));
       if (isCertain) throw await unwell(ailment);
     }
@@ -111,14 +118,13 @@ export async function requireStillWell(cluster: Cluster, node: NodeClient, settl
 }
 
 /**
- * Whether the change has replaced the API server's pod, so that any crash is the change's fault. We cannot wait for
- * more crashes. After a few minutes without an API server the kubelet can no longer authorize Talos, which then shows
- * no news of the pods.
+ * Whether the change has replaced the API server's pod, and that has crashed often enough. All its crashes count, since
+ * we cannot wait for more. After a few minutes without an API server the kubelet can no longer authorize Talos, which
+ * then shows no news of the pods.
  */
-function isNewApiServer(ailment: Ailment, { runs }: Vitals, { before, hasRebooted }: Settling): boolean {
-  const { name } = ailment;
-  if (name !== "kube-apiserver" || hasRebooted || isOld(ailment, before)) return false;
-  return runs.get(name)?.wanted !== before?.runs.get(name)?.wanted;
+function isBrokenApiServer({ name, restarts = 0 }: Ailment, { runs }: Vitals, { before, hasRebooted }: Settling) {
+  const isReplaced = !hasRebooted && runs.get(name)?.wanted !== before?.runs.get(name)?.wanted;
+  return name === "kube-apiserver" && isReplaced && restarts > CRASHES;
 }
 
 function awaitedRestart(

@@ -59,6 +59,22 @@ it("names a crash of the API server when Talos had no status of the pods before 
   expect(sim.node("cp-1").config.text).toBe(config.text);
 });
 
+it("takes back a crash of the API server that a service's failed health check comes before", async () => {
+  const { change, journal, sim } = await start();
+  const node = sim.node("cp-1");
+  sim.hooks.on({}, () => (node.faults.unhealthyServices = journal.count("apply") === 1 ? ["cri"] : []));
+  expect(await change("cp-1", { cluster: { apiServer: BOGUS } })).toMatch(
+    /^On cp-1 .*kube-apiserver keeps crashing.*--bogus[^]*has its former one back/,
+  );
+});
+
+it("takes back a crash of a kubelet that had only missed a health check before", async () => {
+  const { change, journal, sim } = await start();
+  const node = sim.node("w-1");
+  sim.hooks.on({}, () => (node.faults.unhealthyServices = journal.count("apply") === 0 ? ["kubelet"] : []));
+  expect(await change("w-1", CRASHES_KUBELET)).toMatch(/kubelet.*--bogus[^]*has its former one back/);
+});
+
 it("does not take the health of the old kubelet for that of one which restarts during the look", async () => {
   const { change, journal, sim } = await start({ timings: { restart: 2000 } });
   const node = sim.node("w-1");

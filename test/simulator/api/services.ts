@@ -37,7 +37,11 @@ export function servicesOf(node: SimulatedNode): Service[] {
     ...(node.isControlPlane ? [service("etcd", node.etcd.serviceState, node.etcd.healthy), running("trustd")] : []),
     ...(node.kubelet !== "stopped" ? [service("kubelet", "Running", kubeletHealthy)] : []),
   ];
-  const all = [...usual.filter(({ id }) => !failing.includes(id)), ...failing.map((id) => crashing(node, id))];
+  const unhealthy = (id: string) => service(id, "Running", false, "Health check failed: context deadline exceeded");
+  const others = usual
+    .filter(({ id }) => !failing.includes(id))
+    .map((one) => (node.faults.unhealthyServices?.includes(one.id) ? unhealthy(one.id) : one));
+  const all = [...others, ...failing.map((id) => crashing(node, id))];
   return all.sort((a, b) => a.id.localeCompare(b.id));
 }
 
