@@ -79,6 +79,6 @@ export function waitForKubernetes(cluster: Cluster, patienceMs?: number): Promis
   return cluster.wait("the Kubernetes API", timeout, () => requireApi(cluster));
 }
 
-async function requireApi(cluster: Cluster): Promise<void> {
+export async function requireApi(cluster: Cluster): Promise<void> {
   await (await cluster.kubernetes()).requireReady();
 }

@@ -8,6 +8,7 @@ import { planLeaving, requireEtcdCanRisk, requireEtcdCanSpare } from "../gates/q
 import { requireUnchangedMachine } from "../gates/recorded-machine";
 import { requireWorkloadsCanSpare } from "../gates/spare";
 import { guardRename, guardReplacement } from "../gates/stranded-data";
+import { requireApi } from "../health";
 import { probeAccess, probesOf } from "../probes";
 import { guardData } from "../remove";
 import { readVitals } from "../vitals";
@@ -57,7 +58,7 @@ export async function beginTurn(turn: Turn, first: Act): Promise<void> {
 async function isServing(turn: Turn): Promise<boolean> {
   try {
     if (!(await turn.usesKubernetes())) return false;
-    await (await turn.cluster.kubernetes()).requireReady();
+    await requireApi(turn.cluster);
     return true;
   } catch {
     return false;

@@ -11,6 +11,7 @@ import type { Cluster } from "../cluster";
 import { askEtcd } from "../etcd";
 import type { FirstConfig } from "../first-config";
 import { FollowUp } from "../follow-up";
+import { waitForKubernetes } from "../health";
 import type { Vacancy } from "../join";
 import type { Departure } from "../remove";
 import type { ResetOptions } from "../reset";
@@ -137,11 +138,8 @@ export class Turn {
     const { withoutKubernetes, timeouts } = this.cluster.options;
     if (withoutKubernetes || this.policy.needsKubernetes) return !withoutKubernetes;
     if (this.cluster.controlPlanes.length === 0) return false;
-    const { cluster } = this;
     try {
-      await cluster.wait("the Kubernetes API", Math.min(KUBERNETES_PATIENCE_MS, timeouts.health / 4), async () =>
-        (await cluster.kubernetes()).requireReady(),
-      );
+      await waitForKubernetes(this.cluster, Math.min(KUBERNETES_PATIENCE_MS, timeouts.health / 4));
       return true;
     } catch (error) {
       if (error instanceof WaitTimeout) return false;
