@@ -10,6 +10,8 @@ const project = new typescript.TypeScriptProject({
   packageManager: javascript.NodePackageManager.NPM,
   minNodeVersion: "20.19.0",
   bin: { "create-talos-stack": "lib/cli/bundled.js" },
+  entrypoint: "lib/project/bundled.js",
+  entrypointTypes: "lib/index.d.ts",
 
   projenrcTs: true,
   projenrcTsOptions: { runner: typescript.TypeScriptRunner.tsx() },
@@ -74,7 +76,7 @@ const project = new typescript.TypeScriptProject({
     "tar@^7.5.24",
     "typescript@~5.9.3",
     "yaml@^2.9.1",
-    "zod@^4.6.7",
+    "zod@^4.7.0",
   ],
   devDeps: [
     "@eslint/js@^10",

@@ -3,11 +3,10 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { build, buildSync, type Plugin } from "esbuild";
 import Handlebars from "handlebars";
-import { bin, dependencies } from "../package.json";
+import { bin, dependencies, main } from "../package.json";
 import { COMPILE_OPTIONS, templates } from "../src/project/compiled-templates";
 
 const JOINED = ["commander", "handlebars", "ipaddr.js", "jsonc-parser", "yaml", "zod"];
-const outfile = bin["create-talos-stack"];
 
 function precompiledTemplates(): string {
   const entries = Object.keys(templates).map((name) => {
@@ -43,19 +42,25 @@ buildSync({
   packages: "external",
 });
 
-// With its templates and the libraries that scaffolding needs.
-void build({
-  entryPoints: ["src/cli/main.ts"],
-  outfile,
-  bundle: true,
-  platform: "node",
-  target: "node20",
-  // jsonc-parser's `main` hides its imports from a bundler.
-  mainFields: ["module", "main"],
-  external: Object.keys(dependencies).filter((name) => !JOINED.includes(name)),
-  plugins: [precompile],
-  minifyWhitespace: true,
-  minifySyntax: true,
-  lineLimit: 200,
-  metafile: true,
-}).then(({ metafile }) => writeFileSync(`${outfile}.LICENSES.txt`, licencesOf(Object.keys(metafile.inputs))));
+/** With its templates and the libraries that scaffolding needs. */
+async function bundleGenerator(entry: string, outfile: string): Promise<void> {
+  const { metafile } = await build({
+    entryPoints: [entry],
+    outfile,
+    bundle: true,
+    platform: "node",
+    target: "node20",
+    // jsonc-parser's `main` hides its imports from a bundler.
+    mainFields: ["module", "main"],
+    external: Object.keys(dependencies).filter((name) => !JOINED.includes(name)),
+    plugins: [precompile],
+    minifyWhitespace: true,
+    minifySyntax: true,
+    lineLimit: 200,
+    metafile: true,
+  });
+  writeFileSync(`${outfile}.LICENSES.txt`, licencesOf(Object.keys(metafile.inputs)));
+}
+
+// The projen type must write the same bytes as the command, so it gets the same libraries and not the newest ones.
+void bundleGenerator("src/index.ts", main).then(() => bundleGenerator("src/cli/main.ts", bin["create-talos-stack"]));

@@ -1,8 +1,12 @@
+import { mkdirSync, symlinkSync } from "node:fs";
+import path from "node:path";
 import { TextFile } from "projen/lib/textfile";
 import { afterEach, beforeEach, expect, it, vi } from "vitest";
 import YAML from "yaml";
 import { TalosStackProject } from "../../src";
 import { loadSpec } from "../../src/runtime/spec/load";
+import { CHECKOUT } from "../support/checkout";
+import { start, succeeds } from "../support/run";
 import { exampleProject, folderAt, scratchFolder } from "./projects";
 
 const DRIFT = ".github/workflows/talos-drift.yml";
@@ -10,12 +14,36 @@ const DRIFT = ".github/workflows/talos-drift.yml";
 beforeEach(() => void vi.stubEnv("PROJEN_DISABLE_POST", "true"));
 afterEach(() => void vi.unstubAllEnvs());
 
+function consumerOfCheckout() {
+  const folder = scratchFolder();
+  mkdirSync(path.join(folder, "node_modules"));
+  symlinkSync(CHECKOUT, path.join(folder, "node_modules", "create-talos-stack"));
+  return folder;
+}
+
 it("synthesizes exactly what the generator wrote, and restores what is missing", async () => {
   const project = await exampleProject({ projen: true, ci: "github" });
   const generated = project.tree();
   project.remove(DRIFT);
   project.remove("sdks/talos-stack");
   new TalosStackProject({ outdir: project.directory }).synth();
+  expect(project.tree()).toEqual(generated);
+});
+
+it("writes those files with its own libraries, whichever releases of them the project has installed", async () => {
+  const project = await exampleProject({ projen: true, ci: "github" });
+  const generated = project.tree();
+  const synthesize = `
+    import { createRequire } from "node:module";
+    import { TalosStackProject } from "create-talos-stack";
+    new TalosStackProject({ outdir: process.argv[1] }).synth();
+    console.log(Object.keys(createRequire(import.meta.url).cache).join("\\n"));`;
+  const args = ["--input-type=module", "--eval", synthesize, project.directory];
+
+  const { stdout: loaded } = await succeeds(start(process.execPath, args, { cwd: consumerOfCheckout() }).done);
+
+  expect(loaded).toContain("/node_modules/projen/");
+  expect(loaded).not.toMatch(/\/node_modules\/(zod|handlebars)\//);
   expect(project.tree()).toEqual(generated);
 });
 
