@@ -24,13 +24,15 @@ const PLUGINS = [
 
 /** One file starts much sooner than a tree of TypeScript, and the engine starts it on every run. */
 function bundle(name: string): string {
-  const hash = createHash("sha256").update(readFileSync(require.resolve("@pulumi/pulumi/package.json")));
+  // Not the Node on a test's PATH: Node 24 rejects the engine's first call to a language host, which then waits ten seconds.
+  const banner = { js: `#!${process.execPath}` };
+  const hash = createHash("sha256").update(banner.js);
+  hash.update(readFileSync(require.resolve("@pulumi/pulumi/package.json")));
   for (const file of readdirSync(SOURCES).sort()) hash.update(readFileSync(path.join(SOURCES, file)));
   const target = path.join(cacheDirectory, "stand-ins", `${name}-${hash.digest("hex").slice(0, 16)}.cjs`);
   if (existsSync(target)) return target;
   const outfile = `${target}.${randomUUID()}`;
   const entryPoints = [path.join(SOURCES, `${name}.ts`)];
-  const banner = { js: "#!/usr/bin/env node" };
   buildSync({
     entryPoints,
     outfile,
