@@ -1,10 +1,9 @@
 import { stableJson } from "../runtime/support/json";
 import { changesBetween, KUBERNETES_IMAGES } from "../runtime/talos/machine-config";
-import { Masker } from "../runtime/talos/mask";
-import { isCredentialPath } from "../runtime/talos/credential-places";
 import type { Role } from "../runtime/talos/node";
 import { type ConfigPath, isAt, placesOf, touches } from "../runtime/talos/setting-places";
 import { type Edit, removalPatch, settingPatch } from "./config-edits";
+import { mayHoldCredential } from "./credential-edits";
 
 export interface NodeEdits {
   readonly name: string;
@@ -70,7 +69,7 @@ export function patchFilesOf(nodes: readonly NodeEdits[], wasSecret: (value: unk
   }
   return [...folders].flatMap(([folder, edits]) => {
     const secret = edits.filter(
-      (edit) => holdsCredentials(edit) || (!isInstallerEdit(edit) && wasSecret([edit.path, edit.value])),
+      (edit) => mayHoldCredential(edit) || (!isInstallerEdit(edit) && wasSecret([edit.path, edit.value])),
     );
     const plain = edits.filter((edit) => !secret.includes(edit));
     const file = (name: keyof typeof HEADINGS, text: string, credentials: string[] = []) =>
@@ -107,11 +106,4 @@ function foldersFor(edit: Edit, having: readonly NodeEdits[], nodes: readonly No
     const isPersonal = some.length === 1 && (isOfOneMachine || stableJson(edit).includes(some[0]!.address));
     return some.length > 0 && some.length === ofRole(nodes, role).length && !isPersonal ? [role] : pooled(some);
   });
-}
-
-/** Whatever would be masked in a log is kept out of plain files too. */
-function holdsCredentials(edit: Edit): boolean {
-  if (edit.value === undefined) return false;
-  const text = settingPatch([edit]);
-  return isCredentialPath(edit.path) || new Masker().addYaml(text).mask(text) !== text;
 }
