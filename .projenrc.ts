@@ -76,7 +76,7 @@ const project = new typescript.TypeScriptProject({
     "tar@^7.5.24",
     "typescript@~5.9.3",
     "yaml@^2.9.1",
-    "zod@^4.7.0",
+    "zod@^4.6.7",
   ],
   devDeps: [
     "@eslint/js@^10",
