@@ -14,13 +14,16 @@ function readProc(pid: number | string, file: string): string {
 /**
  * A process that was started detached, and all that it started. Pulumi gives each plugin its own process group,
  * so on Linux they are found by their session, which also holds orphans, and elsewhere by descent.
+ * `strangers` keeps those of other sessions between calls, since none of them can join this one.
  */
-export function processesOf(root: number): number[] {
+export function processesOf(root: number, strangers = new Set<string>()): number[] {
   if (onLinux) {
     const sessionOf = (pid: string) => Number(readProc(pid, "stat").split(") ").at(-1)!.split(" ")[3]);
-    return readdirSync("/proc")
-      .filter((pid) => /^\d+$/.test(pid) && sessionOf(pid) === root)
-      .map(Number);
+    const running = new Set(readdirSync("/proc").filter((pid) => /^\d+$/.test(pid)));
+    // The id of one that has ended may be given out again.
+    for (const pid of strangers) if (!running.has(pid)) strangers.delete(pid);
+    for (const pid of running) if (!strangers.has(pid) && sessionOf(pid) !== root) strangers.add(pid);
+    return [...running].filter((pid) => !strangers.has(pid)).map(Number);
   }
   const table = execFileSync("ps", ["-A", "-o", "pid=,ppid="], { encoding: "utf8" }).trim().split("\n");
   const pairs = table.map((row) => row.trim().split(/\s+/).map(Number));
@@ -52,8 +55,8 @@ export function killTree(root: number): void {
 }
 
 /** The arguments and the environment of each process of a tree, as other users of the machine could see them. */
-export function sampleTree(root: number): string[] {
-  const pids = processesOf(root);
+export function sampleTree(root: number, strangers?: Set<string>): string[] {
+  const pids = processesOf(root, strangers);
   if (onLinux)
     return pids.map((pid) => `${readProc(pid, "cmdline")}\n${readProc(pid, "environ")}`.replaceAll("\0", " "));
   try {

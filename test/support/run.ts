@@ -60,8 +60,9 @@ export function start(program: string, args: string[], { cwd, env, stdin, sample
   }
   child.stdin.on("error", () => {}).end(stdin);
   if (pid) unfinished.add(pid);
+  const strangers = new Set<string>();
   const sampler =
-    samples && pid ? setInterval(() => sampleTree(pid).forEach((line) => samples.add(line)), 20) : undefined;
+    samples && pid ? setInterval(() => sampleTree(pid, strangers).forEach((line) => samples.add(line)), 20) : undefined;
   const done = new Promise<RunResult>((resolve, reject) => {
     child.on("error", reject).on("close", (code) => resolve({ code, ...text, command: [program, ...args].join(" ") }));
   }).finally(() => {
