@@ -26,7 +26,7 @@ const PLUGINS = [
 function bundle(name: string): string {
   // Not the Node on a test's PATH: Node 24 rejects the engine's first call to a language host, which then waits ten seconds.
   const banner = { js: `#!${process.execPath}` };
-  const hash = createHash("sha256").update(banner.js);
+  const hash = createHash("sha256").update(banner.js).update(SOURCES);
   hash.update(readFileSync(require.resolve("@pulumi/pulumi/package.json")));
   for (const file of readdirSync(SOURCES).sort()) hash.update(readFileSync(path.join(SOURCES, file)));
   const target = path.join(cacheDirectory, "stand-ins", `${name}-${hash.digest("hex").slice(0, 16)}.cjs`);
@@ -37,6 +37,7 @@ function bundle(name: string): string {
     entryPoints,
     outfile,
     banner,
+    define: { __dirname: JSON.stringify(SOURCES) },
     bundle: true,
     platform: "node",
     minifyWhitespace: true,

@@ -47,6 +47,7 @@ async function run(request: language.RunRequest): Promise<language.RunResponse> 
     parallel: request.getParallel(),
   };
   const args = [
+    ...["--require", path.join(__dirname, "no-debugger.cjs")],
     ...String(options.nodeargs ?? "")
       .split(/\s+/)
       .filter(Boolean),
