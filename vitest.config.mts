@@ -1,4 +1,5 @@
 import { availableParallelism, tmpdir } from "node:os";
+import { basename } from "node:path";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 import { fastFiles } from "./test/toolchain/fast-files.mts";
@@ -13,12 +14,16 @@ const rollouts = [
 ];
 
 /** These take minutes. Started late, one would run on alone while the other workers idle. */
-const slowFiles =
-  /\/(situations|upgrade-cluster|upgrade-mending|every-read|apply-config|package|model|scaling|upgrading|drift-and-recovery|create|create-interrupted|adoption)\.test/;
+const slowFiles = [
+  ...["situations", "upgrade-cluster", "upgrade-mending", "every-read", "apply-config", "secrets", "one-batch"],
+  ...["package", "model", "identity", "releases", "scaling", "upgrading", "drift-and-recovery", "adoption"],
+  ...["create", "create-interrupted", "older-sdks", "newest-sdk", "user-data", "inside-apply", "two-stacks"],
+  ...["releases-up", "helm-release", "migrated-recovery", "rotate-secrets", "rotate-ca", "airgap-up", "contract"],
+];
 
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]) {
-    const rank = (file: TestSpecification) => (slowFiles.test(file.moduleId) ? 0 : 1);
+    const rank = (file: TestSpecification) => (slowFiles.includes(basename(file.moduleId, ".test.ts")) ? 0 : 1);
     return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
   }
 }

@@ -27,8 +27,9 @@ const testSteps = (version: string) => [
 
 const test: github.workflows.Job = {
   runsOn: ["ubuntu-latest"],
-  timeoutMinutes: 60,
+  timeoutMinutes: 90,
   permissions: { contents: READ },
+  env: { THOROUGH: "1" },
   strategy: { failFast: false, matrix: { domain: { node: [20, 24] } } },
   steps: [...testSteps("${{ matrix.node }}"), { run: "npm run lint" }],
 };
@@ -50,7 +51,7 @@ const macos: github.workflows.Job = {
 
 const real: github.workflows.Job = {
   runsOn: ["ubuntu-latest"],
-  timeoutMinutes: 180,
+  timeoutMinutes: 360,
   permissions: { contents: READ },
   steps: [
     checkout(),

@@ -55,4 +55,4 @@ jobs:
         with:
           name: logs
           path: test-reports/real
-    timeout-minutes: 180
+    timeout-minutes: 360

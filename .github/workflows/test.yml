@@ -12,6 +12,8 @@ jobs:
     runs-on: ubuntu-latest
     permissions:
       contents: read
+    env:
+      THOROUGH: "1"
     steps:
       - id: auto_4f2b73f0
         uses: actions/checkout@v5
@@ -43,7 +45,7 @@ jobs:
         run: npm run test:e2e
       - id: auto_326d9800
         run: npm run lint
-    timeout-minutes: 60
+    timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix:

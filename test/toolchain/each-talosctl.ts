@@ -1,5 +1,6 @@
-import { beforeAll, describe } from "vitest";
+import { beforeAll, describe, it } from "vitest";
 import { anyTalosctl, talosctlVersions, type TestedTalosctl } from "./talosctl-versions";
+import { isThorough } from "./thorough";
 
 /** Points the runtime, and programs that inherit the environment, at this talosctl for the enclosing suite. */
 export function useTalosctl(talosctl = anyTalosctl()): TestedTalosctl {
@@ -14,9 +15,13 @@ export function useTalosctl(talosctl = anyTalosctl()): TestedTalosctl {
   return talosctl;
 }
 
+/** Declares a slow test of our own logic, which only the newest talosctl has to run. */
+type ItOnce = (title: string, test: () => Promise<void>) => void;
+
 /** A `describe` that runs once for each tested talosctl. */
-export function describeEachTalosctl(title: string, body: (talosctl: TestedTalosctl) => void): void {
-  for (const talosctl of talosctlVersions()) {
-    describe(`${title} (talosctl ${talosctl.version})`, () => body(useTalosctl(talosctl)));
+export function describeEachTalosctl(title: string, body: (talosctl: TestedTalosctl, itOnce: ItOnce) => void): void {
+  for (const [index, talosctl] of talosctlVersions().entries()) {
+    const itOnce = index === 0 || isThorough ? it : () => {};
+    describe(`${title} (talosctl ${talosctl.version})`, () => body(useTalosctl(talosctl), itOnce));
   }
 }

@@ -1,9 +1,10 @@
 // Random edits, flags, faults and DHCP leases on the real engine. docs/testing.md says how to play more seeds.
 import { afterAll, describe, it, vi } from "vitest";
+import { isThorough } from "../../toolchain/thorough";
 import { movesOf } from "./moves";
 import { type Api, CarelessOperator } from "./operator";
 
-const [first, last = first] = (process.env.MODEL_SEEDS ?? "1-4").split("-").map(Number);
+const [first, last = first] = (process.env.MODEL_SEEDS ?? (isThorough ? "1-4" : "1-2")).split("-").map(Number);
 const SEEDS = Array.from({ length: last - first + 1 }, (_, index) => first + index);
 const MOVES = Number(process.env.MODEL_MOVES ?? 2);
 /** A first up costs more than a seed, so seeds share a cluster. To repeat a failure, start at its block of 50. */

@@ -89,8 +89,8 @@ async function cluster(talosctl: TestedTalosctl, controlPlanes: number, workers 
   };
 }
 
-describeEachTalosctl("an apply", (talosctl) => {
-  it("moves a running node through its former address, but only with the phrase", async () => {
+describeEachTalosctl("an apply", (talosctl, itOnce) => {
+  itOnce("moves a running node through its former address, but only with the phrase", async () => {
     inEmptyProject();
     const nodes = { "cp-1": { followsNetwork: true } };
     const simulator = await simulate({ talosVersion: talosctl.version, nodes });

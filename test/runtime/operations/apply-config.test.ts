@@ -11,7 +11,7 @@ import { runningCluster } from "./running-cluster";
 const SYSCTL = { machine: { sysctls: { "vm.swappiness": "1" } } };
 const NEEDS_REBOOT = { machine: { env: { GREETING: "hello-there" } } };
 
-describeEachTalosctl("a later config", (talosctl) => {
+describeEachTalosctl("a later config", (talosctl, itOnce) => {
   const start = (options = {}) => runningCluster({ talosVersion: talosctl.version, ...options }, { talosctl });
   const change = async (c, name, patch, onReboot = "reboot" as const, cluster = c.cluster()) => {
     const journal = c.journal.fromNow();
@@ -46,7 +46,7 @@ describeEachTalosctl("a later config", (talosctl) => {
     expect(c.journal.count("down")).toBe(0);
   });
 
-  it("reboots a single node, but one of two only at the operator's word", async () => {
+  itOnce("reboots a single node, but one of two only at the operator's word", async () => {
     const single = await start();
     await change(single, "cp-1", NEEDS_REBOOT);
     expect(single.journal.changes()).toEqual(["apply cp-1", "reboot cp-1"]);
@@ -67,7 +67,7 @@ describeEachTalosctl("a later config", (talosctl) => {
     expect(c.journal.changes()).toEqual([]);
   });
 
-  it("stops at a blocked drain, finishes when run again, and keeps the operator's own cordon", async () => {
+  itOnce("stops at a blocked drain, finishes when run again, and keeps the operator's own cordon", async () => {
     const c = await start({ workers: 2 });
     c.sim.node("w-1").faults.drain = "blocked";
     await expect(change(c, "w-1", NEEDS_REBOOT, "reboot", c.cluster({ drain: 1 }))).rejects.toThrow(
@@ -81,7 +81,7 @@ describeEachTalosctl("a later config", (talosctl) => {
     expect([c.journal.nodes("reboot"), c.journal.nodes("uncordon")]).toEqual([["w-1", "w-2"], ["w-1"]]);
   });
 
-  it("never moves Kubernetes, changes a role or changes a CA", async () => {
+  itOnce("never moves Kubernetes, changes a role or changes a CA", async () => {
     const c = await start({ workers: 1 });
     const cp = c.sim.node("cp-1");
     const attempt = async (config, name = "cp-1") =>
@@ -121,13 +121,13 @@ describeEachTalosctl("a later config", (talosctl) => {
     await expect(gate()).rejects.toThrow(/kube-apiserver has not started with the current config/);
   });
 
-  it("counts a healthy member that the stack does not know", async () => {
+  itOnce("counts a healthy member that the stack does not know", async () => {
     const c = await start({ controlPlanes: 3 });
     const cluster = c.cluster({}, { controlPlanes: [c.client("cp-1"), c.client("cp-2")] });
     expect(await change(c, "cp-1", NEEDS_REBOOT, "reboot", cluster)).toBe("rebooted");
   });
 
-  it("is followed by the spec's probes", async () => {
+  itOnce("is followed by the spec's probes", async () => {
     const c = await start();
     const gate = (probe, timeouts = {}) =>
       sendConfig(c.cluster(timeouts, { probes: [probe] }), c.client("cp-1"), c.configs["cp-1"]);

@@ -7,7 +7,7 @@ import { runningCluster } from "./running-cluster";
 
 const factoryImage = (digit, version) => `factory.example/metal-installer/${digit.repeat(64)}:${version}`;
 
-describeEachTalosctl("an upgrade", (talosctl) => {
+describeEachTalosctl("an upgrade", (talosctl, itOnce) => {
   // With the newer talosctl, nodes take the lifecycle API; with the older, the single call.
   const [from, to] = [`v1.${talosctl.minor - 1}.2`, talosctl.version];
 
@@ -48,19 +48,22 @@ describeEachTalosctl("an upgrade", (talosctl) => {
       expect([node.version, node.config.image("kubelet").split(":").at(-1)]).toEqual([to, "v1.34.1"]);
   });
 
-  it("stops at a control plane that comes back on the old version, says where each stands, and resumes there", async () => {
-    const c = await start({ controlPlanes: 3 });
-    c.sim.node("cp-2").faults.keepsOldVersion = true;
-    await expect(c.upgrade()).rejects.toThrow(
-      /cp-2 .* came back on Talos[^]*Done: cp-1\. Failed: cp-2\. Untouched: cp-3\./,
-    );
-    expect(c.journal.forNode("cp-3").changes()).toEqual([]);
-    c.sim.node("cp-2").faults = {};
-    await c.upgrade();
-    expect(c.journal.nodes("upgrade")).toEqual(["cp-1", "cp-2", "cp-2", "cp-3"]);
-  });
+  itOnce(
+    "stops at a control plane that comes back on the old version, says where each stands, and resumes there",
+    async () => {
+      const c = await start({ controlPlanes: 3 });
+      c.sim.node("cp-2").faults.keepsOldVersion = true;
+      await expect(c.upgrade()).rejects.toThrow(
+        /cp-2 .* came back on Talos[^]*Done: cp-1\. Failed: cp-2\. Untouched: cp-3\./,
+      );
+      expect(c.journal.forNode("cp-3").changes()).toEqual([]);
+      c.sim.node("cp-2").faults = {};
+      await c.upgrade();
+      expect(c.journal.nodes("upgrade")).toEqual(["cp-1", "cp-2", "cp-2", "cp-3"]);
+    },
+  );
 
-  it("does not pass over an upgraded node that failed its gate", async () => {
+  itOnce("does not pass over an upgraded node that failed its gate", async () => {
     const c = await start({ workers: 2 });
     c.sim.hooks.on(
       { node: "w-1", method: ["Upgrade", "LifecycleUpgrade"] },
@@ -94,7 +97,7 @@ describeEachTalosctl("an upgrade", (talosctl) => {
     );
   });
 
-  it("goes once over each node for a new schematic, or a new version of the operator's own image", async () => {
+  itOnce("goes once over each node for a new schematic, or a new version of the operator's own image", async () => {
     const factory = await start({});
     for (let run = 0; run < 2; run++) await factory.upgrade({ talosVersion: from, image: factoryImage("b", from) });
     expect([factory.journal.count("upgrade"), factory.sim.node("cp-1").schematic]).toEqual([1, "b".repeat(64)]);
@@ -121,7 +124,7 @@ describeEachTalosctl("an upgrade", (talosctl) => {
     expect(c.journal.changes()).toEqual([]);
   });
 
-  it("deletes the Node of a dead, departing worker before Kubernetes moves, and of no living one", async () => {
+  itOnce("deletes the Node of a dead, departing worker before Kubernetes moves, and of no living one", async () => {
     const c = await start({ workers: 2 });
     const declared = (name) => ({ name, hostname: name, address: c.sim.node(name).address });
     const remaining = [declared("cp-1")];
