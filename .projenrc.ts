@@ -56,6 +56,7 @@ const project = new typescript.TypeScriptProject({
     },
   },
 
+  // Yarn refuses a release in its first days, so the oldest version of a range must be older than that.
   deps: [
     "@ast-grep/napi@^0.51.2",
     "@clack/prompts@^1.9.0",
