@@ -1,4 +1,5 @@
 // Which of a node's settings stay out of plain files. Nobody has chosen to commit them, so doubt means encryption.
+import { textsIn } from "../runtime/support/json";
 import { isCredentialPath } from "../runtime/talos/credential-places";
 import { changesBetween } from "../runtime/talos/machine-config";
 import { Masker } from "../runtime/talos/mask";
@@ -38,9 +39,4 @@ export function mayHoldCredential(edit: Edit): boolean {
     const isIn = (places: typeof PROGRAMS) => places.some((place) => touches([...edit.path, ...path], place));
     return isIn(PROGRAMS) || (isIn(FREE_TEXT) && textsIn(after).some(looksRandom));
   });
-}
-
-function textsIn(value: unknown): string[] {
-  if (typeof value === "string") return [value];
-  return typeof value === "object" && value !== null ? Object.values(value).flatMap(textsIn) : [];
 }

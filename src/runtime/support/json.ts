@@ -42,3 +42,9 @@ export const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? val
 export const recordsOf = (value: unknown): Record<string, unknown>[] => listOf(value).filter(isRecord);
 export const textsOf = (value: unknown): string[] => listOf(value).filter((item) => typeof item === "string");
 export const mapOf = (value: unknown): Record<string, unknown> => (isRecord(value) ? value : {});
+
+/** Every string in parsed data, at any depth. Keys are left out. */
+export function textsIn(value: unknown): string[] {
+  if (typeof value === "string") return [value];
+  return typeof value === "object" && value !== null ? Object.values(value).flatMap(textsIn) : [];
+}

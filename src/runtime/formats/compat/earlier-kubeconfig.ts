@@ -1,4 +1,5 @@
 import { X509Certificate } from "node:crypto";
+import { textsIn } from "../../support/json";
 import { fromBase64 } from "../../talos/pki/certificate";
 import { readKubeconfig } from "./kubeconfig-text";
 
@@ -27,9 +28,4 @@ function partsOf(text: string) {
   const { subject, validTo } = new X509Certificate(fromBase64(clientCertificate));
   const rest = text.replace(clientCertificate, "").replace(clientKey, "");
   return { text, ca, subject, ends: Date.parse(validTo), rest };
-}
-
-function textsIn(value: unknown): string[] {
-  if (typeof value === "string") return [value];
-  return typeof value === "object" && value !== null ? Object.values(value).flatMap(textsIn) : [];
 }
