@@ -29,8 +29,10 @@ it("takes a setting for secret if its key is, and does not name that key", () =>
   ]);
 });
 
-const isEncrypted = (path: string, value: unknown) =>
-  filesFor(path, value).every((file) => file.credentials.length > 0);
+function isEncrypted(path: string, value: unknown) {
+  const files = filesFor(path, value);
+  return files.length > 0 && files.every((file) => file.credentials.length > 0);
+}
 
 it.each([
   ["cluster inlineManifests", [{ name: "git", contents: "kind: Repository\nspec:\n  login: open sesame" }]],

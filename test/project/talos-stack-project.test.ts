@@ -6,7 +6,7 @@ import YAML from "yaml";
 import { TalosStackProject } from "../../src";
 import { loadSpec } from "../../src/runtime/spec/load";
 import { CHECKOUT } from "../support/checkout";
-import { start, succeeds } from "../support/run";
+import { run, succeeds } from "../support/run";
 import { exampleProject, folderAt, scratchFolder } from "./projects";
 
 const DRIFT = ".github/workflows/talos-drift.yml";
@@ -40,7 +40,7 @@ it("writes those files with its own libraries, whichever releases of them the pr
     console.log(Object.keys(createRequire(import.meta.url).cache).join("\\n"));`;
   const args = ["--input-type=module", "--eval", synthesize, project.directory];
 
-  const { stdout: loaded } = await succeeds(start(process.execPath, args, { cwd: consumerOfCheckout() }).done);
+  const { stdout: loaded } = await succeeds(run(process.execPath, args, { cwd: consumerOfCheckout() }));
 
   expect(loaded).toContain("/node_modules/projen/");
   expect(loaded).not.toMatch(/\/node_modules\/(zod|handlebars)\//);
